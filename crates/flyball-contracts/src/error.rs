@@ -1,0 +1,16 @@
+/// A value that breaks its contract. The message names the value and what is allowed.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ContractError(String);
+
+impl ContractError {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
+        Self(message.into())
+    }
+}
+
+impl From<serde_json::Error> for ContractError {
+    fn from(error: serde_json::Error) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -1,0 +1,56 @@
+//! The words that Flyball's crates share. This crate has no runtime and does no I/O.
+//!
+//! Every value is checked when it is built and again when it is deserialized, so a value that
+//! exists is valid.
+//!
+//! ```
+//! use flyball_contracts::{Budget, Task, Usd};
+//!
+//! let task = Task::new("tidy", "Clear the lint backlog")?
+//!     .with_budget(Budget::new().with_usd("2.50".parse()?));
+//! assert_eq!(task.budget().usd(), Some(Usd::cents(250)));
+//!
+//! assert!(Task::new("tidy", "").is_err());
+//! assert!(serde_json::from_str::<Task>(r#"{"id": "tidy", "goal": ""}"#).is_err());
+//! # Ok::<(), flyball_contracts::ContractError>(())
+//! ```
+
+mod account;
+mod brief;
+mod budget;
+mod cost;
+mod error;
+mod finding;
+mod json;
+pub mod model;
+mod money;
+mod outcome;
+mod playbook;
+mod served;
+mod task;
+mod text;
+mod time;
+mod tool;
+mod verdict;
+
+pub use account::{Account, Fit, Headroom};
+pub use brief::{Brief, Section};
+pub use budget::{Budget, BudgetMode};
+pub use cost::{Cost, Spend};
+pub use error::ContractError;
+pub use finding::{Finding, Severity};
+pub use json::{Fingerprint, Payload};
+pub use money::Usd;
+pub use outcome::{Outcome, OutcomeStatus, Signal};
+pub use playbook::Playbook;
+pub use served::{Served, Tier};
+pub use task::{Authority, Check, Evidence, EvidenceKind, Task};
+pub use time::{Clock, Timestamp};
+pub use tool::ToolSpec;
+pub use verdict::{Ruling, Verdict, Voter};
+
+pub(crate) type Result<T> = std::result::Result<T, ContractError>;
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,207 @@
+//! Running a command so that nothing it starts outlives it, or outlives this process.
+//!
+//! A small shell, the watchdog, leads the command's process group and waits on a pipe. The pipe
+//! closes when the command ends, when its future is dropped, and when this process dies, by
+//! `kill -9` too. The watchdog then kills the group. On Linux it first kills every process that
+//! has the command's mark in its environment, which catches those that left the group.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe;
+
+const MARK: &str = "FLYBALL_PROCESS_TREE";
+const WATCHDOG: &str = r#"
+trap '' HUP INT TERM
+read -r _
+for round in 1 2 3 4 5 6 7 8; do
+  marked=$(grep -lszxF "$1" /proc/[0-9]*/environ)
+  [ -n "$marked" ] || break
+  for file in $marked; do
+    file=${file#/proc/}
+    kill -s KILL "${file%/environ}"
+  done
+done
+kill -s KILL 0
+"#;
+
+/// A longer line reaches the caller in pieces.
+const MAX_LINE_BYTES: u64 = 64 << 10;
+/// How long to wait for the watchdog, and for output that an escaped process holds open.
+const GRACE: Duration = Duration::from_secs(2);
+
+/// How a command ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[expect(clippy::exhaustive_enums, reason = "internal")]
+pub enum Exit {
+    /// By itself, or by someone else's signal.
+    Status(ExitStatus),
+    /// It was killed at its time limit.
+    TimedOut,
+}
+
+/// Runs `command` with `input` on its standard input, and passes each line of its standard output
+/// and error to `on_line`.
+///
+/// `lock` stays open until the command's processes are gone, even if this process is killed.
+pub async fn supervise(
+    mut command: Command,
+    input: &[u8],
+    limit: Duration,
+    lock: &File,
+    mut on_line: impl FnMut(&[u8]),
+) -> io::Result<Exit> {
+    let mut watchdog = Watchdog::start(lock)?;
+    let (output, writer) = io::pipe()?;
+    command.env(MARK, &watchdog.mark).process_group(watchdog.shell.id().cast_signed());
+    command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
+    // The temporary drops our copies of the writing end, so that the output can end.
+    let mut child = tokio::process::Command::from(command).spawn()?;
+
+    let mut output = BufReader::new(pipe::Receiver::from_owned_fd(output.into())?);
+    let read = async {
+        let mut line = Vec::new();
+        while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {
+            on_line(&line);
+            line.clear();
+            tokio::task::consume_budget().await;
+        }
+        io::Result::Ok(())
+    };
+    let stdin = child.stdin.take();
+    let feed = async {
+        // A command is free not to read its input.
+        let _ = stdin?.write_all(input).await;
+        std::future::pending::<Option<()>>().await
+    };
+    let run = async {
+        let exit = tokio::select! {
+            status = child.wait() => Exit::Status(status?),
+            () = tokio::time::sleep(limit) => Exit::TimedOut,
+            Some(()) = feed => unreachable!("feeding never returns a value"),
+        };
+        watchdog.finish().await;
+        io::Result::Ok(exit)
+    };
+    tokio::pin!(read, run);
+    tokio::select! {
+        exit = &mut run => {
+            tokio::time::timeout(GRACE, read).await.unwrap_or(Ok(()))?;
+            exit
+        }
+        result = &mut read => result.and(run.await),
+    }
+}
+
+struct Watchdog {
+    shell: Child,
+    mark: String,
+}
+
+impl Watchdog {
+    fn start(lock: &File) -> io::Result<Self> {
+        static STARTED: AtomicU64 = AtomicU64::new(0);
+        let time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let count = STARTED.fetch_add(1, Ordering::Relaxed);
+        let mark = format!("{}-{time}-{count}", std::process::id());
+        let shell = Command::new("/bin/sh")
+            .args(["-c", WATCHDOG, "watchdog", &format!("{MARK}={mark}")])
+            .env_clear()
+            .current_dir("/")
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(lock.try_clone()?)
+            .stderr(Stdio::null())
+            .spawn()?;
+        Ok(Self { shell, mark })
+    }
+
+    /// Tells the watchdog to act, and says whether it has. One that takes too long is replaced by
+    /// a kill of the group from here.
+    fn has_acted(&mut self, began: Instant) -> bool {
+        drop(self.shell.stdin.take());
+        if began.elapsed() > GRACE {
+            let _ = kill_process_group(Pid::from_child(&self.shell), Signal::KILL);
+        }
+        !matches!(self.shell.try_wait(), Ok(None))
+    }
+
+    async fn finish(&mut self) {
+        let began = Instant::now();
+        while !self.has_acted(began) {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+    }
+}
+
+/// Blocks for the few milliseconds that the kill takes, so that a cancelled command is gone when
+/// its future is.
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        let began = Instant::now();
+        while !self.has_acted(began) {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn sh(script: &str, input: &[u8], limit: Duration) -> (Exit, String) {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        let (mut output, lock) = (Vec::new(), tempfile::tempfile().unwrap());
+        let exit = supervise(command, input, limit, &lock, |line| output.extend(line)).await;
+        (exit.unwrap(), String::from_utf8(output).unwrap())
+    }
+
+    fn assert_dies(pid: &str) {
+        let is_alive = || {
+            let ps = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap();
+            ps.stdout.first().is_some_and(|state| *state != b'Z')
+        };
+        assert!((0..500).any(|_| !is_alive()), "process {pid} is alive");
+    }
+
+    const LONG: Duration = Duration::from_secs(600);
+
+    #[tokio::test]
+    async fn input_goes_in_and_both_streams_come_out() {
+        let (exit, output) = sh("cat; echo oops >&2; exit 3", b"hello\n", LONG).await;
+        assert!(matches!(exit, Exit::Status(status) if status.code() == Some(3)));
+        assert_eq!(output, "hello\noops\n");
+    }
+
+    #[tokio::test]
+    async fn unread_input_blocks_nothing() {
+        let (_, output) = sh("echo fine", &vec![b'x'; 1 << 20], LONG).await;
+        assert_eq!(output, "fine\n");
+    }
+
+    #[tokio::test]
+    async fn a_time_out_keeps_the_output_and_ends_the_tree() {
+        let (exit, pid) = sh("sleep 600 & echo $!; wait", b"", Duration::from_secs(1)).await;
+        assert_eq!(exit, Exit::TimedOut);
+        assert_dies(pid.trim());
+    }
+
+    #[tokio::test]
+    async fn endless_output_still_times_out() {
+        assert_eq!(sh("yes", b"", Duration::from_millis(100)).await.0, Exit::TimedOut);
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn a_process_that_left_the_group_ends_too() {
+        let (_, pid) = sh("setsid sleep 600 & echo $!; sleep 0.1", b"", LONG).await;
+        assert_dies(pid.trim());
+    }
+}
