@@ -1,0 +1,39 @@
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use flyball_contracts::{Clock, Timestamp};
+use tokio::time::Instant;
+
+/// The real time, with tokio's timers. Once made, it ignores changes to the system's clock.
+#[derive(Debug, Clone, Copy)]
+pub struct SystemClock {
+    origin: Timestamp,
+    started: Instant,
+}
+
+impl SystemClock {
+    /// A clock that starts at the system's time.
+    pub fn new() -> Self {
+        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self { origin: Timestamp::default() + since_epoch, started: Instant::now() }
+    }
+}
+
+impl Default for SystemClock {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[async_trait]
+impl Clock for SystemClock {
+    fn now(&self) -> Timestamp {
+        self.origin + self.started.elapsed()
+    }
+
+    async fn sleep_until(&self, deadline: Timestamp) {
+        while self.now() < deadline {
+            tokio::time::sleep(deadline.since(self.now()).min(Duration::from_secs(3600))).await;
+        }
+    }
+}

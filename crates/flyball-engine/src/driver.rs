@@ -1,0 +1,153 @@
+//! The shell around the machine: it stores records, then obeys orders.
+//!
+//! It is one future, which polls the nodes itself. While a commit is on its way the nodes go on,
+//! and all that they say meanwhile goes into the next commit.
+
+use std::task::{Context, Poll};
+
+use flyball_contracts::Timestamp;
+use futures_channel::mpsc;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::journal::Encoder;
+use crate::machine::{Commands, Input, Machine, Signal, Workers};
+use crate::store::Lease;
+use crate::{Engine, Event, Report, Result, Summary, stored};
+
+/// With this many records waiting for the disk, the nodes wait too, which bounds memory.
+const MAX_WAITING_RECORDS: usize = 512;
+
+pub(crate) struct Driver<'a, 'n> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) id: &'a str,
+    pub(crate) lease: Lease,
+    pub(crate) machine: Machine,
+    pub(crate) encoder: Encoder,
+    /// As the store has it, if that is known.
+    pub(crate) summary: Option<Summary>,
+    pub(crate) workers: Workers<'n>,
+    pub(crate) watchers: Vec<mpsc::UnboundedSender<Event>>,
+    pub(crate) interrupt: Option<BoxFuture<'a, ()>>,
+}
+
+/// The things that the driver is waiting for.
+#[derive(Default)]
+struct Waits<'a> {
+    /// What the next commit will hold.
+    batch: Commands,
+    commit: Option<BoxFuture<'a, Result<Commands>>>,
+    signals: Option<BoxFuture<'a, Result<Vec<Signal>>>>,
+    timer: Option<(Timestamp, BoxFuture<'a, ()>)>,
+}
+
+impl<'a> Driver<'a, '_> {
+    /// Drives the run until it is at rest. `stored` is what was committed with the run's creation.
+    pub(crate) async fn drive(mut self, stored: Commands, unstored: Commands) -> Result<Report> {
+        self.release(stored);
+        let mut waits = Waits { batch: unstored, ..Waits::default() };
+        std::future::poll_fn(|task| self.poll(&mut waits, task)).await?;
+        drop(self.workers);
+        Ok(self.machine.report())
+    }
+
+    fn poll(&mut self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> Poll<Result<()>> {
+        // A store that is always ready must not keep the thread from other tasks.
+        for _ in 0..64 {
+            self.listen(waits, task)?;
+            if waits.commit.is_none() {
+                let batch = std::mem::take(&mut waits.batch);
+                if batch.records.is_empty() && batch.orders.is_empty() {
+                    return if self.machine.is_at_rest() {
+                        Poll::Ready(Ok(()))
+                    } else {
+                        Poll::Pending
+                    };
+                }
+                waits.commit = Some(self.commit(batch)?);
+            }
+            if let Some(commit) = &mut waits.commit {
+                let committed = std::task::ready!(commit.poll_unpin(task))?;
+                waits.commit = None;
+                self.release(committed);
+            }
+        }
+        task.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Gives the machine all the input that is ready.
+    fn listen(&mut self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> Result<()> {
+        while !self.machine.is_at_rest() {
+            let has_room = waits.batch.records.len() < MAX_WAITING_RECORDS;
+            if has_room && let Poll::Ready(message) = self.workers.poll_next(task) {
+                self.handle(Input::Message(message), &mut waits.batch)?;
+            } else if take_ready(&mut self.interrupt, task).is_some() {
+                self.handle(Input::Interrupt, &mut waits.batch)?;
+            } else if self.is_due(waits, task) {
+                self.handle(Input::Tick, &mut waits.batch)?;
+            } else {
+                let (engine, id, seen) = (self.engine, self.id, self.machine.signals());
+                waits.signals.get_or_insert_with(|| engine.next_signals(id, seen).boxed());
+                let Some(signals) = take_ready(&mut waits.signals, task) else { break };
+                for signal in signals? {
+                    self.handle(Input::Signal(signal), &mut waits.batch)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_due(&self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> bool {
+        let Some(deadline) = self.machine.deadline() else { return false };
+        // A timer that is set too early only costs a tick, so it is not moved for every record.
+        waits.timer.take_if(|(set_for, _)| *set_for > deadline);
+        let clock = &self.engine.clock;
+        let (_, timer) = waits.timer.get_or_insert_with(|| (deadline, clock.sleep_until(deadline)));
+        timer.poll_unpin(task).is_ready() && waits.timer.take().is_some()
+    }
+
+    fn handle(&mut self, input: Input, batch: &mut Commands) -> Result<()> {
+        let commands = self.machine.handle(self.engine.clock.now(), input)?;
+        batch.records.extend(commands.records);
+        if !self.watchers.is_empty() {
+            batch.events.extend(commands.events);
+        }
+        for order in commands.orders {
+            if self.workers.is_harmless(&order) {
+                self.workers.obey(order);
+            } else {
+                batch.orders.push(order);
+            }
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self, mut batch: Commands) -> Result<BoxFuture<'a, Result<Commands>>> {
+        if batch.records.is_empty() {
+            return Ok(std::future::ready(Ok(batch)).boxed());
+        }
+        let entry = self.encoder.encode(&std::mem::take(&mut batch.records))?;
+        let summary = Some(self.machine.summary());
+        let changed = summary.as_ref().filter(|_| summary != self.summary).map(stored::encode);
+        self.summary = summary.clone();
+        let append =
+            self.engine.store.append(self.id, self.lease.epoch(), entry, changed.transpose()?);
+        Ok(append.map(|result| result.map(|()| batch)).boxed())
+    }
+
+    /// Acts on commands whose records are durable.
+    fn release(&mut self, commands: Commands) {
+        commands.orders.into_iter().for_each(|order| self.workers.obey(order));
+        for event in commands.events {
+            self.watchers.retain(|watcher| watcher.unbounded_send(event.clone()).is_ok());
+        }
+    }
+}
+
+/// The output of the future in `slot` if it is ready, which empties the slot.
+fn take_ready<T>(slot: &mut Option<BoxFuture<'_, T>>, task: &mut Context<'_>) -> Option<T> {
+    let Poll::Ready(output) = slot.as_mut()?.poll_unpin(task) else { return None };
+    *slot = None;
+    Some(output)
+}

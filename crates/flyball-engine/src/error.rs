@@ -1,0 +1,119 @@
+use std::fmt;
+
+use flyball_contracts::ContractError;
+
+/// Any error, as a node or the work of a call may return it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+
+/// A result whose error is the engine's by default.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Something that the engine could not do. The message holds the whole cause.
+#[derive(Debug)]
+pub struct Error(Box<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    subject: Option<String>,
+    cause: Option<BoxError>,
+}
+
+/// The kinds of [`Error`] that a caller may want to tell apart.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A graph or a setting is wrong. For a setting, [`Error::subject`] is its dotted key.
+    InvalidConfig,
+    /// An id, an input, an answer or some other value is wrong.
+    InvalidInput,
+    /// A step has no executor. [`Error::subject`] is the step.
+    UnwiredNode,
+    /// No run has that id.
+    UnknownRun,
+    /// A run with that id exists already.
+    RunExists,
+    /// Another driver has the run, or has taken it over.
+    Busy,
+    /// Another writer got there first; read again and retry.
+    Conflict,
+    /// What is stored cannot be read.
+    Corrupt,
+    /// What is stored was written by a later release.
+    NewerFormat,
+    /// The store could not read or write.
+    Storage,
+    /// The work of a call failed. [`Error::subject`] is the call.
+    CallFailed,
+    /// A node could not go on.
+    Node,
+}
+
+impl Error {
+    /// An error of your own making, for a [`Store`](crate::store::Store) or a node to return.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Inner { kind, message: message.to_string(), subject: None, cause: None }))
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidInput, message)
+    }
+
+    pub(crate) fn corrupt(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Corrupt, message)
+    }
+
+    pub(crate) fn about(mut self, subject: &str) -> Self {
+        self.0.subject = Some(subject.to_owned());
+        self
+    }
+
+    pub(crate) fn caused_by(mut self, cause: Option<BoxError>) -> Self {
+        self.0.cause = cause;
+        self
+    }
+
+    pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
+        self.0.message = format!("{context}: {}", self.0.message);
+        self
+    }
+
+    /// What kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The key, step or call that the error is about, where its [kind](ErrorKind) has one.
+    pub fn subject(&self) -> Option<&str> {
+        self.0.subject.as_deref()
+    }
+
+    /// The error that the work of a call returned, if it is an `E`. A failure that is replayed from
+    /// the journal has only its message.
+    pub fn work_error<E: std::error::Error + 'static>(&self) -> Option<&E> {
+        self.0.cause.as_ref()?.downcast_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ContractError> for Error {
+    fn from(error: ContractError) -> Self {
+        Self::invalid(error)
+    }
+}
+
+/// An error and its causes on one line, cut to a length that is fit to store.
+pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
+    const MAX_CHARS: usize = 64 << 10;
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    text.chars().take(MAX_CHARS).collect()
+}

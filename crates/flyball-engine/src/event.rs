@@ -1,0 +1,202 @@
+use std::sync::Arc;
+
+use flyball_contracts::{Budget, Finding, Payload, Ruling, Spend, Timestamp};
+use serde::Serialize;
+
+use crate::{ChildState, Escalation, Fault, Question, Status};
+
+/// Something that happened in a run. Events are derived from the journal, so a run's
+/// [history](crate::Engine::history) holds the same ones that it [sent](crate::Run::events) live.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Event {
+    pub(crate) at: Timestamp,
+    pub(crate) child: Option<Arc<str>>,
+    #[serde(flatten)]
+    pub(crate) kind: EventKind,
+}
+
+impl Event {
+    /// When it happened.
+    pub fn at(&self) -> Timestamp {
+        self.at
+    }
+
+    /// The child that it happened in, or `None` for the run and its main chain.
+    pub fn child(&self) -> Option<&str> {
+        self.child.as_deref()
+    }
+
+    /// What happened.
+    pub fn kind(&self) -> &EventKind {
+        &self.kind
+    }
+}
+
+/// What an [`Event`] tells of.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum EventKind {
+    /// A driver took the run up.
+    Opened,
+    /// The run's budget was replaced.
+    #[non_exhaustive]
+    BudgetSet {
+        /// The new budget.
+        budget: Budget,
+    },
+    /// A node began to run, or to run again after it was cut off or had to wait.
+    #[non_exhaustive]
+    Started {
+        /// Its step.
+        step: Arc<str>,
+        /// How often the chain has come to this step, from 1.
+        attempt: u32,
+    },
+    /// A call was allowed, and its bound was taken from the budget.
+    #[non_exhaustive]
+    Reserved {
+        /// The call's name.
+        call: String,
+        /// Its request, as canonical JSON.
+        request: Payload,
+        /// The most that it can cost.
+        bound: Spend,
+    },
+    /// A call ended, and was charged.
+    #[non_exhaustive]
+    Settled {
+        /// The call's name.
+        call: String,
+        /// What was charged.
+        cost: Spend,
+        /// How the charge was arrived at.
+        charge: Charge,
+        /// What came of the call.
+        result: CallResult,
+    },
+    /// A step returned. For a gate, [`EventKind::Ruled`] follows.
+    #[non_exhaustive]
+    Finished {
+        /// The step.
+        step: Arc<str>,
+        /// What it returned.
+        output: Payload,
+        /// What its calls cost.
+        cost: Spend,
+    },
+    /// A gate ruled.
+    #[non_exhaustive]
+    Ruled {
+        /// The gate.
+        gate: Arc<str>,
+        /// Its ruling.
+        ruling: Ruling,
+        /// Its findings.
+        findings: Vec<Finding>,
+    },
+    /// A step was passed over, because the graph skips it.
+    #[non_exhaustive]
+    Skipped {
+        /// The step.
+        step: Arc<str>,
+    },
+    /// Work was sent back, which used a retry.
+    #[non_exhaustive]
+    Retried {
+        /// The gate that blocked, or the step that reopened the child.
+        gate: Arc<str>,
+        /// The chain's new iteration.
+        iteration: u32,
+        /// The length of the chain's list of findings.
+        findings: usize,
+    },
+    /// The step after a fan-out reopened this child.
+    #[non_exhaustive]
+    Reopened {
+        /// Its reasons.
+        findings: Vec<Finding>,
+    },
+    /// A fan-out made its children.
+    #[non_exhaustive]
+    FannedOut {
+        /// Their ids, in order.
+        children: Vec<Arc<str>>,
+    },
+    /// A node was set aside until a question is answered or the budget has room.
+    #[non_exhaustive]
+    Parked {
+        /// The bound of the call that did not fit, if that is why.
+        held_back: Option<Spend>,
+    },
+    /// A node failed.
+    #[non_exhaustive]
+    Failed {
+        /// Where and why.
+        fault: Fault,
+    },
+    /// A chain could not go on by itself.
+    #[non_exhaustive]
+    Escalated {
+        /// Where and why.
+        escalation: Escalation,
+    },
+    /// A question was opened, or opened again after an answer of the wrong type.
+    #[non_exhaustive]
+    Asked {
+        /// The question.
+        question: Question,
+    },
+    /// A question was answered.
+    #[non_exhaustive]
+    Answered {
+        /// The question's id.
+        question: String,
+        /// The answer.
+        answer: Payload,
+    },
+    /// A child ended.
+    #[non_exhaustive]
+    Ended {
+        /// How.
+        state: ChildState,
+    },
+    /// The history so far belongs to another run, from which this one was forked.
+    #[non_exhaustive]
+    Forked {
+        /// That run's id.
+        from: Arc<str>,
+    },
+    /// The driver let the run go.
+    #[non_exhaustive]
+    Stopped {
+        /// How the run stands.
+        status: Status,
+    },
+}
+
+/// How the charge for a call was arrived at.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Charge {
+    /// The call reported it.
+    Reported,
+    /// The call reported it, and it is more than the bound.
+    Overrun,
+    /// No cost was reported, so the bound was charged.
+    Presumed,
+}
+
+/// What came of a call.
+#[derive(Debug, Clone, PartialEq, Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallResult {
+    /// It returned this value.
+    Returned(Payload),
+    /// It failed with this message.
+    Failed(String),
+    /// It was cut off, and may or may not have happened.
+    InDoubt,
+}

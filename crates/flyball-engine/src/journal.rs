@@ -1,0 +1,225 @@
+//! The text of a journal's entries.
+//!
+//! An entry is `<format> <checksum> <records>`: the records of one commit, as a run of JSON values.
+//! Text that the journal already holds is replaced by `\x01<offset>,<length>\x01`, a reference into
+//! all the records' text so far. JSON has no bare control characters, so nothing needs escaping.
+//! That is how a prompt that is sent at every step, or a history that grows, is stored once.
+
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::ops::Range;
+
+use flyball_contracts::Fingerprint;
+
+use crate::machine::Record;
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) const FORMAT: u32 = 1;
+const REFERENCE: char = '\x01';
+const PIECE_BYTES: Range<usize> = 48..2048;
+
+/// Turns records into entries, remembering what the journal holds.
+#[derive(Debug, Default)]
+pub(crate) struct Encoder {
+    entries: u32,
+    length: usize,
+    /// Where each piece was last seen. The latest place lets a run of pieces be one reference.
+    pieces: HashMap<Fingerprint, usize>,
+}
+
+impl Encoder {
+    /// An encoder that goes on after these entries.
+    pub(crate) fn after(journal: &Decoded) -> Self {
+        let mut encoder = Self { entries: journal.entries, ..Self::default() };
+        // Pieces are cut by their content, so all but those at the ends of records come out alike.
+        for piece in pieces(&journal.text) {
+            encoder.remember(piece);
+        }
+        encoder
+    }
+
+    pub(crate) fn encode(&mut self, records: &[Record]) -> Result<String> {
+        let mut body = String::new();
+        for record in records {
+            self.pack(&serde_json::to_string(record).map_err(Error::invalid)?, &mut body);
+        }
+        let entry = format!("{FORMAT} {:08x} {body}", checksum(self.entries, &body));
+        self.entries += 1;
+        Ok(entry)
+    }
+
+    fn pack(&mut self, text: &str, out: &mut String) {
+        let mut copied = 0..0;
+        for piece in pieces(text) {
+            match self.remember(piece) {
+                Some(offset) if offset == copied.end => copied.end += piece.len(),
+                Some(offset) => {
+                    write_reference(
+                        std::mem::replace(&mut copied, offset..offset + piece.len()),
+                        out,
+                    );
+                }
+                None => {
+                    write_reference(std::mem::take(&mut copied), out);
+                    out.push_str(piece);
+                }
+            }
+        }
+        write_reference(copied, out);
+    }
+
+    /// Returns where the piece was seen before.
+    fn remember(&mut self, piece: &str) -> Option<usize> {
+        let offset = self.length;
+        self.length += piece.len();
+        let is_worth_it = piece.len() >= PIECE_BYTES.start;
+        is_worth_it.then(|| self.pieces.insert(Fingerprint::of(piece), offset))?
+    }
+}
+
+fn write_reference(copied: Range<usize>, out: &mut String) {
+    if !copied.is_empty() {
+        let _ = write!(out, "{REFERENCE}{},{}{REFERENCE}", copied.start, copied.len());
+    }
+}
+
+/// Cuts text wherever the last few bytes hash to a chosen value, about once in 64 bytes, so that
+/// the same text is cut alike wherever it stands.
+fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let mut window = 0_u64;
+        let end = text.bytes().enumerate().position(|(index, byte)| {
+            window = window << 8 | u64::from(byte);
+            let is_chosen = window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58 == 0;
+            index >= PIECE_BYTES.start
+                && (is_chosen || index >= PIECE_BYTES.end)
+                && text.is_char_boundary(index)
+        });
+        let piece;
+        (piece, text) = text.split_at(end.unwrap_or(text.len()));
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}
+
+/// Seeded with the entry's position, so that a lost or moved entry shows too.
+fn checksum(position: u32, body: &str) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(position);
+    hasher.update(body.as_bytes());
+    hasher.finalize()
+}
+
+/// A journal with its references filled in.
+#[derive(Debug, Default)]
+pub(crate) struct Decoded {
+    entries: u32,
+    text: String,
+}
+
+impl Decoded {
+    pub(crate) fn new(entries: Vec<String>) -> Result<Self> {
+        let mut journal = Self::default();
+        for entry in entries {
+            let position = journal.entries;
+            let damaged = || Error::corrupt(format!("entry {position} of its journal is damaged"));
+            let (format, rest) = entry.split_once(' ').ok_or_else(damaged)?;
+            check_format(format.parse().map_err(|_| damaged())?)?;
+            let (sum, body) = rest.split_once(' ').ok_or_else(damaged)?;
+            if u32::from_str_radix(sum, 16) != Ok(checksum(position, body)) {
+                return Err(damaged());
+            }
+            journal.unpack(body).ok_or_else(damaged)?;
+            journal.entries += 1;
+        }
+        Ok(journal)
+    }
+
+    fn unpack(&mut self, body: &str) -> Option<()> {
+        let mut parts = body.split(REFERENCE);
+        self.text.push_str(parts.next()?);
+        while let Some(reference) = parts.next() {
+            let (offset, length) = reference.split_once(',')?;
+            let mut offset: usize = offset.parse().ok()?;
+            let length = length.parse().ok().filter(|length| *length <= 1 << 30)?;
+            let end = offset.checked_add(length)?;
+            // Repeating text refers to itself, so a reference may run on into its own copy.
+            while offset < end {
+                let available = offset..end.min(self.text.len());
+                offset += self.text.get(available.clone()).filter(|text| !text.is_empty())?.len();
+                self.text.extend_from_within(available);
+            }
+            self.text.push_str(parts.next()?);
+        }
+        Some(())
+    }
+
+    pub(crate) fn records(&self) -> impl Iterator<Item = Result<Record>> {
+        let records = serde_json::Deserializer::from_str(&self.text).into_iter();
+        records
+            .map(|record| record.map_err(|e| Error::corrupt(format!("a record is damaged: {e}"))))
+    }
+}
+
+pub(crate) fn check_format(format: u32) -> Result<()> {
+    if format <= FORMAT {
+        return Ok(());
+    }
+    let message = format!("it has format {format}, and this release reads up to {FORMAT}; upgrade");
+    Err(Error::new(ErrorKind::NewerFormat, message))
+}
+
+#[cfg(test)]
+mod tests {
+    use flyball_contracts::{Payload, Timestamp};
+
+    use super::*;
+    use crate::machine::record::{Exit, Fact};
+
+    fn record(text: &str) -> Record {
+        Record(Timestamp::default(), Fact::Exited(0, Exit::Returned(Payload::new(text).unwrap())))
+    }
+
+    fn decode(entries: &[String]) -> Result<Vec<Record>> {
+        Decoded::new(entries.to_vec())?.records().collect()
+    }
+
+    #[test]
+    fn any_mix_of_new_and_repeated_text_comes_back_across_resumes() {
+        for seed in 0..200 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut parts = vec!["x".repeat(9000), "é\u{1}\"".repeat(700), "ab".repeat(40)];
+            let (mut encoder, mut entries, mut records) = (Encoder::default(), vec![], vec![]);
+            for _ in 0..8 {
+                parts.push((0..random.usize(..900)).map(|_| random.char(..)).collect());
+                let text: String =
+                    (0..3).map(|_| random.choice(&parts).unwrap().as_str()).collect();
+                records.push(record(&text));
+                entries.push(encoder.encode(&records[records.len() - 1..]).unwrap());
+                if random.bool() {
+                    encoder = Encoder::after(&Decoded::new(entries.clone()).unwrap());
+                }
+            }
+            assert_eq!(decode(&entries).unwrap(), records, "seed {seed}");
+        }
+    }
+
+    #[test]
+    fn a_growing_history_is_stored_once() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut encoder, mut history, mut stored) = (Encoder::default(), String::new(), 0);
+        for _ in 0..100 {
+            history.extend((0..2000).map(|_| random.alphanumeric()));
+            stored += encoder.encode(&[record(&history)]).unwrap().len();
+        }
+        assert!(stored < history.len() * 13 / 10, "{stored} bytes for {}", history.len());
+    }
+
+    #[test]
+    fn a_changed_lost_or_newer_entry_is_refused() {
+        let mut encoder = Encoder::default();
+        let entries = ["one", "two"].map(|text| encoder.encode(&[record(text)]).unwrap());
+        let kind = |entries: &[String]| decode(entries).unwrap_err().kind();
+        assert_eq!(kind(&[entries[0].replace("one", "won")]), ErrorKind::Corrupt);
+        assert_eq!(kind(&entries[1..]), ErrorKind::Corrupt);
+        assert_eq!(kind(&["2 of a kind that is yet to come".into()]), ErrorKind::NewerFormat);
+    }
+}

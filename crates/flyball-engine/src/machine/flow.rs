@@ -1,0 +1,175 @@
+//! Where a chain goes when a node run ends: on, back, or to a person.
+
+use std::sync::Arc;
+
+use flyball_contracts::{Finding, Fit, Payload, Ruling, Spend, Verdict};
+
+use super::lane::Phase;
+use super::record::{Exit, LaneId, MAIN};
+use super::state::State;
+use crate::graph::{Rule, position_of};
+use crate::{Cause, ChildState, Escalation, EventKind, Fault, FaultKind, OnEscalation, Result};
+
+/// A ruling that keeps a chain from going on. The chain is at the gate whose retries apply.
+pub(super) struct Objection {
+    /// The gate, or the step that reopened the child.
+    pub(super) by: Arc<str>,
+    pub(super) findings: Vec<Finding>,
+    pub(super) can_approve: bool,
+}
+
+impl State {
+    /// Moves a chain to a position, or past it if the stage there is skipped.
+    pub(super) fn enter(&mut self, lane: LaneId, mut position: usize) -> Result<()> {
+        self.drop_node_run(lane);
+        while let Some(stage) = self.chain(lane).get(position).filter(|stage| stage.skipped) {
+            self.emit(lane, EventKind::Skipped { step: stage.name.clone() });
+            position += 1;
+        }
+        self.lanes[lane].position = position;
+        match self.chain(lane).get(position) {
+            None => self.end(lane, ChildState::Done),
+            Some(stage) if !stage.children().is_empty() => self.fan_out(),
+            Some(_) => {
+                self.set_phase(lane, Phase::Ready);
+                Ok(())
+            }
+        }
+    }
+
+    pub(super) fn advance(&mut self, lane: LaneId) -> Result<()> {
+        self.enter(lane, self.lanes[lane].position + 1)
+    }
+
+    pub(super) fn exit(&mut self, lane: LaneId, exit: &Exit) -> Result<()> {
+        self.presume_open_calls(lane);
+        match exit {
+            Exit::Returned(output) => self.finish(lane, output),
+            Exit::Failed(kind, message) => self.fail(lane, *kind, message),
+            Exit::Escalated(cause) => {
+                let escalation = self.escalation(lane, &self.stage(lane).name.clone(), *cause);
+                self.halt(lane, escalation)
+            }
+            Exit::Reopened { child, findings, note } => self.reopen(lane, child, findings, note),
+            Exit::Parked(held_back) => {
+                self.emit(lane, EventKind::Parked { held_back: *held_back });
+                let has_news = self.lanes[lane].node().has_news;
+                self.set_phase(
+                    lane,
+                    if has_news { Phase::Ready } else { Phase::Parked(*held_back) },
+                );
+                Ok(())
+            }
+        }
+    }
+
+    fn finish(&mut self, id: LaneId, output: &Payload) -> Result<()> {
+        let (step, rule) = (self.stage(id).name.clone(), self.stage(id).rule());
+        let lane = &mut self.lanes[id];
+        lane.steps[lane.position].output = Some(output.clone());
+        let cost = lane.node().spend;
+        self.emit(id, EventKind::Finished { step: step.clone(), output: output.clone(), cost });
+        let Some(rule) = rule else { return self.advance(id) };
+
+        let verdict: Verdict = output.parse()?;
+        let (ruling, findings) = (verdict.result(), verdict.findings().to_vec());
+        self.emit(id, EventKind::Ruled { gate: step.clone(), ruling, findings: findings.clone() });
+        if rule == Rule::Advisory {
+            self.lanes[id].findings.extend(findings);
+            return self.advance(id);
+        }
+        if ruling.clears() {
+            return self.advance(id);
+        }
+        self.lanes[id].findings.extend(findings.iter().cloned());
+        if ruling == Ruling::Escalate {
+            self.escalate(id, Cause::Asked, Objection { by: step, findings, can_approve: true })
+        } else {
+            self.block(id, Objection { by: step, findings, can_approve: rule != Rule::Binding })
+        }
+    }
+
+    pub(super) fn block(&mut self, lane: LaneId, objection: Objection) -> Result<()> {
+        if self.slice_fit(lane, Spend::ZERO) == Fit::Never {
+            let escalation = self.escalation(lane, &objection.by, Cause::OutOfSlice);
+            return self.halt(lane, escalation);
+        }
+        let (from, max) = self.retry_point(lane);
+        let retries = &mut self.lanes[lane].steps[from].retries;
+        if *retries >= max {
+            return self.escalate(lane, Cause::OutOfRetries, objection);
+        }
+        *retries += 1;
+        let (iteration, findings) = (self.lanes[lane].iteration(), self.lanes[lane].findings.len());
+        self.emit(lane, EventKind::Retried { gate: objection.by, iteration, findings });
+        self.enter(lane, from)
+    }
+
+    /// Where the chain's gate sends work back to, and how often. Without a retry it is itself.
+    fn retry_point(&self, lane: LaneId) -> (usize, u32) {
+        let retry = self.stage(lane).retry();
+        let point = retry.and_then(|to| Some((position_of(self.chain(lane), &to.from)?, to.max)));
+        point.unwrap_or((self.lanes[lane].position, 0))
+    }
+
+    /// Sends the work back with all of the gate's retries restored.
+    pub(super) fn start_over(&mut self, lane: LaneId) -> Result<()> {
+        let (from, _) = self.retry_point(lane);
+        self.lanes[lane].steps[from].retries = 0;
+        self.enter(lane, from)
+    }
+
+    /// Resumes a main chain that halted.
+    pub(super) fn go_on_from(&mut self, cause: Cause) -> Result<()> {
+        if cause != Cause::Overrun {
+            return self.start_over(MAIN);
+        }
+        self.lanes[MAIN].node().overrun = false;
+        self.set_phase(MAIN, Phase::Ready);
+        Ok(())
+    }
+
+    fn escalate(&mut self, lane: LaneId, cause: Cause, objection: Objection) -> Result<()> {
+        self.drop_node_run(lane);
+        let escalation = self.escalation(lane, &objection.by, cause);
+        match self.graph.0.on_escalation {
+            OnEscalation::Halt => self.halt(lane, escalation),
+            OnEscalation::GiveUp => self.end(lane, ChildState::Escalated(escalation)),
+            OnEscalation::Ask => {
+                self.ask_for_ruling(lane, escalation, objection);
+                Ok(())
+            }
+        }
+    }
+
+    fn escalation(&mut self, lane: LaneId, step: &str, cause: Cause) -> Escalation {
+        let escalation = Escalation { step: step.to_owned(), cause };
+        self.emit(lane, EventKind::Escalated { escalation: escalation.clone() });
+        escalation
+    }
+
+    /// Ends a child, or stops the main chain until a resume.
+    fn halt(&mut self, lane: LaneId, escalation: Escalation) -> Result<()> {
+        if lane != MAIN {
+            return self.end(lane, ChildState::Escalated(escalation));
+        }
+        self.set_phase(MAIN, Phase::Halted(escalation));
+        Ok(())
+    }
+
+    fn fail(&mut self, lane: LaneId, kind: FaultKind, message: &str) -> Result<()> {
+        let fault =
+            Fault { step: self.stage(lane).name.to_string(), kind, message: message.into() };
+        self.emit(lane, EventKind::Failed { fault: fault.clone() });
+        if lane != MAIN && matches!(kind, FaultKind::Executor | FaultKind::Contract) {
+            return self.end(lane, ChildState::Error(fault));
+        }
+        // A node that fails on replayed failures alone would do so for ever: try them all again.
+        let node = self.lanes[lane].node();
+        if kind == FaultKind::Executor && !node.has_called {
+            node.progress = 0;
+        }
+        self.set_phase(lane, Phase::Stalled(fault));
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! What passes between the machine and the nodes. All of it is serializable, so the two can be on
+//! different computers.
+
+use std::sync::Arc;
+
+use flyball_contracts::{Finding, Payload, Spend, Task};
+use serde::{Deserialize, Serialize};
+
+use super::record::{Bound, Exit, LaneId, Slot};
+use crate::child::Outputs;
+use crate::{CallResult, Child, OnChange};
+
+/// One execution of a node. The machine ignores messages from an execution that it has replaced.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Ticket {
+    pub(crate) lane: LaneId,
+    pub(crate) serial: u64,
+}
+
+/// What a node tells the machine. [`Workers`](super::Workers) makes these.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Message {
+    pub(crate) ticket: Ticket,
+    pub(crate) body: Body,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Body {
+    /// The number is quoted in the reply.
+    Request(u64, Request),
+    /// The future of a call was dropped before it had settled.
+    Abandon(Slot),
+    Exit(Exit),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Request {
+    Reserve(Reservation),
+    Settle { slot: Slot, cost: Option<Spend>, result: CallResult },
+    Ask { slot: Slot, prompt: Payload },
+    Refuse { slot: Slot, reason: String },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Reservation {
+    pub(crate) slot: Slot,
+    pub(crate) request: Payload,
+    pub(crate) bound: Bound,
+    pub(crate) on_change: OnChange,
+    pub(crate) repeatable: bool,
+}
+
+/// What the machine tells the nodes. [`Workers`](super::Workers) obeys these.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Order {
+    pub(crate) ticket: Ticket,
+    pub(crate) action: Action,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Action {
+    Start(Box<Job>),
+    Reply(u64, Reply),
+    Abort,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    /// Do the work, under this idempotency key.
+    Go(String),
+    /// The call's result, or the question's answer.
+    Value(Payload),
+    Failed(String),
+    Changed,
+    /// No reply will come in this execution.
+    Wait,
+}
+
+/// All that a node is given.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Job {
+    pub(crate) run: Arc<str>,
+    pub(crate) root_id: Arc<str>,
+    pub(crate) run_input: Payload,
+    pub(crate) config: Payload,
+    pub(crate) step: Arc<str>,
+    pub(crate) input: JobInput,
+    pub(crate) outputs: Outputs,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) attempt: u32,
+    pub(crate) iteration: u32,
+    pub(crate) main_iteration: u32,
+    pub(crate) task: Option<Arc<Task>>,
+    pub(crate) after: Vec<Child>,
+    pub(crate) note: Option<Payload>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum JobInput {
+    Value(Payload),
+    Task(Arc<Task>),
+    Children(Vec<Child>),
+}

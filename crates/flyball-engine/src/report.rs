@@ -1,0 +1,207 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use flyball_contracts::{Account, Budget, Finding, Payload, Spend, Timestamp};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::child::Outputs;
+use crate::{Child, Error, Escalation, Fault, Graph, Question, Result, Shortfall, Status};
+
+/// A run as it stands: how it stopped, what it made and what it cost.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    pub(crate) id: Arc<str>,
+    pub(crate) status: Status,
+    pub(crate) graph: Graph,
+    pub(crate) input: Payload,
+    pub(crate) output: Option<Payload>,
+    pub(crate) outputs: Outputs,
+    pub(crate) step: Option<Arc<str>>,
+    pub(crate) iteration: u32,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) children: Vec<Child>,
+    pub(crate) questions: Vec<Question>,
+    pub(crate) fault: Option<Fault>,
+    pub(crate) escalation: Option<Escalation>,
+    pub(crate) shortfall: Option<Shortfall>,
+    pub(crate) budget: Budget,
+    pub(crate) account: Account,
+    pub(crate) main_spend: Spend,
+    pub(crate) inherited: Spend,
+    pub(crate) forked_from: Option<Arc<str>>,
+    pub(crate) created: Timestamp,
+    pub(crate) elapsed: Duration,
+}
+
+impl Report {
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// How the run stands.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// The graph that the run stores.
+    pub fn graph(&self) -> &Graph {
+        &self.graph
+    }
+
+    /// The run's input. Fails if it is not a `T`.
+    pub fn input<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(self.input.parse()?)
+    }
+
+    /// What the run's last step returned. Fails, and says how the run stands, unless it completed.
+    pub fn output<T: DeserializeOwned>(&self) -> Result<T> {
+        let Some(output) = &self.output else {
+            let reason = self.reason().map(|reason| format!(" ({reason})")).unwrap_or_default();
+            let (id, status) = (&self.id, self.status);
+            return Err(Error::invalid(format!("run `{id}` has no output: {status}{reason}")));
+        };
+        Ok(output.parse()?)
+    }
+
+    /// The latest output of a step or gate of the main chain; `None` if that has not returned.
+    /// Fails if the output is not a `T`.
+    pub fn output_of<T: DeserializeOwned>(&self, step: &str) -> Result<Option<T>> {
+        self.outputs.parse(step)
+    }
+
+    /// The step that the main chain is at, unless the run completed.
+    pub fn step(&self) -> Option<&str> {
+        self.step.as_deref()
+    }
+
+    /// The retries that the main chain has used since they were last restored.
+    pub fn iteration(&self) -> u32 {
+        self.iteration
+    }
+
+    /// All that the main chain's gates have found, without repeats.
+    pub fn findings(&self) -> &[Finding] {
+        &self.findings
+    }
+
+    /// The children, in the order of their tasks.
+    pub fn children(&self) -> &[Child] {
+        &self.children
+    }
+
+    /// The open questions, in the order of the children.
+    pub fn questions(&self) -> &[Question] {
+        &self.questions
+    }
+
+    /// The first node that failed and that a resume will try again.
+    pub fn fault(&self) -> Option<&Fault> {
+        self.fault.as_ref()
+    }
+
+    /// Why the main chain escalated or was given up.
+    pub fn escalation(&self) -> Option<&Escalation> {
+        self.escalation.as_ref()
+    }
+
+    /// What does not fit the budget.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        self.shortfall
+    }
+
+    /// The fault, escalation or shortfall behind the status, in words.
+    pub fn reason(&self) -> Option<String> {
+        match self.status {
+            Status::Error | Status::Interrupted => self.fault().map(ToString::to_string),
+            Status::Escalated | Status::GaveUp => self.escalation().map(ToString::to_string),
+            Status::OutOfBudget => self.shortfall.as_ref().map(ToString::to_string),
+            _ => None,
+        }
+    }
+
+    /// The budget in force.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// All that the run has been charged: [`Report::main_spend`] plus each child's spend, exactly.
+    pub fn spend(&self) -> Spend {
+        self.account.spent()
+    }
+
+    /// What the calls of the main chain cost.
+    pub fn main_spend(&self) -> Spend {
+        self.main_spend
+    }
+
+    /// The part of the spend that was charged at the bound, for want of a report.
+    pub fn presumed(&self) -> Spend {
+        self.account.presumed()
+    }
+
+    /// The bounds of the calls in flight.
+    pub fn reserved(&self) -> Spend {
+        self.account.reserved()
+    }
+
+    /// What the shared history of a fork had cost. It is no part of this run's spend.
+    pub fn inherited(&self) -> Spend {
+        self.inherited
+    }
+
+    /// The run that this one was forked from.
+    pub fn forked_from(&self) -> Option<&str> {
+        self.forked_from.as_deref()
+    }
+
+    /// When the run was created.
+    pub fn created(&self) -> Timestamp {
+        self.created
+    }
+
+    /// How long the run has had a driver.
+    pub fn elapsed(&self) -> Duration {
+        self.elapsed
+    }
+}
+
+/// A run in a [listing](crate::Engine::list), which is made without reading any journal.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub(crate) status: Status,
+    pub(crate) created: Timestamp,
+    pub(crate) budget: Budget,
+    pub(crate) spend: Spend,
+    pub(crate) reserved: Spend,
+    pub(crate) outcome: Option<flyball_contracts::OutcomeStatus>,
+}
+
+impl Summary {
+    /// How the run stands.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// When the run was created.
+    pub fn created(&self) -> Timestamp {
+        self.created
+    }
+
+    /// The budget that its last driver worked under.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// All that the run has been charged.
+    pub fn spend(&self) -> Spend {
+        self.spend
+    }
+
+    /// The status of the run's output, if it completed with an
+    /// [`Outcome`](flyball_contracts::Outcome).
+    pub fn outcome(&self) -> Option<flyball_contracts::OutcomeStatus> {
+        self.outcome
+    }
+}

@@ -1,0 +1,236 @@
+//! The SQLite store: its tables and its queries.
+
+mod lock;
+mod worker;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use flyball_support::sqlite::{OpenError, Schema};
+use lock::Locks;
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
+use worker::{Failure, Worker};
+
+use super::{Lease, Store, busy, conflict, exists, unknown};
+use crate::{Error, ErrorKind, Result};
+
+/// An entry's key is its run's number in the high 32 bits and its position in the low ones. That
+/// keeps a run's entries together in one tree, so a commit writes no index.
+const SCHEMA: Schema = Schema {
+    application_id: i32::from_be_bytes(*b"FlyR"),
+    migrations: &["
+        CREATE TABLE runs (
+            number INTEGER PRIMARY KEY AUTOINCREMENT,
+            id TEXT NOT NULL UNIQUE,
+            epoch INTEGER NOT NULL,
+            summary TEXT NOT NULL
+        );
+        CREATE TABLE entries (key INTEGER PRIMARY KEY, entry TEXT NOT NULL);
+        CREATE TABLE signals (
+            run INTEGER NOT NULL,
+            position INTEGER NOT NULL,
+            signal TEXT NOT NULL,
+            PRIMARY KEY (run, position)
+        );
+    "],
+};
+
+/// A store in one SQLite file, in WAL mode with `synchronous=FULL`. Clones share their connection.
+///
+/// One thread does all the work, and commits whatever is waiting as a group. Several processes on
+/// one machine can use the same file. A lease is a lock on a file in `<path>-locks`, which the
+/// system lets go the moment that its process dies.
+#[derive(Debug, Clone)]
+pub struct SqliteStore {
+    worker: Arc<Worker>,
+    locks: Arc<Locks>,
+}
+
+impl SqliteStore {
+    /// Opens the file, or creates it in a folder that exists. This blocks, briefly.
+    ///
+    /// A file that is damaged, newer or another program's is refused, and left as it is.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let db = flyball_support::sqlite::open(path, SCHEMA).map_err(|error| match error {
+            OpenError::Sqlite(error) => storage(path, &error),
+            OpenError::Foreign => Error::corrupt(format!("{}: {error}", path.display())),
+            OpenError::Newer { .. } => {
+                Error::new(ErrorKind::NewerFormat, format!("{}: {error}; upgrade", path.display()))
+            }
+        })?;
+        let locks = Arc::new(Locks::beside(path)?);
+        Ok(Self { worker: Arc::new(Worker::start(db, PathBuf::from(path))?), locks })
+    }
+
+    /// The value of one of SQLite's pragmas on the connection that the store writes through, such
+    /// as `synchronous` or `journal_mode`.
+    pub async fn pragma(&self, name: &'static str) -> Result<String> {
+        let query = move |db: &Connection| {
+            let value = db.pragma_query_value(None, name, |row| row.get(0))?;
+            Ok(match value {
+                rusqlite::types::Value::Integer(number) => number.to_string(),
+                rusqlite::types::Value::Text(text) => text,
+                other => format!("{other:?}"),
+            })
+        };
+        self.worker.read(query).await
+    }
+}
+
+fn storage(path: &Path, error: &rusqlite::Error) -> Error {
+    let kind = match (error, error.sqlite_error_code()) {
+        (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+        | (rusqlite::Error::InvalidColumnType(..) | rusqlite::Error::Utf8Error(..), _) => {
+            ErrorKind::Corrupt
+        }
+        _ => ErrorKind::Storage,
+    };
+    Error::new(kind, format!("{}: {error}", path.display()))
+}
+
+/// A run's number and its latest epoch.
+fn find(db: &Connection, run: &str) -> Result<(i64, u64), Failure> {
+    let mut query = db.prepare_cached("SELECT number, epoch FROM runs WHERE id = ?")?;
+    let found: Option<(i64, i64)> = query.query_row([run], |row| row.try_into()).optional()?;
+    let (number, epoch) = found.ok_or_else(|| unknown(run))?;
+    Ok((number, epoch.cast_unsigned()))
+}
+
+fn add_entry(db: &Connection, number: i64, entry: &str) -> rusqlite::Result<()> {
+    let mut insert = db.prepare_cached(
+        "INSERT INTO entries (key, entry) VALUES (
+            (SELECT coalesce(max(key) + 1, ?1 << 32) FROM entries
+             WHERE key >= ?1 << 32 AND key < (?1 + 1) << 32),
+            ?2)",
+    )?;
+    insert.execute(params![number, entry]).map(drop)
+}
+
+/// Text that is not UTF-8 is damage to one run, which the engine finds by its checksums.
+fn text(row: &rusqlite::Row<'_>, column: usize) -> rusqlite::Result<String> {
+    Ok(String::from_utf8_lossy(row.get_ref(column)?.as_bytes().unwrap_or_default()).into_owned())
+}
+
+#[async_trait]
+impl Store for SqliteStore {
+    async fn create(&self, run: &str, entry: String, summary: String) -> Result<Lease> {
+        let (run, locks) = (run.to_owned(), self.locks.clone());
+        let create = move |db: &Connection| {
+            let mut insert = db.prepare_cached(
+                "INSERT INTO runs (id, epoch, summary)
+                 SELECT ?1, 1, ?2 WHERE NOT EXISTS (SELECT 1 FROM runs WHERE id = ?1)",
+            )?;
+            if insert.execute([&run, &summary])? == 0 {
+                return Err(exists(&run).into());
+            }
+            let number = db.last_insert_rowid();
+            add_entry(db, number, &entry)?;
+            let lock = locks.take(number).and_then(|lock| lock.ok_or_else(|| busy(&run)));
+            Ok(Lease::new(1, lock.map_err(Failure::Midway)?))
+        };
+        self.worker.write(create).await
+    }
+
+    async fn claim(&self, run: &str) -> Result<Lease> {
+        let (run, locks) = (run.to_owned(), self.locks.clone());
+        let claim = move |db: &Connection| {
+            let (number, epoch) = find(db, &run)?;
+            let lock = locks.take(number)?.ok_or_else(|| busy(&run))?;
+            db.execute("UPDATE runs SET epoch = epoch + 1 WHERE number = ?", [number])?;
+            Ok(Lease::new(epoch + 1, lock))
+        };
+        self.worker.write(claim).await
+    }
+
+    async fn append(
+        &self,
+        run: &str,
+        epoch: u64,
+        entry: String,
+        summary: Option<String>,
+    ) -> Result<()> {
+        let run = run.to_owned();
+        let append = move |db: &Connection| {
+            let (number, latest) = find(db, &run)?;
+            if epoch != latest {
+                return Err(busy(&run).into());
+            }
+            add_entry(db, number, &entry)?;
+            if let Some(summary) = summary {
+                let mut update =
+                    db.prepare_cached("UPDATE runs SET summary = ? WHERE number = ?")?;
+                update.execute(params![summary, number])?;
+            }
+            Ok(())
+        };
+        self.worker.write(append).await
+    }
+
+    async fn entries(&self, run: &str) -> Result<Vec<String>> {
+        let run = run.to_owned();
+        let entries = move |db: &Connection| {
+            let mut query = db.prepare_cached(
+                "SELECT entry FROM entries WHERE key >= ?1 << 32 AND key < (?1 + 1) << 32 ORDER BY key",
+            )?;
+            let rows = query.query_map([find(db, &run)?.0], |row| text(row, 0))?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        };
+        self.worker.read(entries).await
+    }
+
+    async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
+        let run = run.to_owned();
+        let post = move |db: &Connection| {
+            let added = db.execute(
+                "INSERT INTO signals (run, position, signal)
+                 SELECT ?1, ?2, ?3 WHERE ?2 = (SELECT count(*) FROM signals WHERE run = ?1)",
+                params![find(db, &run)?.0, position as i64, signal],
+            )?;
+            if added == 1 { Ok(()) } else { Err(conflict(&run).into()) }
+        };
+        self.worker.write(post).await
+    }
+
+    async fn signals(&self, run: &str, skip: usize) -> Result<Vec<String>> {
+        let run = run.to_owned();
+        let signals = move |db: &Connection| {
+            let mut query = db.prepare_cached(
+                "SELECT signal FROM signals WHERE run = ? AND position >= ? ORDER BY position",
+            )?;
+            let rows = query.query_map([find(db, &run)?.0, skip as i64], |row| text(row, 0))?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        };
+        self.worker.read(signals).await
+    }
+
+    async fn is_leased(&self, run: &str) -> Result<bool> {
+        let (run, locks) = (run.to_owned(), self.locks.clone());
+        self.worker.read(move |db| Ok(locks.is_held(find(db, &run)?.0)?)).await
+    }
+
+    async fn list(&self) -> Result<Vec<(String, String)>> {
+        let list = |db: &Connection| {
+            let mut query = db.prepare_cached("SELECT id, summary FROM runs ORDER BY number")?;
+            let rows = query.query_map([], |row| Ok((text(row, 0)?, text(row, 1)?)))?;
+            Ok(rows.collect::<Result<_, _>>()?)
+        };
+        self.worker.read(list).await
+    }
+
+    async fn delete(&self, run: &str) -> Result<()> {
+        let run = run.to_owned();
+        let delete = move |db: &Connection| {
+            let (number, _) = find(db, &run)?;
+            db.execute(
+                "DELETE FROM entries WHERE key >= ?1 << 32 AND key < (?1 + 1) << 32",
+                [number],
+            )?;
+            db.execute("DELETE FROM signals WHERE run = ?", [number])?;
+            db.execute("DELETE FROM runs WHERE number = ?", [number])?;
+            Ok(number)
+        };
+        self.locks.remove(self.worker.write(delete).await?)
+    }
+}

@@ -1,0 +1,192 @@
+use std::collections::HashMap;
+use std::fmt::{self, Write};
+
+use flyball_contracts::{Finding, Payload};
+use flyball_engine::{CallResult, Charge, Engine, Event, EventKind, Report, Result, Status};
+
+/// A readable account of a run, for `insta::assert_snapshot!`.
+///
+/// It tells each chain's story apart, in the order of the children, and has no times or keys in it.
+/// So it is the same on every execution, whichever child finishes first, and needs no redactions.
+/// The exception is children that race for the last of a budget: who wins is part of the story.
+#[derive(Debug, Clone)]
+pub struct Transcript {
+    report: Report,
+    events: Vec<Event>,
+    shows_values: bool,
+}
+
+impl Transcript {
+    /// The transcript of a run so far.
+    pub async fn of(engine: &Engine, run: &str) -> Result<Self> {
+        let (report, events) = (engine.report(run).await?, engine.history(run).await?);
+        Ok(Self { report, events, shows_values: false })
+    }
+
+    /// Also shows each call's request and result, and each step's output, with keys sorted.
+    pub fn with_values(self) -> Self {
+        Self { shows_values: true, ..self }
+    }
+
+    /// The run that it tells of.
+    pub fn report(&self) -> &Report {
+        &self.report
+    }
+
+    fn chain(&self, f: &mut fmt::Formatter<'_>, events: &[&Event]) -> fmt::Result {
+        let mut node = NodeLines::default();
+        for event in events {
+            match event.kind() {
+                EventKind::Started { step, attempt, .. } => {
+                    let title = match attempt {
+                        1 => step.to_string(),
+                        _ => format!("{step} (attempt {attempt})"),
+                    };
+                    // A node that runs again after a wait or a crash goes on under the same title.
+                    if node.title != title {
+                        std::mem::replace(&mut node, NodeLines { title, ..NodeLines::default() })
+                            .write(f)?;
+                    }
+                }
+                kind => self.note(&mut node, kind),
+            }
+        }
+        node.write(f)
+    }
+
+    fn note(&self, node: &mut NodeLines, kind: &EventKind) {
+        let findings = |node: &mut NodeLines, findings: &[Finding]| {
+            node.lines.extend(findings.iter().map(ToString::to_string));
+        };
+        match kind {
+            EventKind::Reserved { call, request, .. } if self.shows_values => {
+                node.calls.push((call.clone(), format!("call {call} with {}", sorted(request))));
+            }
+            EventKind::Settled { call, cost, charge, result, .. } => {
+                let mut line = format!("call {call}: {cost}");
+                let _ = match charge {
+                    Charge::Presumed => write!(line, " presumed"),
+                    Charge::Overrun => write!(line, " over its bound"),
+                    _ => Ok(()),
+                };
+                let _ = match result {
+                    CallResult::Returned(value) if self.shows_values => {
+                        write!(line, ", gave {}", sorted(value))
+                    }
+                    CallResult::Failed(why) => write!(line, ", failed: {why}"),
+                    CallResult::InDoubt => write!(line, ", cut off"),
+                    _ => Ok(()),
+                };
+                node.calls.push((call.clone(), line));
+            }
+            EventKind::Finished { output, .. } if self.shows_values => {
+                node.push(format!("returned {}", sorted(output)));
+            }
+            EventKind::Ruled { ruling, findings: found, .. } => {
+                node.result = format!(": {ruling}");
+                node.flush_calls();
+                findings(node, found);
+            }
+            EventKind::Reopened { findings: found, .. } => {
+                node.after.push("reopened".into());
+                node.after.extend(found.iter().map(|finding| format!("  {finding}")));
+            }
+            EventKind::Skipped { step, .. } => node.after.push(format!("{step}: skipped")),
+            EventKind::Retried { iteration, .. } => node.after.push(format!("retry {iteration}")),
+            EventKind::FannedOut { children, .. } => {
+                node.after.push(format!("children: [{}]", children.join(", ")));
+            }
+            EventKind::Parked { held_back: Some(bound), .. } => {
+                let line = format!("held back: {bound} does not fit");
+                if node.lines.last() != Some(&line) {
+                    node.push(line);
+                }
+            }
+            EventKind::Failed { fault, .. } => node.push(format!("failed: {}", fault.message())),
+            EventKind::Asked { question, .. } => node.push(match question.refusal() {
+                Some(why) => format!("asks {} again: {why}", question.id()),
+                None => format!("asks {}: {}", question.id(), question.topic()),
+            }),
+            EventKind::Answered { question, answer, .. } => {
+                node.push(format!("answer to {question}: {}", sorted(answer)));
+            }
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Display for Transcript {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let report = &self.report;
+        let mut chains: HashMap<_, Vec<_>> = HashMap::new();
+        let mut stops = Vec::new();
+        for event in &self.events {
+            chains.entry(event.child()).or_default().push(event);
+            if let EventKind::Stopped { status, .. } = event.kind() {
+                stops.push(*status);
+            }
+        }
+        stops.pop_if(|last| *last == report.status());
+
+        write!(f, "run {}: {}", report.id(), report.status())?;
+        report.reason().map_or(Ok(()), |reason| write!(f, " ({reason})"))?;
+        write!(f, ", {}", report.spend())?;
+        if !report.presumed().is_zero() {
+            write!(f, ", of which {} presumed", report.presumed())?;
+        }
+        if let Some(origin) = report.forked_from() {
+            write!(f, "\nforked from {origin}, with {} inherited", report.inherited())?;
+        }
+        if !stops.is_empty() {
+            let stops: Vec<_> = stops.iter().map(Status::to_string).collect();
+            write!(f, "\nearlier stops: {}", stops.join(", "))?;
+        }
+        write!(f, "\n\nmain chain: {}", report.main_spend())?;
+        self.chain(f, &chains.remove(&None).unwrap_or_default())?;
+        for child in report.children() {
+            write!(f, "\n\n{}: {}, {}", child.id(), child.state(), child.spend())?;
+            self.chain(f, &chains.remove(&Some(child.id())).unwrap_or_default())?;
+        }
+        Ok(())
+    }
+}
+
+/// What one node run has to tell.
+#[derive(Default)]
+struct NodeLines {
+    title: String,
+    result: String,
+    /// The latest run of calls, by name. They may have overlapped, so their order means nothing.
+    calls: Vec<(String, String)>,
+    lines: Vec<String>,
+    /// What the chain did next.
+    after: Vec<String>,
+}
+
+impl NodeLines {
+    fn push(&mut self, line: String) {
+        self.flush_calls();
+        if self.after.is_empty() { &mut self.lines } else { &mut self.after }.push(line);
+    }
+
+    fn flush_calls(&mut self) {
+        self.calls.sort_by(|a, b| a.0.cmp(&b.0));
+        self.lines.extend(self.calls.drain(..).map(|(_, line)| line));
+    }
+
+    fn write(mut self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.flush_calls();
+        if !self.title.is_empty() {
+            write!(f, "\n  {}{}", self.title, self.result)?;
+        }
+        self.lines
+            .iter()
+            .try_for_each(|line| write!(f, "\n    {}", line.replace('\n', "\n      ")))?;
+        self.after.iter().try_for_each(|line| write!(f, "\n  {line}"))
+    }
+}
+
+fn sorted(value: &Payload) -> String {
+    let canonical = value.parse::<serde_json::Value>().and_then(|value| Payload::canonical(&value));
+    canonical.as_ref().unwrap_or(value).json().to_owned()
+}

@@ -1,0 +1,1 @@
+//! Tests that span crates. They are in `tests/`.
