@@ -59,6 +59,11 @@ impl Engine {
         Ok(events)
     }
 
+    /// Whether the run has a live driver, in this process or another.
+    pub async fn is_driven(&self, id: &str) -> Result<bool> {
+        self.store.is_leased(id).await
+    }
+
     /// Every run, oldest first. A run whose summary cannot be read is listed with its error.
     pub async fn list(&self) -> Result<Vec<(String, Result<Summary>)>> {
         let mut runs = Vec::new();

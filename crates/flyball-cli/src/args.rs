@@ -1,0 +1,154 @@
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Parser, Subcommand};
+use flyball::contracts::Usd;
+use flyball::engine::Decision;
+use flyball::runtime::{Error, NewLimits};
+use flyball::workbench::Name;
+
+/// Runs work on a git repository unattended: checkpointed, checked, and under a hard budget.
+#[derive(Parser)]
+#[command(
+    name = "flyball",
+    version,
+    after_help = "Start with `flyball demo`, then `flyball init`."
+)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    pub(crate) options: Options,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Options {
+    /// The repository [default: the current one]
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    pub(crate) repository: Option<PathBuf>,
+    /// Where runs are kept [default: a folder in the git directory]
+    #[arg(long, global = true, env = "FLYBALL_STATE", value_name = "DIR")]
+    pub(crate) state: Option<PathBuf>,
+    /// Where the work is done, outside the repository [default: the user's cache folder]
+    #[arg(long, global = true, env = "FLYBALL_CHECKOUTS", value_name = "DIR")]
+    pub(crate) checkouts: Option<PathBuf>,
+    /// Print one JSON value on standard output
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Make a small sample repository, and run a real task on it as run `demo`
+    Demo {
+        /// A new or empty folder [default: flyball-demo]
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
+    /// Write a commented task file that suits this repository
+    Init,
+    /// Run a task from the current commit, and leave its result on the branch flyball/RUN
+    Run(RunArgs),
+    /// Go on with a run; each limit given is its new total
+    Resume {
+        run: Name,
+        #[command(flatten)]
+        limits: Limits,
+    },
+    /// List the runs
+    Runs,
+    /// Report how a run stands
+    Show { run: Name },
+    /// List all that has happened in a run
+    Log { run: Name },
+    /// Print the patch of a run, or of one child's latest attempt
+    Diff { run: Name, child: Option<String> },
+    /// Answer a run's question
+    Answer {
+        run: Name,
+        /// The question's id or its child's; not needed if only one is open
+        question: Option<String>,
+        #[command(flatten)]
+        answer: Answer,
+    },
+    /// End a run for good
+    Cancel { run: Name },
+    /// Remove the checkouts of runs that have no driver; branches are never removed
+    Clean {
+        /// Also delete these runs, which must be over
+        #[arg(value_name = "RUN")]
+        runs: Vec<Name>,
+        /// Also delete every run that is over
+        #[arg(long, conflicts_with = "runs")]
+        finished: bool,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct RunArgs {
+    /// The task file [default: flyball.toml]
+    #[arg(value_name = "TASK.toml", conflicts_with = "goal")]
+    pub(crate) task: Option<PathBuf>,
+    /// The run's id [default: from the task file's name]
+    #[arg(long, value_name = "RUN")]
+    pub(crate) id: Option<Name>,
+    #[command(flatten)]
+    pub(crate) limits: Limits,
+    /// Give up wherever the run would ask a person
+    #[arg(long)]
+    pub(crate) no_ask: bool,
+    /// In place of a task file: what is to be done
+    #[arg(long, value_name = "TEXT", requires_all = ["check", "command"])]
+    pub(crate) goal: Option<String>,
+    /// With --goal: a command that must pass; may be repeated
+    #[arg(long, value_name = "CMD", requires = "goal")]
+    pub(crate) check: Vec<String>,
+    /// With --goal: the command that does the work
+    #[arg(long = "run", value_name = "CMD", requires = "goal")]
+    pub(crate) command: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Limits {
+    /// The most that the whole run may spend
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    budget: Option<Usd>,
+    /// The most tokens that the whole run may use
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    tokens: Option<u64>,
+    /// The longest that the whole run may work
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    minutes: Option<f64>,
+}
+
+impl Limits {
+    pub(crate) fn checked(&self) -> Result<NewLimits, Error> {
+        let limits = self.budget.into_iter().try_fold(NewLimits::new(), NewLimits::with_usd)?;
+        let limits = self.tokens.into_iter().try_fold(limits, NewLimits::with_tokens)?;
+        self.minutes.into_iter().try_fold(limits, NewLimits::with_minutes)
+    }
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("decision").required(true).args(["approve", "retry", "give_up"])))]
+pub(crate) struct Answer {
+    /// Overrule a judgement; refused for a failing check or a protected path
+    #[arg(long)]
+    approve: bool,
+    /// Try again with all retries restored; the worker gets the note as a finding
+    #[arg(long, value_name = "NOTE", allow_hyphen_values = true)]
+    retry: Option<String>,
+    /// End that child
+    #[arg(long)]
+    give_up: bool,
+}
+
+impl From<Answer> for Decision {
+    fn from(answer: Answer) -> Self {
+        match answer.retry {
+            Some(note) => Self::Retry(note),
+            None if answer.approve => Self::Approve,
+            None => Self::GiveUp,
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! What each command does.
+
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use etcetera::BaseStrategy;
+use flyball::runtime::{
+    Error, ErrorKind, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch, create_demo,
+    write_task_file,
+};
+use flyball::workbench::{Environment, Name, Repository};
+use serde::Serialize;
+use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::args::{Command, Options, RunArgs};
+use crate::live::Live;
+use crate::next::Next;
+use crate::report::Report;
+use crate::terminal::{plain, print, print_json, tell};
+use crate::{log, report};
+
+type Result<T = ()> = std::result::Result<T, Error>;
+
+pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Demo { folder } => return demo(options, folder).await,
+        Command::Run(args) => return options.run(args).await,
+        Command::Resume { run, limits } => {
+            let (limits, project) = (limits.checked()?, options.project().await?);
+            let live = Live::resuming(&project.view(&run).await?);
+            return options.conclude(&project.resume(&run, limits, watch(live)?).await?);
+        }
+        Command::Init => {
+            let path = write_task_file(&Repository::open(options.dir(), environment()).await?)?;
+            let next = Next::new(&options).flyball("run");
+            options.say(&json!({"path": path}), || {
+                plain(&format!("Wrote {}. Edit it, then: {next}\n", path.display()))
+            })?;
+        }
+        Command::Runs => {
+            let runs = options.project().await?.list().await?;
+            options.say(&runs, || report::runs(&runs))?;
+        }
+        Command::Show { run } => options.report(&options.project().await?.view(&run).await?)?,
+        Command::Log { run } => {
+            let events = options.project().await?.history(&run).await?;
+            options.say(&events, || log::render(&events))?;
+        }
+        Command::Diff { run, child } => {
+            let patch = options.project().await?.diff(&run, child.as_deref()).await?;
+            let text = String::from_utf8_lossy(&patch);
+            match options.json || std::io::stdout().is_terminal() {
+                true => options
+                    .say(&json!({"id": run, "child": child, "diff": text}), || plain(&text))?,
+                // Byte for byte, for `git apply`.
+                false => print(&patch)?,
+            }
+        }
+        Command::Answer { run, question, answer } => {
+            let project = options.project().await?;
+            let question = project.answer(&run, question.as_deref(), &answer.into()).await?;
+            let next = Next::new(&options).commands(&project.view(&run).await?);
+            let text =
+                || plain(&format!("Answered {question}.\nNext     {}\n", next.join("\n         ")));
+            options.say(&json!({"id": run, "answered": question, "next": next}), text)?;
+        }
+        Command::Cancel { run } => options.report(&options.project().await?.cancel(&run).await?)?,
+        Command::Clean { runs, finished } => options.clean(runs, finished).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn demo(mut options: Options, folder: Option<PathBuf>) -> Result<ExitCode> {
+    let parent = options.repository.clone().unwrap_or_default();
+    let numbered = (1..).map(|n| {
+        parent.join(if n == 1 { "flyball-demo".into() } else { format!("flyball-demo-{n}") })
+    });
+    let folder =
+        folder.or_else(|| numbered.take(1000).find(|folder| !folder.exists())).unwrap_or(parent);
+    let repository = create_demo(&folder, environment()).await?;
+    tell(plain(&format!(
+        "Made a sample repository in {}; its task is {TASK_FILE}.",
+        folder.display()
+    )));
+    options.repository = Some(folder);
+    let task = TaskFile::read(repository.root().join(TASK_FILE))?;
+    options.start(&options.project().await?, &"demo".parse()?, &task).await
+}
+
+impl Options {
+    fn dir(&self) -> &Path {
+        self.repository.as_deref().unwrap_or(Path::new("."))
+    }
+
+    async fn project(&self) -> Result<Project> {
+        let cache = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("flyball"));
+        let homeless = || {
+            Error::new(ErrorKind::Input, "there is no home folder to work in")
+                .with_hint("pass --checkouts")
+        };
+        let checkouts = self.checkouts.clone().or_else(cache).ok_or_else(homeless)?;
+        Project::open(self.dir(), self.state.as_deref(), checkouts, environment()).await
+    }
+
+    async fn run(&self, args: RunArgs) -> Result<ExitCode> {
+        let (limits, project) = (args.limits.checked()?, self.project().await?);
+        let path = match args.task {
+            Some(path) if path.exists() || self.repository.is_none() => path,
+            Some(path) => self.dir().join(path),
+            None => project.repository().root().join(TASK_FILE),
+        };
+        let task = match args.goal.zip(args.command) {
+            Some((goal, command)) => TaskFile::from_command(&goal, &args.check, &command)?,
+            None => TaskFile::read(&path)?,
+        };
+        let task = if args.no_ask { task.without_asking()? } else { task }.with_limits(limits);
+        let stem = path.file_stem().filter(|_| !path.ends_with(TASK_FILE)).unwrap_or_default();
+        let id = match args.id {
+            Some(id) => id,
+            None => project.free_name(&stem.to_string_lossy()).await?,
+        };
+        self.start(&project, &id, &task).await
+    }
+
+    async fn start(&self, project: &Project, id: &Name, task: &TaskFile) -> Result<ExitCode> {
+        let watch = watch(Live::new(id.as_str(), task.budget()))?;
+        if project.repository().has_uncommitted_changes().await? {
+            tell(
+                "note: a run starts from the last commit; it does not see uncommitted changes, and leaves them alone",
+            );
+        }
+        self.conclude(&project.start(id, task, watch).await?)
+    }
+
+    async fn clean(&self, mut runs: Vec<Name>, finished: bool) -> Result {
+        let project = self.project().await?;
+        if finished {
+            let is_over = |status| {
+                matches!(status, RunStatus::Done | RunStatus::Failed | RunStatus::Cancelled)
+            };
+            let listed = project.list().await?.into_iter().filter(|run| is_over(run.status));
+            runs.extend(listed.filter_map(|run| run.id.parse().ok()));
+        }
+        for run in &runs {
+            project.delete(run).await?;
+        }
+        let cleaned = project.remove_checkouts().await?;
+        self.say(&json!({"deleted": runs, "cleaned": cleaned}), || {
+            let deleted =
+                runs.iter().map(|run| format!("Deleted run {run}; any branch of it stays.\n"));
+            let text: String = deleted
+                .chain(cleaned.iter().map(|run| format!("Removed the checkouts of {run}.\n")))
+                .collect();
+            if text.is_empty() { "There was nothing to remove.\n".into() } else { text }
+        })
+    }
+
+    /// Reports a run that this process drove, and gives the exit code for its status.
+    fn conclude(&self, run: &RunView) -> Result<ExitCode> {
+        self.report(run)?;
+        Ok(ExitCode::from(match run.status {
+            RunStatus::Done => 0,
+            RunStatus::Waiting => 3,
+            RunStatus::OutOfBudget => 4,
+            RunStatus::Interrupted | RunStatus::Cancelled => 130,
+            _ => 1,
+        }))
+    }
+
+    fn report(&self, run: &RunView) -> Result {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            #[serde(flatten)]
+            run: &'a RunView,
+            next: &'a [String],
+        }
+
+        let next = &Next::new(self).commands(run);
+        self.say(&Json { run, next }, || Report { run, next }.to_string())
+    }
+
+    fn say(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result {
+        if self.json { print_json(json) } else { print(text()) }
+    }
+}
+
+fn environment() -> Environment {
+    Environment::new(std::env::vars_os())
+}
+
+/// Shows progress, and turns Ctrl-C and SIGTERM into an orderly stop.
+fn watch(mut live: Live) -> Result<Watch<'static>> {
+    let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorKind::System, error));
+    let (mut interrupt, mut terminate) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(Watch::new().on_event(move |event| live.show(event)).interrupt_on(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    }))
+}

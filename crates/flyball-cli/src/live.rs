@@ -1,0 +1,120 @@
+//! Progress on standard error: a live line for each active child on a terminal, plain lines elsewhere.
+
+use std::collections::HashMap;
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use flyball::contracts::{Budget, Spend};
+use flyball::engine::{Event, EventKind};
+use flyball::runtime::RunView;
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::log::describe;
+use crate::report::against;
+use crate::terminal::{headline, tell};
+
+pub(crate) struct Live {
+    run: String,
+    budget: Budget,
+    spend: Spend,
+    /// By child; `None` is the main chain.
+    spends: HashMap<Option<String>, Spend>,
+    active: HashMap<Option<String>, (ProgressBar, String)>,
+    screen: Option<MultiProgress>,
+}
+
+impl Live {
+    pub(crate) fn new(run: &str, budget: Budget) -> Self {
+        let is_live = std::io::stderr().is_terminal() && !console::is_dumb();
+        let (spend, spends, active) = Default::default();
+        Self {
+            run: run.into(),
+            budget,
+            spend,
+            spends,
+            active,
+            screen: is_live.then(MultiProgress::new),
+        }
+    }
+
+    pub(crate) fn resuming(run: &RunView) -> Self {
+        let mut live = Self::new(&run.id, run.budget);
+        live.spend = run.spend;
+        live.spends.extend(run.children.iter().map(|child| (Some(child.id.clone()), child.spend)));
+        live
+    }
+
+    pub(crate) fn show(&mut self, event: &Event) {
+        let child = event.child().map(str::to_owned);
+        match event.kind() {
+            EventKind::BudgetSet { budget, .. } => self.budget = *budget,
+            // A call that an earlier driver left open is in the totals already.
+            EventKind::Settled { cost, .. } if self.active.contains_key(&child) => {
+                self.spend += *cost;
+                *self.spends.entry(child.clone()).or_default() += *cost;
+            }
+            EventKind::Started { step, attempt, .. } => {
+                let step = if *attempt > 1 {
+                    format!("{step}, attempt {attempt}")
+                } else {
+                    step.to_string()
+                };
+                self.activate(child.clone(), step);
+            }
+            EventKind::Ended { .. }
+            | EventKind::Parked { .. }
+            | EventKind::Failed { .. }
+            | EventKind::Asked { .. }
+            | EventKind::FannedOut { .. } => drop(self.active.remove(&child)),
+            EventKind::Reopened { .. } => drop(self.active.remove(&None)),
+            EventKind::Stopped { .. } => self.active.clear(),
+            _ => {}
+        }
+        self.print(event);
+        let total = against(self.spend, self.budget);
+        for (child, (line, step)) in &self.active {
+            let own = self.spends.get(child).copied().unwrap_or_default().usd();
+            line.set_message(format!("{step:22} {own}  (run: {total})"));
+        }
+    }
+
+    fn activate(&mut self, child: Option<String>, step: String) {
+        let name = headline(child.as_ref().unwrap_or(&self.run));
+        let new_line = || {
+            let Some(screen) = &self.screen else { return ProgressBar::hidden() };
+            let style =
+                ProgressStyle::with_template("{spinner} {prefix:16.bold} {elapsed:>3} {wide_msg}");
+            let line = ProgressBar::new_spinner()
+                .with_style(style.expect("a valid template"))
+                .with_prefix(name);
+            let line = screen.add(line);
+            line.enable_steady_tick(Duration::from_millis(120));
+            line
+        };
+        self.active.entry(child).or_insert_with(|| (new_line(), String::new())).1 = step;
+    }
+
+    /// Prints what is worth a line that stays.
+    fn print(&self, event: &Event) {
+        let is_worth_it = match event.kind() {
+            EventKind::Started { .. } | EventKind::Settled { .. } => self.screen.is_none(),
+            EventKind::Ruled { ruling, .. } => !ruling.clears(),
+            EventKind::Ended { .. }
+            | EventKind::Reopened { .. }
+            | EventKind::Asked { .. }
+            | EventKind::Failed { .. } => true,
+            _ => false,
+        };
+        let Some(words) = describe(event.kind()).filter(|_| is_worth_it) else { return };
+        let mut words: Vec<_> = words.lines().take(2).map(headline).collect();
+        if matches!(event.kind(), EventKind::Settled { .. }) {
+            words.push(format!("run: {}", against(self.spend, self.budget)));
+        }
+        let line =
+            format!("{}: {}", headline(event.child().unwrap_or(&self.run)), words.join("; "));
+        match &self.screen {
+            Some(screen) => screen.suspend(|| tell(line)),
+            None => tell(line),
+        }
+    }
+}

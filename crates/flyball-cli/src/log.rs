@@ -1,0 +1,86 @@
+//! A run's events, in words.
+
+use std::fmt::Write;
+
+use flyball::contracts::Finding;
+use flyball::engine::{CallResult, Charge, Event, EventKind};
+
+use crate::report::local_time;
+use crate::terminal::plain;
+
+pub(crate) fn render(events: &[Event]) -> String {
+    let width = events.iter().filter_map(Event::child).map(str::len).max().unwrap_or(0);
+    let mut text = String::new();
+    for event in events {
+        let Some(words) = describe(event.kind()) else { continue };
+        let (time, child) = (local_time(event.at(), "%F %T"), event.child().unwrap_or_default());
+        let indent = format!("\n{:1$}", "", time.len() + width + 6);
+        let _ = writeln!(
+            text,
+            "{time}  {:width$}  {}",
+            plain(child),
+            plain(&words).replace('\n', &indent)
+        );
+    }
+    text
+}
+
+/// The first line says what happened, and any others give the detail. It is not yet safe to print.
+pub(crate) fn describe(event: &EventKind) -> Option<String> {
+    let listed = |findings: &[Finding]| {
+        findings.iter().map(|finding| format!("\n{finding}")).collect::<String>()
+    };
+    Some(match event {
+        EventKind::Opened => "a driver took the run up".to_owned(),
+        EventKind::BudgetSet { budget, .. } => {
+            let usd = budget.usd().map(|usd| usd.to_string());
+            let tokens = budget.tokens().map(|tokens| format!("{tokens} tokens"));
+            let minutes =
+                budget.time().map(|time| format!("{} minutes", time.as_secs_f64() / 60.0));
+            format!(
+                "new limits: {}",
+                [usd, tokens, minutes].into_iter().flatten().collect::<Vec<_>>().join(", ")
+            )
+        }
+        EventKind::Started { step, attempt: 1, .. } => format!("{step} started"),
+        EventKind::Started { step, attempt, .. } => format!("{step} started, attempt {attempt}"),
+        EventKind::Reserved { call, bound, .. } if !bound.is_zero() => {
+            format!("{call}: {bound} reserved")
+        }
+        EventKind::Settled { call, cost, charge, result, .. } => {
+            let how = match charge {
+                Charge::Presumed => ", presumed",
+                Charge::Overrun => ", which is more than was reserved",
+                _ => "",
+            };
+            match result {
+                CallResult::InDoubt => format!("{call} was cut off: {cost} charged{how}"),
+                CallResult::Failed(why) => format!("{call} failed: {cost} charged{how}\n{why}"),
+                _ if cost.is_zero() => return None,
+                _ => format!("{call}: {cost} charged{how}"),
+            }
+        }
+        EventKind::Ruled { gate, ruling, findings, .. } => {
+            format!("{gate}: {ruling}{}", listed(findings))
+        }
+        EventKind::Skipped { step, .. } => format!("{step} skipped"),
+        EventKind::Retried { gate, iteration, .. } => {
+            format!("sent back by {gate}, retry {iteration}")
+        }
+        EventKind::Reopened { findings, .. } => format!("reopened{}", listed(findings)),
+        EventKind::FannedOut { children, .. } => format!("children: {}", children.len()),
+        EventKind::Parked { held_back: Some(bound), .. } => {
+            format!("held back: {bound} does not fit the budget")
+        }
+        EventKind::Failed { fault, .. } => fault.to_string(),
+        EventKind::Escalated { escalation, .. } => escalation.to_string(),
+        EventKind::Asked { question, .. } => format!("question {} is open", question.id()),
+        EventKind::Answered { question, answer, .. } => {
+            format!("question {question} was answered: {}", answer.json())
+        }
+        EventKind::Ended { state, .. } => state.to_string(),
+        EventKind::Forked { from, .. } => format!("forked from {from}"),
+        EventKind::Stopped { status, .. } => format!("the driver stopped: {status}"),
+        _ => return None,
+    })
+}

@@ -1,0 +1,88 @@
+//! The commands that go on from where a run stands.
+
+use std::path::Path;
+
+use flyball::contracts::Usd;
+use flyball::engine::Shortfall;
+use flyball::runtime::{ChildStatus, RunStatus, RunView};
+
+use crate::args::Options;
+
+/// Writes commands so that they work as typed, with the options that this one was given.
+pub(crate) struct Next {
+    flyball: String,
+    git: String,
+}
+
+impl Next {
+    pub(crate) fn new(options: &Options) -> Self {
+        let flag = |name: &str, dir: Option<&Path>| {
+            let dir = dir.map(Path::to_string_lossy);
+            dir.and_then(|dir| Some(format!(" {name} {}", shlex::try_quote(&dir).ok()?)))
+                .unwrap_or_default()
+        };
+        let repository = flag("-C", options.repository.as_deref());
+        let flyball = format!("flyball{repository}{}", flag("--state", options.state.as_deref()));
+        Self { flyball, git: format!("git{repository}") }
+    }
+
+    pub(crate) fn flyball(&self, command: impl std::fmt::Display) -> String {
+        format!("{} {command}", self.flyball)
+    }
+
+    pub(crate) fn commands(&self, run: &RunView) -> Vec<String> {
+        let id = &run.id;
+        let mut commands = Vec::new();
+        for question in &run.questions {
+            let approve = question.can_approve.then_some("--approve");
+            let answers = approve.into_iter().chain(["--retry 'NOTE'", "--give-up"]);
+            commands.extend(
+                answers.map(|answer| {
+                    self.flyball(format_args!("answer {id} {} {answer}", question.id))
+                }),
+            );
+        }
+        commands.extend(match run.status {
+            RunStatus::Done => vec![
+                self.flyball(format_args!("diff {id}")),
+                format!("{} merge {}", self.git, run.branch),
+            ],
+            RunStatus::Failed | RunStatus::Cancelled => {
+                vec![
+                    self.flyball(format_args!("log {id}")),
+                    self.flyball(format_args!("diff {id}")),
+                ]
+            }
+            RunStatus::Running => vec![self.flyball(format_args!("show {id}"))],
+            _ => vec![self.flyball(format_args!("resume {id}{}", more_budget(run)))],
+        });
+        commands
+    }
+}
+
+/// Flags that give room for one more attempt at each child that was held back.
+fn more_budget(run: &RunView) -> String {
+    let held_back =
+        run.children.iter().filter(|child| child.status == ChildStatus::OutOfBudget).count().max(1);
+    match run.shortfall {
+        Some(Shortfall::Time(limit)) => {
+            format!(" --minutes {}", (limit.as_secs_f64() / 30.0).ceil())
+        }
+        Some(Shortfall::Spend { reserve, .. }) => {
+            let usd = run.spend.usd() + std::iter::repeat_n(reserve.usd(), held_back).sum::<Usd>();
+            let tokens = run.spend.tokens().saturating_add(reserve.tokens());
+            let usd = run
+                .budget
+                .usd()
+                .filter(|limit| *limit < usd)
+                .map(|_| format!(" --budget {}", usd.to_decimal()));
+            let tokens = run
+                .budget
+                .tokens()
+                .filter(|limit| *limit < tokens)
+                .map(|_| format!(" --tokens {}", tokens.saturating_mul(2)));
+            usd.into_iter().chain(tokens).collect()
+        }
+        _ => String::new(),
+    }
+}

@@ -1,0 +1,154 @@
+//! A run's report, and the list of runs, as text.
+
+use std::fmt::{self, Write};
+
+use console::{Style, style};
+use flyball::contracts::{Budget, BudgetMode, Spend, Timestamp};
+use flyball::runtime::{CheckView, ChildStatus, ChildView, Listed, RunStatus, RunView};
+
+use crate::terminal::{headline, plain};
+
+/// A longer excerpt of a command's output is in `log` and in the JSON.
+const EXCERPT_LINES: usize = 15;
+
+pub(crate) struct Report<'a> {
+    pub(crate) run: &'a RunView,
+    pub(crate) next: &'a [String],
+}
+
+impl fmt::Display for Report<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let run = self.run;
+        let status = colour(run.status).bold().apply_to(run.status.to_string().replace('_', " "));
+        writeln!(f, "Run {}: {status}", style(&run.id).bold())?;
+        writeln!(f, "  {}", headline(&run.goal))?;
+        run.reason.iter().try_for_each(|reason| excerpt(f, 2, reason))?;
+
+        if !run.children.is_empty() {
+            writeln!(f, "\nChildren")?;
+        }
+        let width = run.children.iter().map(|child| child.id.len()).max().unwrap_or(0);
+        run.children.iter().try_for_each(|it| child(f, it, width))?;
+        writeln!(f, "\nChecks")?;
+        run.checks.iter().try_for_each(|it| check(f, it))?;
+        for question in &run.questions {
+            writeln!(
+                f,
+                "\nQuestion {}: {}",
+                style(plain(&question.id)).bold(),
+                plain(&question.text)
+            )?;
+            question.findings.iter().try_for_each(|finding| excerpt(f, 2, &finding.to_string()))?;
+        }
+
+        writeln!(f)?;
+        if !run.skipped.is_empty() {
+            writeln!(f, "Skipped  {} (no model)", run.skipped.join(", "))?;
+        }
+        write!(f, "Spent    {} in {:.1} s", against(run.spend, run.budget), run.seconds)?;
+        if !run.presumed.is_zero() {
+            write!(f, "; {} of it is presumed, for attempts that reported no cost", run.presumed)?;
+        }
+        writeln!(f)?;
+        if let Some(commit) = run
+            .commit
+            .as_ref()
+            .filter(|_| matches!(run.status, RunStatus::Done | RunStatus::Failed))
+        {
+            let unchanged = if *commit == run.base { ", with no changes" } else { "" };
+            writeln!(f, "Branch   {} at {commit:.10}{unchanged}", run.branch)?;
+        }
+        writeln!(f, "Next     {}", plain(&self.next.join("\n         ")))
+    }
+}
+
+fn colour(status: RunStatus) -> Style {
+    match status {
+        RunStatus::Done => Style::new().green(),
+        RunStatus::Failed | RunStatus::Error | RunStatus::Unreadable => Style::new().red(),
+        _ => Style::new().yellow(),
+    }
+}
+
+fn child(f: &mut fmt::Formatter<'_>, child: &ChildView, width: usize) -> fmt::Result {
+    let (id, status, attempts) =
+        (plain(&child.id), child.status.to_string().replace('_', " "), child.attempts);
+    let plural = if attempts == 1 { " " } else { "s" };
+    let spend = child.spend.to_string();
+    writeln!(
+        f,
+        "  {id:width$}  {status:13}  {attempts} attempt{plural}  {spend}  {}",
+        headline(&child.goal)
+    )?;
+    child.reason.iter().chain(&child.notes).try_for_each(|text| excerpt(f, 4, text))?;
+    let last = child.findings.last().filter(|_| child.status == ChildStatus::Failed);
+    last.map_or(Ok(()), |finding| excerpt(f, 4, &finding.to_string()))
+}
+
+fn check(f: &mut fmt::Formatter<'_>, check: &CheckView) -> fmt::Result {
+    let result = match check.passed {
+        Some(true) => style("passes ").green(),
+        Some(false) => style("fails  ").red(),
+        None => style("not yet").dim(),
+    };
+    let tests = check.tests_passed.map(|count| format!("{count} tests passed"));
+    let before = check
+        .passed_at_baseline
+        .map(|passed| if passed { "passed already at baseline" } else { "failed at baseline" });
+    let remarks: Vec<_> =
+        [tests.as_deref(), check.flaky.then_some("flaky"), before].into_iter().flatten().collect();
+    let remarks =
+        if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join("; ")) };
+    writeln!(f, "  {result}  {}{remarks}", headline(&check.command))?;
+    check.failure.iter().try_for_each(|failure| excerpt(f, 4, failure))
+}
+
+/// The first line of some text, and its last few.
+fn excerpt(f: &mut fmt::Formatter<'_>, indent: usize, text: &str) -> fmt::Result {
+    let text = plain(text);
+    let mut lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+    if lines.len() > EXCERPT_LINES {
+        lines.splice(1..lines.len() + 2 - EXCERPT_LINES, ["…"]);
+    }
+    lines.iter().enumerate().try_for_each(|(index, line)| {
+        writeln!(f, "{:indent$}{}{line}", "", if index == 0 { "" } else { "| " })
+    })
+}
+
+/// Such as `$0.48 of $0.50`.
+pub(crate) fn against(spend: Spend, budget: Budget) -> String {
+    let is_enforced = budget.mode() == BudgetMode::Enforce;
+    let mut text = spend.usd().to_string();
+    if let Some(limit) = budget.usd().filter(|_| is_enforced) {
+        let _ = write!(text, " of {limit}");
+    }
+    let _ = match budget.tokens().filter(|_| is_enforced) {
+        Some(limit) => write!(text, " and {} of {limit} tokens", spend.tokens()),
+        None if spend.tokens() > 0 => write!(text, " and {} tokens", spend.tokens()),
+        None => Ok(()),
+    };
+    text
+}
+
+pub(crate) fn runs(runs: &[Listed]) -> String {
+    let width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0).max(3);
+    let mut text = format!("{:width$}  {:13}  {:19}  SPENT\n", "RUN", "STATUS", "STARTED");
+    for run in runs {
+        let status = colour(run.status).apply_to(run.status.to_string());
+        let created = run.created.map(|at| local_time(at, "%F %T")).unwrap_or_default();
+        let last =
+            run.spend.map(|spend| spend.to_string()).or(run.error.clone()).unwrap_or_default();
+        let _ = writeln!(
+            text,
+            "{:width$}  {status:13}  {created:19}  {}",
+            plain(&run.id),
+            plain(&last)
+        );
+    }
+    text
+}
+
+pub(crate) fn local_time(at: Timestamp, format: &str) -> String {
+    let at = jiff::Timestamp::from_millisecond(at.as_millis().cast_signed()).unwrap_or_default();
+    at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime(format).to_string()
+}

@@ -1,0 +1,34 @@
+//! A small Rust repository with real faults, and an ordinary task that mends them.
+
+use std::path::Path;
+
+use flyball_workbench::{Environment, Repository};
+
+use crate::{Error, Result, TASK_FILE};
+
+const FILES: &[(&str, &str)] = &[
+    (TASK_FILE, include_str!("flyball.toml.in")),
+    (".gitignore", "/target\n/Cargo.lock\n"),
+    ("Cargo.toml", include_str!("Cargo.toml.in")),
+    ("src/lib.rs", include_str!("lib.rs.in")),
+    ("src/stats.rs", include_str!("stats.rs.in")),
+    ("src/words.rs", include_str!("words.rs.in")),
+    ("tests/tally.rs", include_str!("tally.rs.in")),
+];
+
+/// Makes the sample repository in a folder that is missing or empty. Its task is in [`TASK_FILE`].
+pub async fn create_demo(dir: &Path, environment: Environment) -> Result<Repository> {
+    if dir.exists() && !dir.read_dir().is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(Error::input(format!("{} is not an empty folder", dir.display()))
+            .with_hint("name a new one"));
+    }
+    for (name, text) in FILES {
+        let path = dir.join(name);
+        let written = path
+            .parent()
+            .map_or(Ok(()), std::fs::create_dir_all)
+            .and_then(|()| std::fs::write(&path, text));
+        written.map_err(|error| Error::io(&path, error))?;
+    }
+    Ok(Repository::create(dir, environment, "Count words and summarise numbers").await?)
+}

@@ -1,0 +1,149 @@
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+/// Something that could not be done: its cause, its place if it is in a file, and the fix.
+#[derive(Debug)]
+pub struct Error(Box<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    hint: Option<String>,
+    place: Option<Place>,
+}
+
+/// Whose fault an [`Error`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// What was asked for or given is wrong, or the run has another driver.
+    Input,
+    /// The disk, git or the system failed.
+    System,
+}
+
+/// The part of a file that an [`Error`] is about.
+#[derive(Debug, Clone)]
+pub struct Place {
+    pub(crate) path: PathBuf,
+    pub(crate) text: String,
+    pub(crate) span: Range<usize>,
+}
+
+impl Place {
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// All of its text.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The bytes of the text that are wrong.
+    pub fn span(&self) -> Range<usize> {
+        self.span.clone()
+    }
+
+    /// The line on which they start, from 1.
+    pub fn line(&self) -> usize {
+        self.text.bytes().take(self.span.start).filter(|byte| *byte == b'\n').count() + 1
+    }
+}
+
+impl Error {
+    /// An error with no hint or place yet.
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new(Inner { kind, message: message.to_string(), hint: None, place: None }))
+    }
+
+    pub(crate) fn input(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Input, message)
+    }
+
+    pub(crate) fn io(path: &Path, error: std::io::Error) -> Self {
+        Self::new(ErrorKind::System, format!("{}: {error}", path.display()))
+    }
+
+    /// Says what to do about it.
+    pub fn with_hint(mut self, hint: impl fmt::Display) -> Self {
+        self.0.hint = Some(hint.to_string());
+        self
+    }
+
+    pub(crate) fn at(mut self, place: Place) -> Self {
+        self.0.place = Some(place);
+        self
+    }
+
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The cause, without the place or the hint.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// What to do about it, unless the message says so.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
+    }
+
+    /// Where in a file it is.
+    pub fn place(&self) -> Option<&Place> {
+        self.0.place.as_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(place) = self.place() {
+            write!(f, "{}:{}: ", place.path.display(), place.line())?;
+        }
+        f.write_str(self.message())?;
+        self.hint().map_or(Ok(()), |hint| write!(f, "; {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<flyball_engine::Error> for Error {
+    fn from(error: flyball_engine::Error) -> Self {
+        use flyball_engine::ErrorKind as Engine;
+        let hint = match error.kind() {
+            Engine::UnknownRun => "`flyball runs` lists the runs of this repository",
+            Engine::RunExists => "go on with `flyball resume`, or choose another id",
+            Engine::Busy => {
+                "wait for it, watch it with `flyball show`, or end it with `flyball cancel`"
+            }
+            Engine::Corrupt => {
+                "nothing was changed; restore the file from a backup, or use another --state folder"
+            }
+            Engine::NewerFormat => "nothing was changed; use the newer Flyball that wrote it",
+            Engine::UnwiredNode => {
+                "the only gates that can be swapped in are `quality` and `parsimony`"
+            }
+            Engine::Storage => {
+                let hint =
+                    "free some space or mend the disk, then try again; what was stored is kept";
+                return Self::new(ErrorKind::System, error).with_hint(hint);
+            }
+            _ => return Self::input(error),
+        };
+        Self::input(error).with_hint(hint)
+    }
+}
+
+impl From<flyball_workbench::Error> for Error {
+    fn from(error: flyball_workbench::Error) -> Self {
+        match error.kind() {
+            flyball_workbench::ErrorKind::InvalidInput => Self::input(error),
+            _ => Self::new(ErrorKind::System, error),
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! Writing a first task file that suits a repository.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use flyball_workbench::Repository;
+use toml::Value;
+
+use crate::{Error, Result};
+
+/// The name of the task file that [`write_task_file`] writes.
+pub const TASK_FILE: &str = "flyball.toml";
+
+/// What one kind of project needs.
+#[derive(Default)]
+struct Kind {
+    setup: Vec<String>,
+    checks: Vec<String>,
+    /// A command that tidies the code, for the first child.
+    tidy: Option<String>,
+}
+
+/// Writes a commented task file at the top of the repository, with the setup and checks of the
+/// Rust, Node or Python project that it finds there. It never replaces a file.
+pub fn write_task_file(repository: &Repository) -> Result<PathBuf> {
+    let (root, path) = (repository.root(), repository.root().join(TASK_FILE));
+    let text = render(root, [rust(root), node(root), python(root)].into_iter().flatten().collect());
+    match std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+            Err(Error::input(format!("{} exists", path.display()))
+                .with_hint("edit it, or move it away first"))
+        }
+        written => written.map(|()| path.clone()).map_err(|error| Error::io(&path, error)),
+    }
+}
+
+fn rust(root: &Path) -> Option<Kind> {
+    root.join("Cargo.toml").exists().then(|| Kind {
+        setup: vec!["cargo fetch".into()],
+        checks: vec!["cargo test --workspace --no-fail-fast".into()],
+        tidy: Some("cargo fmt --all".into()),
+    })
+}
+
+fn node(root: &Path) -> Option<Kind> {
+    let manifest = std::fs::read_to_string(root.join("package.json")).ok()?;
+    let manifest: serde_json::Value =
+        serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
+    let installs = [
+        ("pnpm-lock.yaml", "pnpm", "install --frozen-lockfile"),
+        ("yarn.lock", "yarn", "install --frozen-lockfile"),
+        ("package-lock.json", "npm", "ci"),
+    ];
+    let locked = installs.into_iter().find(|(lock, ..)| root.join(lock).exists());
+    let (_, tool, install) = locked.unwrap_or(("", "npm", "install --no-package-lock"));
+    let script =
+        |name: &str| manifest["scripts"][name].is_string().then(|| format!("{tool} run {name}"));
+    Some(Kind {
+        setup: vec![format!("{tool} {install}")],
+        checks: script("test").into_iter().collect(),
+        tidy: ["format", "lint:fix", "fix"].into_iter().find_map(script),
+    })
+}
+
+fn python(root: &Path) -> Option<Kind> {
+    let has = |file: &str| root.join(file).exists();
+    if has("uv.lock") {
+        return Some(Kind {
+            setup: vec!["uv sync --locked".into()],
+            checks: vec!["uv run pytest".into()],
+            tidy: None,
+        });
+    }
+    let lists = ["requirements.txt", "requirements-dev.txt"].into_iter().filter(|file| has(file));
+    let mut wanted: Vec<_> = lists.map(|file| format!("-r {file}")).collect();
+    wanted.extend((has("pyproject.toml") || has("setup.py")).then(|| "-e .".to_owned()));
+    (!wanted.is_empty()).then(|| Kind {
+        setup: vec![
+            "python3 -m venv .venv".into(),
+            format!(".venv/bin/pip install {} pytest", wanted.join(" ")),
+        ],
+        checks: vec![".venv/bin/python -m pytest".into()],
+        tidy: None,
+    })
+}
+
+fn render(root: &Path, kinds: Vec<Kind>) -> String {
+    let list = |items: Vec<String>| Value::from(items).to_string();
+    let setup = list(kinds.iter().flat_map(|kind| kind.setup.clone()).collect());
+    let checks: Vec<_> = kinds.iter().flat_map(|kind| kind.checks.clone()).collect();
+    let advice = if checks.is_empty() { " Add at least one, such as \"make test\"." } else { "" };
+    let checks = list(checks);
+    let folders =
+        ["tests", "test", "__tests__"].into_iter().filter(|folder| root.join(folder).is_dir());
+    let protect = list(folders.map(|folder| format!("{folder}/**")).collect());
+    let run = match kinds.into_iter().find_map(|kind| kind.tidy) {
+        Some(tidy) => format!("run = {}", Value::from(tidy)),
+        None => "run = \"\"  # Fill this in.".to_owned(),
+    };
+    format!(
+        r#"# A Flyball task; start it with `flyball run`.
+# This file is code, like a Makefile: its commands run with your rights.
+
+goal = "Tidy the code"
+
+# Commands that must pass on the merged result.{advice}
+checks = {checks}
+
+# Commands that prepare a checkout.
+setup = {setup}
+
+# A child that changes one of these paths fails.
+protect = {protect}
+
+# copy = [".env.test"]         # Ignored files to bring into each checkout.
+# pass_env = ["DATABASE_URL"]  # Variables for commands, beyond the minimal few.
+# command_minutes = 20         # The time limit of one command.
+# reruns = 0                   # Repeats of a failed check, for flaky tests.
+# parallel = 4                 # Children that work at once.
+
+# [budget]
+# usd = 2.00                   # Needed as soon as a child has `max_usd`.
+# minutes = 30
+
+# [loop]
+# max_retries = 3
+
+# Each child works in a checkout of its own, and becomes one commit.
+[[child]]
+id = "tidy"
+goal = "Tidy the code"
+{run}
+allow_empty = true             # Changing nothing is success too.
+# checks = []                  # What this child must pass besides.
+# after = []                   # Children whose work this one starts from.
+# max_usd = 0.10               # What one attempt may cost.
+"#
+    )
+}

@@ -1,0 +1,230 @@
+use std::collections::HashSet;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use flyball_contracts::{Fingerprint, Playbook};
+use flyball_engine::store::SqliteStore;
+use flyball_engine::{Decision, Engine, Event, Report, Status};
+use flyball_workbench::{Environment, Name, Progress, Repository, Workbench};
+
+use crate::toml_file::TomlFile;
+use crate::{Error, Listed, NewLimits, Result, RunStatus, RunView, TaskFile, Watch};
+
+const PLAYBOOK_FILE: &str = "flyball-playbook.toml";
+
+/// A repository and its runs.
+#[derive(Debug)]
+pub struct Project {
+    engine: Engine,
+    workbench: Workbench,
+}
+
+impl Project {
+    /// Opens the repository that holds `dir`.
+    ///
+    /// Runs are kept in `state`, by default the folder `flyball` in the git directory. `checkouts`
+    /// is a folder outside the repository, which several projects may share.
+    pub async fn open(
+        dir: impl AsRef<Path>,
+        state: Option<&Path>,
+        checkouts: impl AsRef<Path>,
+        environment: Environment,
+    ) -> Result<Self> {
+        let repository = Repository::open(dir, environment).await?;
+        let state = state.map_or_else(|| repository.git_dir().join("flyball"), Path::to_owned);
+        let made = std::fs::create_dir_all(&state).and_then(|()| state.canonicalize());
+        let state = made.map_err(|error| {
+            Error::io(&state, error).with_hint("choose a writable folder with --state")
+        })?;
+        let engine = Engine::new(SqliteStore::open(state.join("runs.db"))?);
+        let own = Fingerprint::of(state.as_os_str().as_bytes()).to_string();
+        Ok(Self {
+            engine,
+            workbench: Workbench::new(repository, checkouts.as_ref().join(&own[..12])),
+        })
+    }
+
+    /// The repository.
+    pub fn repository(&self) -> &Repository {
+        self.workbench.repository()
+    }
+
+    /// A name like `stem` that no run or branch has: `stem`, `stem-2`, and so on.
+    pub async fn free_name(&self, stem: &str) -> Result<Name> {
+        let words =
+            stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        let stem: String = words.collect::<Vec<_>>().join("-").chars().take(50).collect();
+        let stem = if stem.is_empty() { "run" } else { &stem };
+        let taken: HashSet<_> = self.engine.list().await?.into_iter().map(|(id, _)| id).collect();
+        let (mut name, mut number): (Name, u64) = (stem.parse()?, 1);
+        while taken.contains(name.as_str()) || self.repository().has_branch(&name).await? {
+            number += 1;
+            name = format!("{stem}-{number}").parse()?;
+        }
+        Ok(name)
+    }
+
+    /// Starts a run from the current commit, and drives it until it stops.
+    pub async fn start(&self, id: &Name, task: &TaskFile, watch: Watch<'_>) -> Result<RunView> {
+        if self.engine.list().await?.iter().any(|(taken, _)| taken == id.as_str()) {
+            let hint = format!("go on with `flyball resume {id}`, or choose another id");
+            return Err(Error::input(format!("there is a run `{id}` already")).with_hint(hint));
+        }
+        let input = self.workbench.task(id, &task.assignment(self.playbook()?)?).await?;
+        let (run, nodes) = (self.engine.run(id.as_str()).only_if_new(), self.workbench.nodes());
+        let report = watch.follow(run, |run| run.graph(task.graph(), &input, &nodes)).await?;
+        self.wind_up(id, &report).await
+    }
+
+    /// Goes on with a run, and drives it until it stops. One that is over is only reported.
+    pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
+        let mut report = self.engine.report(id.as_str()).await?;
+        if !report.status().is_final() {
+            let (run, nodes) = (self.engine.run(id.as_str()), self.workbench.nodes());
+            let run = if limits == NewLimits::new() {
+                run
+            } else {
+                run.budget(limits.apply(report.budget()))
+            };
+            report = watch.follow(run, |run| run.resume(&nodes)).await?;
+        }
+        self.wind_up(id, &report).await
+    }
+
+    async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
+        if report.status().is_final()
+            && let Err(error) = self.workbench.remove_checkouts(id).await
+        {
+            tracing::warn!(%error, "checkouts are left until they are cleaned");
+        }
+        RunView::of(report)
+    }
+
+    /// A run as it stands.
+    pub async fn view(&self, id: &Name) -> Result<RunView> {
+        RunView::of(&self.engine.report(id.as_str()).await?)
+    }
+
+    /// Every run, oldest first.
+    pub async fn list(&self) -> Result<Vec<Listed>> {
+        Ok(self
+            .engine
+            .list()
+            .await?
+            .into_iter()
+            .map(|(id, summary)| Listed::new(id, summary))
+            .collect())
+    }
+
+    /// All that has happened in a run.
+    pub async fn history(&self, id: &Name) -> Result<Vec<Event>> {
+        Ok(self.engine.history(id.as_str()).await?)
+    }
+
+    /// The patch of one child's latest attempt, or of the whole run. Before the children are merged,
+    /// the run's patch is each child's in turn.
+    pub async fn diff(&self, id: &Name, child: Option<&str>) -> Result<Vec<u8>> {
+        let report = self.engine.report(id.as_str()).await?;
+        let progress = Progress::of(&report)?;
+        if let (None, Some(commit)) = (child, progress.commit()) {
+            return Ok(self.repository().diff(progress.base(), commit).await?);
+        }
+        let wanted: Vec<_> =
+            report.children().iter().filter(|it| child.is_none_or(|id| it.id() == id)).collect();
+        if let Some(child) = child.filter(|_| wanted.is_empty()) {
+            let hint = format!("`flyball show {id}` lists its children");
+            return Err(Error::input(format!("run `{id}` has no child `{child}`")).with_hint(hint));
+        }
+        let mut patch = Vec::new();
+        for child in wanted {
+            if let Some((base, commit)) = Progress::attempt_of(child)? {
+                patch.extend(self.repository().diff(&base, &commit).await?);
+            }
+        }
+        Ok(patch)
+    }
+
+    /// Answers a question, which may be named by its id, by its child, or not at all if it is the
+    /// only one. Returns its id.
+    pub async fn answer(
+        &self,
+        id: &Name,
+        question: Option<&str>,
+        decision: &Decision,
+    ) -> Result<String> {
+        let report = self.engine.report(id.as_str()).await?;
+        let open = report.questions();
+        let named = open
+            .iter()
+            .filter(|it| question.is_none_or(|name| it.id() == name || it.child() == Some(name)));
+        let question = match (named.collect::<Vec<_>>().as_slice(), question) {
+            ([only], _) => only.id(),
+            ([], Some(unknown)) => unknown,
+            ([], None) => return Err(Error::input(format!("run `{id}` has no open question"))),
+            (several, _) => {
+                let ids: Vec<_> = several.iter().map(|it| it.id()).collect();
+                let hint = format!("name one of {}", ids.join(", "));
+                return Err(Error::input(format!("run `{id}` has {} open questions", ids.len()))
+                    .with_hint(hint));
+            }
+        };
+        self.engine.answer(id.as_str(), question, decision).await?;
+        Ok(question.to_owned())
+    }
+
+    /// Ends a run for good, and gives a live driver a few seconds to stop its workers.
+    pub async fn cancel(&self, id: &Name) -> Result<RunView> {
+        if self.engine.report(id.as_str()).await?.status() != Status::Cancelled {
+            self.engine.cancel(id.as_str()).await?;
+        }
+        for _ in 0..200 {
+            if !self.engine.is_driven(id.as_str()).await? {
+                return self.wind_up(id, &self.engine.report(id.as_str()).await?).await;
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+        self.view(id).await
+    }
+
+    /// Removes the checkouts of every run that has no driver, and returns the runs that had any.
+    /// A run that is resumed makes its checkouts again.
+    pub async fn remove_checkouts(&self) -> Result<Vec<String>> {
+        let mut cleaned = Vec::new();
+        for run in self.list().await? {
+            let Ok(name) = run.id.parse() else { continue };
+            if !self.engine.is_driven(&run.id).await?
+                && self.workbench.remove_checkouts(&name).await?
+            {
+                cleaned.push(run.id);
+            }
+        }
+        Ok(cleaned)
+    }
+
+    /// Deletes a run that is over or unreadable, with its checkouts and attempts. Its branch stays.
+    pub async fn delete(&self, id: &Name) -> Result<()> {
+        match self.engine.report(id.as_str()).await {
+            Ok(report) if !report.status().is_final() => {
+                let status = RunStatus::of(report.status(), None);
+                let hint = format!("finish it, or end it with `flyball cancel {id}`");
+                return Err(Error::input(format!(
+                    "run `{id}` is not over: its status is {status}"
+                ))
+                .with_hint(hint));
+            }
+            Err(error) if error.kind() != flyball_engine::ErrorKind::Corrupt => {
+                return Err(error.into());
+            }
+            _ => {}
+        }
+        self.workbench.remove_checkouts(id).await?;
+        self.workbench.release_commits(id).await?;
+        Ok(self.engine.delete(id.as_str()).await?)
+    }
+
+    fn playbook(&self) -> Result<Playbook> {
+        let path = self.repository().root().join(PLAYBOOK_FILE);
+        if path.exists() { TomlFile::read(&path)?.parse(&[]) } else { Ok(Playbook::default()) }
+    }
+}

@@ -1,0 +1,338 @@
+//! A run as its user sees it. These types are the command line's JSON.
+
+use std::fmt;
+
+use flyball_contracts::{
+    Budget, BudgetMode, Finding, Outcome, OutcomeStatus, Ruling, Spend, Task, Timestamp, Usd,
+    Verdict,
+};
+use flyball_engine::{Child, ChildState, Question, Report, Shortfall, Status, Summary, Topic};
+use flyball_workbench::{CheckResult, Progress};
+use serde::Serialize;
+
+use crate::Result;
+
+/// How a run stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunStatus {
+    /// It has a live driver.
+    Running,
+    /// Every child succeeded, and the checks pass on the branch.
+    Done,
+    /// It ended with less.
+    Failed,
+    /// A node could not work. A resume tries it again.
+    Error,
+    /// A question is open, and nothing else can run.
+    Waiting,
+    /// The next call, or the time, does not fit.
+    OutOfBudget,
+    /// It was stopped, or its driver died.
+    Interrupted,
+    /// It was cancelled.
+    Cancelled,
+    /// What is stored of it cannot be read. Only a listing shows this.
+    Unreadable,
+}
+
+impl RunStatus {
+    pub(crate) fn of(status: Status, outcome: Option<OutcomeStatus>) -> Self {
+        match status {
+            Status::Completed if outcome == Some(OutcomeStatus::Success) => Self::Done,
+            Status::Completed | Status::GaveUp => Self::Failed,
+            Status::Running => Self::Running,
+            Status::Waiting => Self::Waiting,
+            Status::OutOfBudget => Self::OutOfBudget,
+            Status::Interrupted => Self::Interrupted,
+            Status::Cancelled => Self::Cancelled,
+            _ => Self::Error,
+        }
+    }
+}
+
+impl fmt::Display for RunStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// How a child stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChildStatus {
+    /// It has work left, and is not running.
+    Pending,
+    /// It is at work.
+    Running,
+    /// It waits for an answer.
+    Waiting,
+    /// Its next attempt does not fit the run's budget.
+    OutOfBudget,
+    /// It passed its gates.
+    Done,
+    /// It ended without passing them.
+    Failed,
+    /// One of its nodes could not work.
+    Error,
+    /// It never started, because a child that it comes after did not succeed.
+    Skipped,
+}
+
+impl fmt::Display for ChildStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A run as it stands.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct RunView {
+    /// Its id.
+    pub id: String,
+    /// How it stands.
+    pub status: RunStatus,
+    /// Why it is not done, in words.
+    pub reason: Option<String>,
+    /// The task's goal.
+    pub goal: String,
+    /// The branch that it makes when it is done or has failed.
+    pub branch: String,
+    /// The commit that it started from.
+    pub base: String,
+    /// The merged result, once there is one.
+    pub commit: Option<String>,
+    /// All that it has been charged.
+    pub spend: Spend,
+    /// The part of the spend that was charged at the bound, for want of a report.
+    pub presumed: Spend,
+    /// The bounds of the attempts in flight.
+    pub reserved: Spend,
+    /// Its limits.
+    #[serde(serialize_with = "as_in_task_file")]
+    pub budget: Budget,
+    /// What does not fit them.
+    #[serde(skip)]
+    pub shortfall: Option<Shortfall>,
+    /// How long it has had a driver.
+    pub seconds: f64,
+    /// Its children, in order.
+    pub children: Vec<ChildView>,
+    /// Its open questions.
+    pub questions: Vec<QuestionView>,
+    /// The task's checks.
+    pub checks: Vec<CheckView>,
+    /// The steps that were left out, because they need a model.
+    pub skipped: Vec<String>,
+}
+
+/// One child of a run.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ChildView {
+    /// Its id.
+    pub id: String,
+    /// How it stands.
+    pub status: ChildStatus,
+    /// Why it failed, was skipped or could not work.
+    pub reason: Option<String>,
+    /// Its goal.
+    pub goal: String,
+    /// The step that it is at, unless it is done.
+    pub step: Option<String>,
+    /// How often it has been implemented.
+    pub attempts: u32,
+    /// What those attempts cost.
+    pub spend: Spend,
+    /// All that its gates have objected to.
+    pub findings: Vec<Finding>,
+    /// What is worth knowing of a child that is done: a flaky check, a large diff, an approval.
+    pub notes: Vec<String>,
+}
+
+/// An open question.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct QuestionView {
+    /// The id to answer.
+    pub id: String,
+    /// The child that waits.
+    pub child: Option<String>,
+    /// What happened.
+    pub text: String,
+    /// The findings that led to it.
+    pub findings: Vec<Finding>,
+    /// Whether it is about a judgement, which can be approved.
+    pub can_approve: bool,
+}
+
+/// One of the task's checks, before the work and after it. `None` is "not run yet".
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct CheckView {
+    /// The check.
+    pub command: String,
+    /// Whether it passed on the commit that the run started from.
+    pub passed_at_baseline: Option<bool>,
+    /// Whether it passed on the merged result.
+    pub passed: Option<bool>,
+    /// Whether it passed there only when it was run again.
+    pub flaky: bool,
+    /// How many tests passed there, if its output says.
+    pub tests_passed: Option<u64>,
+    /// How it failed there.
+    pub failure: Option<String>,
+}
+
+/// A run in a listing. One that cannot be read has only an id, a status and an error.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its id.
+    pub id: String,
+    /// How it stands.
+    pub status: RunStatus,
+    /// When it was created.
+    pub created: Option<Timestamp>,
+    /// All that it has been charged.
+    pub spend: Option<Spend>,
+    /// Why it cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl Listed {
+    pub(crate) fn new(id: String, summary: flyball_engine::Result<Summary>) -> Self {
+        let (error, summary) = (summary.as_ref().err().map(ToString::to_string), summary.ok());
+        let status = summary
+            .as_ref()
+            .map_or(RunStatus::Unreadable, |it| RunStatus::of(it.status(), it.outcome()));
+        let (created, spend) = summary.map(|it| (it.created(), it.spend())).unzip();
+        Self { id, status, created, spend, error }
+    }
+}
+
+impl RunView {
+    pub(crate) fn of(report: &Report) -> Result<Self> {
+        let (task, progress): (Task, _) = (report.input()?, Progress::of(report)?);
+        let outcome = report.output::<Outcome>().ok().map(|outcome| outcome.status());
+        let status = RunStatus::of(report.status(), outcome);
+        let children = report.children().iter().map(ChildView::of).collect::<Result<Vec<_>>>()?;
+        let checks: Vec<_> =
+            task.checks().iter().map(|check| CheckView::of(check.command(), &progress)).collect();
+        let shortcomings = || {
+            let unfinished =
+                children.iter().filter(|child| child.status != ChildStatus::Done).count();
+            let unfinished = (unfinished > 0)
+                .then(|| format!("{unfinished} of {} children did not succeed", children.len()));
+            let failed = checks.iter().filter(|check| check.passed == Some(false));
+            let failed = failed.map(|check| format!("`{}` fails on the branch", check.command));
+            unfinished
+                .into_iter()
+                .chain(failed)
+                .chain(progress.objections().iter().cloned())
+                .collect::<Vec<_>>()
+                .join("; ")
+        };
+        Ok(Self {
+            id: report.id().to_owned(),
+            status,
+            reason: report.reason().or_else(|| (status == RunStatus::Failed).then(shortcomings)),
+            goal: task.goal().to_owned(),
+            branch: progress.branch().to_owned(),
+            base: progress.base().to_owned(),
+            commit: progress.commit().map(str::to_owned),
+            spend: report.spend(),
+            presumed: report.presumed(),
+            reserved: report.reserved(),
+            budget: report.budget(),
+            shortfall: report.shortfall(),
+            seconds: report.elapsed().as_secs_f64(),
+            questions: report.questions().iter().map(QuestionView::of).collect(),
+            skipped: report.graph().skipped().map(str::to_owned).collect(),
+            children,
+            checks,
+        })
+    }
+}
+
+impl ChildView {
+    fn of(child: &Child) -> Result<Self> {
+        let (status, reason) = match child.state() {
+            ChildState::Running => (ChildStatus::Running, None),
+            ChildState::Waiting => (ChildStatus::Waiting, None),
+            ChildState::OutOfBudget => (ChildStatus::OutOfBudget, None),
+            ChildState::Done => (ChildStatus::Done, None),
+            ChildState::Escalated(why) => (ChildStatus::Failed, Some(why.to_string())),
+            ChildState::Stalled(fault) | ChildState::Error(fault) => {
+                (ChildStatus::Error, Some(fault.to_string()))
+            }
+            ChildState::Skipped(sibling) => {
+                (ChildStatus::Skipped, Some(format!("{sibling} did not succeed")))
+            }
+            _ => (ChildStatus::Pending, None),
+        };
+        let mut notes = Vec::new();
+        for gate in ["quality", "review", "parsimony"].into_iter().filter(|_| child.is_done()) {
+            let Some(verdict) = child.output_of::<Verdict>(gate)? else { continue };
+            let prefix = if verdict.result() == Ruling::Escalate { "approved: " } else { "" };
+            notes.extend(
+                verdict.findings().iter().map(|finding| format!("{prefix}{}", finding.message())),
+            );
+        }
+        Ok(Self {
+            id: child.id().to_owned(),
+            status,
+            reason,
+            goal: child.task().goal().to_owned(),
+            step: child.step().map(str::to_owned),
+            attempts: child.attempts(),
+            spend: child.spend(),
+            findings: child.findings().to_vec(),
+            notes,
+        })
+    }
+}
+
+impl QuestionView {
+    fn of(question: &Question) -> Self {
+        let (findings, can_approve) = match question.topic() {
+            Topic::Escalated { findings, can_approve, .. } => (findings.clone(), *can_approve),
+            _ => (Vec::new(), false),
+        };
+        let (id, child) = (question.id().to_owned(), question.child().map(str::to_owned));
+        Self { id, child, text: question.topic().to_string(), findings, can_approve }
+    }
+}
+
+impl CheckView {
+    fn of(command: &str, progress: &Progress) -> Self {
+        let [before, after] = [progress.baseline(), progress.checks()]
+            .map(|results| results.iter().find(|result| result.command() == command));
+        Self {
+            command: command.to_owned(),
+            passed_at_baseline: before.map(CheckResult::passed),
+            passed: after.map(CheckResult::passed),
+            flaky: after.is_some_and(CheckResult::is_flaky),
+            tests_passed: after.and_then(CheckResult::tests_passed),
+            failure: after.and_then(CheckResult::failure).map(str::to_owned),
+        }
+    }
+}
+
+fn as_in_task_file<S: serde::Serializer>(budget: &Budget, out: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Limits {
+        mode: BudgetMode,
+        usd: Option<Usd>,
+        tokens: Option<u64>,
+        minutes: Option<f64>,
+    }
+
+    let minutes = budget.time().map(|time| time.as_secs_f64() / 60.0);
+    Limits { mode: budget.mode(), usd: budget.usd(), tokens: budget.tokens(), minutes }
+        .serialize(out)
+}

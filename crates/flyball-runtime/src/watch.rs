@@ -1,0 +1,60 @@
+use std::fmt;
+use std::pin::Pin;
+
+use flyball_engine::{Event, Report, Run};
+
+/// How a caller follows a run that it drives, and how it stops it.
+#[must_use]
+pub struct Watch<'a> {
+    on_event: Box<dyn FnMut(&Event) + Send + 'a>,
+    interrupt: Pin<Box<dyn Future<Output = ()> + Send + 'a>>,
+}
+
+impl<'a> Watch<'a> {
+    /// Follows nothing, and never interrupts.
+    pub fn new() -> Self {
+        Self { on_event: Box::new(|_| ()), interrupt: Box::pin(std::future::pending()) }
+    }
+
+    /// Calls this for each event, once it is durable.
+    pub fn on_event(self, on_event: impl FnMut(&Event) + Send + 'a) -> Self {
+        Self { on_event: Box::new(on_event), ..self }
+    }
+
+    /// Interrupts the run when this future is ready.
+    pub fn interrupt_on(self, interrupt: impl Future<Output = ()> + Send + 'a) -> Self {
+        Self { interrupt: Box::pin(interrupt), ..self }
+    }
+
+    pub(crate) async fn follow<'r, Fut>(
+        self,
+        run: Run<'r>,
+        drive: impl FnOnce(Run<'r>) -> Fut,
+    ) -> Fut::Output
+    where
+        'a: 'r,
+        Fut: Future<Output = flyball_engine::Result<Report>>,
+    {
+        let Self { mut on_event, interrupt } = self;
+        let mut run = run.interrupt_on(interrupt);
+        let mut events = run.events();
+        let forward = async {
+            while let Some(event) = events.recv().await {
+                on_event(&event);
+            }
+        };
+        tokio::join!(drive(run), forward).0
+    }
+}
+
+impl Default for Watch<'_> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Watch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Watch").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,95 @@
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::checkout::Checkout;
+use crate::counts::Suites;
+
+/// What came of one check, as the workbench itself ran it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckResult {
+    command: String,
+    failure: Option<String>,
+    is_flaky: bool,
+    pub(crate) could_not_run: bool,
+    suites: Suites,
+}
+
+impl CheckResult {
+    /// A check that was not reached, because the checkout could not be set up.
+    pub(crate) fn not_reached(command: &str, why: &str) -> Self {
+        let failure = Some(format!("`{command}` could not run, because setup failed: {why}"));
+        Self {
+            command: command.into(),
+            failure,
+            is_flaky: false,
+            could_not_run: true,
+            suites: Suites::default(),
+        }
+    }
+
+    /// The check.
+    pub fn command(&self) -> &str {
+        &self.command
+    }
+
+    /// Whether it exited with 0.
+    pub fn passed(&self) -> bool {
+        self.failure.is_none()
+    }
+
+    /// How it failed, with the start and the end of its output.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
+
+    /// Whether it passed only when it was run again.
+    pub fn is_flaky(&self) -> bool {
+        self.is_flaky
+    }
+
+    /// How many tests passed, if its output has a summary in a known form.
+    pub fn tests_passed(&self) -> Option<u64> {
+        self.suites.total().map(|counts| counts.passed)
+    }
+
+    /// How its tests fall short of those at baseline, in words.
+    pub(crate) fn lost_tests(&self, baseline: &[Self]) -> Option<String> {
+        let before = baseline.iter().find(|before| before.command == self.command)?;
+        let shortfall = self.suites.shortfall(self.passed(), &before.suites, before.passed())?;
+        Some(format!("in `{}`, {shortfall}", self.command))
+    }
+}
+
+impl Checkout<'_> {
+    /// Runs checks in order. One that `is_expected` to pass is run again if it fails, as often as
+    /// the rules allow.
+    pub(crate) async fn check(
+        &self,
+        commands: &[&str],
+        is_expected: impl Fn(&str) -> bool,
+    ) -> Result<Vec<CheckResult>> {
+        let mut results = Vec::new();
+        for &command in commands {
+            if let Some(why) = &self.setup_failure {
+                results.push(CheckResult::not_reached(command, why));
+                continue;
+            }
+            let reruns = if is_expected(command) { self.pool.rules.reruns } else { 0 };
+            let (mut ran, mut repeats) = (self.run(command).await?, 0);
+            while ran.failure(command).is_some() && repeats < reruns {
+                (ran, repeats) = (self.run(command).await?, repeats + 1);
+            }
+            let failure = ran.failure(command);
+            let (is_flaky, could_not_run) = (repeats > 0 && failure.is_none(), ran.could_not_run());
+            results.push(CheckResult {
+                command: command.into(),
+                failure,
+                is_flaky,
+                could_not_run,
+                suites: ran.suites,
+            });
+        }
+        Ok(results)
+    }
+}

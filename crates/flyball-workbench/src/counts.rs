@@ -1,0 +1,224 @@
+//! Reading how many tests ran from the summaries that test runners print.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
+
+const MAX_SUITES: usize = 2000;
+const MAX_SUMMARY_BYTES: usize = 300;
+
+/// One entry for each summary in a command's output, in order.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Suites(Vec<Counts>);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Counts {
+    pub(crate) passed: u64,
+    failed: u64,
+    skipped: u64,
+}
+
+struct Patterns {
+    /// A whole summary: cargo, nextest, jest, vitest, pytest, and a plain "N passed, N failed".
+    whole: Regex,
+    /// The first line of a summary that has several: mocha, and TAP as node and tape print it.
+    first: Regex,
+    further: Regex,
+    /// Python's unittest gives a total, and then what did not pass.
+    total: Regex,
+    exceptions: Regex,
+    /// `go test -v` gives a line for each test, and no summary.
+    single: Regex,
+    count: Regex,
+}
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
+    let regex = |pattern| Regex::new(pattern).expect("the tests compile every pattern");
+    Patterns {
+        whole: regex(
+            r"^(test result: \w+\.|Summary \[.*run:|Tests:?|=+)? *\d+ (passed|failed|skipped|xfailed|errors?)( in |[,;]| \||.*\)$)",
+        ),
+        first: regex(r"^(\d+ passing|[#ℹ] pass +\d+$)"),
+        further: regex(r"^(\d+ (failing|pending)|[#ℹ] (fail|skip|skipped|todo) +\d+)$"),
+        total: regex(r"^Ran (\d+) tests? in "),
+        exceptions: regex(r"^(OK|FAILED) \(.*=\d+\)$"),
+        single: regex(r"^--- (PASS|FAIL|SKIP): "),
+        count: regex(r"(\d+) ([a-z]+)|([a-z]+)(?: +|=)(\d+)$|([a-z]+)=(\d+)"),
+    }
+});
+
+impl Suites {
+    pub(crate) fn read(&mut self, line: &str) {
+        let (line, patterns) = (line.trim(), &*PATTERNS);
+        if line.len() > MAX_SUMMARY_BYTES || !line.contains(|c: char| c.is_ascii_digit()) {
+            return;
+        }
+        if patterns.whole.is_match(line) || patterns.first.is_match(line) {
+            self.begin(Counts::in_line(line));
+        } else if patterns.further.is_match(line) {
+            self.add(Counts::in_line(line));
+        } else if let Some(total) = patterns.total.captures(line) {
+            self.begin(Counts::of("passed", total[1].parse().unwrap_or(0)));
+        } else if let Some(last) = self.0.last_mut().filter(|_| patterns.exceptions.is_match(line))
+        {
+            let Counts { failed, skipped, .. } = Counts::in_line(line);
+            *last = Counts {
+                passed: last.passed.saturating_sub(failed.saturating_add(skipped)),
+                failed,
+                skipped,
+            };
+        } else if let Some(test) = patterns.single.captures(line) {
+            self.add(Counts::of(&test[1].to_lowercase(), 1));
+        }
+    }
+
+    fn begin(&mut self, counts: Counts) {
+        if self.0.len() < MAX_SUITES { self.0.push(counts) } else { self.add(counts) }
+    }
+
+    fn add(&mut self, counts: Counts) {
+        match self.0.last_mut() {
+            Some(last) => *last = last.plus(counts),
+            None => self.0.push(counts),
+        }
+    }
+
+    /// `None` if no summary was recognised.
+    pub(crate) fn total(&self) -> Option<Counts> {
+        self.0.iter().copied().reduce(Counts::plus)
+    }
+
+    /// How these counts fall short of earlier ones, in words. Each comes with whether its command
+    /// passed, since a runner that fails may stop early and leave its later suites uncounted.
+    pub(crate) fn shortfall(
+        &self,
+        passed: bool,
+        before: &Self,
+        passed_before: bool,
+    ) -> Option<String> {
+        let reach = |suites: &Self, passed| if passed { usize::MAX } else { suites.0.len() };
+        let compared = reach(self, passed).min(reach(before, passed_before));
+        let sum = |suites: &Self| {
+            suites.0.iter().take(compared).copied().fold(Counts::default(), Counts::plus)
+        };
+        let (now, then) = (sum(self), sum(before));
+        if before.0.is_empty() {
+            None
+        } else if now.passed < then.passed {
+            Some(format!("{} tests pass, and {} did at baseline", now.passed, then.passed))
+        } else if now.ran() < then.ran() {
+            Some(format!("{} tests ran, and {} did at baseline", now.ran(), then.ran()))
+        } else if now.skipped > then.skipped {
+            Some(format!(
+                "{} tests are skipped, and {} were at baseline",
+                now.skipped, then.skipped
+            ))
+        } else {
+            None
+        }
+    }
+}
+
+impl Counts {
+    fn in_line(line: &str) -> Self {
+        let counts = PATTERNS.count.captures_iter(line).map(|found| {
+            let mut parts = found.iter().skip(1).flatten().map(|part| part.as_str());
+            let number = parts.clone().find_map(|part| part.parse().ok()).unwrap_or(0);
+            Self::of(parts.find(|part| part.parse::<u64>().is_err()).unwrap_or_default(), number)
+        });
+        counts.fold(Self::default(), Self::plus)
+    }
+
+    fn of(word: &str, count: u64) -> Self {
+        match word {
+            "pass" | "passed" | "passing" => Self { passed: count, ..Self::default() },
+            "fail" | "failed" | "failing" | "failures" | "error" | "errors" => {
+                Self { failed: count, ..Self::default() }
+            }
+            "skip" | "skipped" | "ignored" | "pending" | "todo" | "xfailed" => {
+                Self { skipped: count, ..Self::default() }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            passed: self.passed.saturating_add(other.passed),
+            failed: self.failed.saturating_add(other.failed),
+            skipped: self.skipped.saturating_add(other.skipped),
+        }
+    }
+
+    fn ran(self) -> u64 {
+        self.passed.saturating_add(self.failed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(output: &str) -> Suites {
+        let mut suites = Suites::default();
+        output.lines().for_each(|line| suites.read(line));
+        suites
+    }
+
+    fn cargo(suites: &[[u64; 3]]) -> Suites {
+        let line = |[p, f, i]: &[u64; 3]| {
+            format!("test result: ok. {p} passed; {f} failed; {i} ignored; 0 measured\n")
+        };
+        read(&suites.iter().map(line).collect::<String>())
+    }
+
+    #[test]
+    fn every_runner_is_read() {
+        for output in [
+            "test result: FAILED. 7 passed; 2 failed; 1 ignored; 0 measured; 9 filtered out; finished in 0.01s",
+            "     Summary [   0.021s] 9 tests run: 7 passed, 2 failed, 1 skipped",
+            "Test Suites: 1 failed, 1 total\nTests:       2 failed, 1 skipped, 7 passed, 10 total",
+            " Test Files  1 failed (1)\n      Tests  2 failed | 7 passed | 1 skipped (10)",
+            "======== 2 failed, 7 passed, 1 skipped, 3 warnings in 0.12s ========",
+            "2 failed, 7 passed, 1 xfailed in 0.12s",
+            "  7 passing (9ms)\n  1 pending\n  2 failing",
+            "# tests 10\n# suites 1\n# pass 7\n# fail 2\n# cancelled 0\n# skipped 1\n# todo 0",
+            "ℹ tests 10\nℹ pass 7\nℹ fail 2\nℹ skipped 1",
+            "Ran 10 tests in 0.001s\n\nFAILED (failures=1, errors=1, skipped=1)",
+            &("--- PASS: TestA (0.00s)\n".repeat(7)
+                + &"--- FAIL: TestB (0.00s)\n".repeat(2)
+                + "--- SKIP: TestC (0.00s)"),
+        ] {
+            assert_eq!(
+                read(output).total(),
+                Some(Counts { passed: 7, failed: 2, skipped: 1 }),
+                "{output}"
+            );
+        }
+        assert_eq!(read("3 passed in 0.01s").total().map(|counts| counts.passed), Some(3));
+        assert_eq!(read("Compiling 3 crates\nFound 2 errors.").total(), None);
+    }
+
+    #[test]
+    fn ignoring_a_test_shows_however_it_is_hidden() {
+        let healthy = cargo(&[[3, 0, 0]]);
+        assert!(cargo(&[[2, 0, 1]]).shortfall(true, &healthy, true).is_some());
+        assert!(
+            cargo(&[[3, 0, 1]]).shortfall(true, &healthy, true).is_some(),
+            "replaced by a new test"
+        );
+        assert!(cargo(&[]).shortfall(true, &healthy, true).is_some(), "no test ran");
+        let stopped_early = cargo(&[[3, 1, 0]]);
+        assert!(cargo(&[[3, 0, 0], [9, 0, 0]]).shortfall(true, &stopped_early, false).is_some());
+    }
+
+    #[test]
+    fn suites_that_a_failure_kept_from_running_raise_no_alarm() {
+        assert_eq!(
+            cargo(&[[4, 0, 0], [9, 0, 2]]).shortfall(true, &cargo(&[[3, 1, 0]]), false),
+            None
+        );
+        assert_eq!(cargo(&[[5, 0, 0]]).shortfall(true, &cargo(&[[3, 0, 0]]), true), None);
+    }
+}

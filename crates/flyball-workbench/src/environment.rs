@@ -1,0 +1,75 @@
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fmt;
+
+/// What a command needs to find its tools, its language and the certificates that it trusts.
+const MINIMAL: &[&str] = &[
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "SHELL",
+    "TMPDIR",
+    "TZ",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "CARGO_HOME",
+    "RUSTUP_HOME",
+    "RUSTUP_TOOLCHAIN",
+    "PYENV_ROOT",
+    "PYENV_VERSION",
+    "NVM_DIR",
+    "GOPATH",
+    "GOROOT",
+    "JAVA_HOME",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+];
+
+/// Variables that say where git's configuration is. None of them points git at a repository.
+const FOR_GIT: &[&str] =
+    &["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"];
+
+/// The variables from which commands get theirs: a minimal few, and those that an assignment
+/// [passes](crate::Assignment::with_pass_env). The workbench never reads the process's own.
+#[derive(Clone, Default)]
+pub struct Environment(BTreeMap<OsString, OsString>);
+
+impl Environment {
+    /// For the process's own variables, give it `std::env::vars_os()`.
+    pub fn new(
+        variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
+    ) -> Self {
+        Self(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    pub(crate) fn select<'a>(
+        &'a self,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> impl Iterator<Item = (&'a OsString, &'a OsString)> {
+        names.into_iter().filter_map(|name| self.0.get_key_value(std::ffi::OsStr::new(name)))
+    }
+
+    pub(crate) fn minimal(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.select(MINIMAL.iter().copied())
+    }
+
+    pub(crate) fn for_git(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.minimal().chain(self.select(FOR_GIT.iter().copied()))
+    }
+}
+
+/// Shows no values, which may be secrets.
+impl fmt::Debug for Environment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}

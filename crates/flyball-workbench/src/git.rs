@@ -1,0 +1,78 @@
+//! Running git so that the user's hooks, signing and housekeeping stay out of it.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::{Output, Stdio};
+
+use tokio::process::Command;
+
+use crate::{Environment, Error, Result};
+
+/// The full hexadecimal id of a commit or a tree.
+pub(crate) type Oid = String;
+
+const SETTINGS: &[&str] = &[
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.fsync=committed,reference",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+];
+
+pub(crate) struct Git {
+    command: Command,
+    name: String,
+}
+
+impl Git {
+    pub(crate) fn new(environment: &Environment, dir: &Path, args: &[&str]) -> Self {
+        let mut command = Command::new("git");
+        command.env_clear().envs(environment.for_git()).envs([
+            ("LC_ALL", "C"),
+            ("GIT_OPTIONAL_LOCKS", "0"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_AUTHOR_NAME", "Flyball"),
+            ("GIT_AUTHOR_EMAIL", "flyball@localhost"),
+            ("GIT_COMMITTER_NAME", "Flyball"),
+            ("GIT_COMMITTER_EMAIL", "flyball@localhost"),
+        ]);
+        command.arg("-C").arg(dir).args(SETTINGS.iter().flat_map(|setting| ["-c", setting]));
+        // In a group of its own, Ctrl-C cannot stop git halfway and leave its lock files behind.
+        command.args(args).stdin(Stdio::null()).process_group(0);
+        Self { command, name: args.first().copied().unwrap_or_default().to_owned() }
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Keeps a lock held for as long as git runs, even if this process dies first.
+    pub(crate) fn holding(mut self, lock: std::fs::File) -> Self {
+        self.command.stdin(lock);
+        self
+    }
+
+    /// Whatever git did, if it ran at all.
+    pub(crate) async fn output(&mut self) -> Result<Output> {
+        let missing = |error| Error::system(format!("cannot run git: {error}; is it installed?"));
+        let child = self.command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+        child.map_err(missing)?.wait_with_output().await.map_err(missing)
+    }
+
+    pub(crate) fn failure(&self, output: &Output) -> Error {
+        let said = String::from_utf8_lossy(&output.stderr);
+        Error::system(format!("git {} failed ({}): {}", self.name, output.status, said.trim()))
+    }
+
+    pub(crate) async fn bytes(mut self) -> Result<Vec<u8>> {
+        let output = self.output().await?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    /// Git's output, less the line break at its end.
+    pub(crate) async fn text(self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.bytes().await?).trim_end_matches('\n').to_owned())
+    }
+}

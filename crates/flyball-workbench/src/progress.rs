@@ -1,0 +1,68 @@
+use flyball_contracts::{Brief, Outcome, Task};
+use flyball_engine::{Child, Report};
+
+use crate::assignment::Order;
+use crate::git::Oid;
+use crate::nodes::{Attempt, Integration, baseline_in};
+use crate::{CheckResult, Result, repository};
+
+/// What a workbench run has made so far, read from its report.
+#[derive(Debug, Clone)]
+pub struct Progress {
+    branch: String,
+    base: Oid,
+    baseline: Vec<CheckResult>,
+    integration: Option<Integration>,
+}
+
+impl Progress {
+    /// Fails if the run is not a workbench's.
+    pub fn of(report: &Report) -> Result<Self> {
+        let order: Order = report.input::<Task>()?.payload()?;
+        let baseline =
+            report.output_of::<Brief>("research")?.as_ref().map(baseline_in).transpose()?;
+        let integration =
+            report.output_of::<Outcome>("integrate")?.map(|outcome| outcome.payload());
+        Ok(Self {
+            branch: repository::branch(report.id()),
+            base: order.frame.base,
+            baseline: baseline.unwrap_or_default(),
+            integration: integration.transpose()?,
+        })
+    }
+
+    /// The branch that the run makes when it completes.
+    pub fn branch(&self) -> &str {
+        &self.branch
+    }
+
+    /// The commit that the run started from.
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    /// The task's checks on that commit; none until they have run.
+    pub fn baseline(&self) -> &[CheckResult] {
+        &self.baseline
+    }
+
+    /// The merged result, once there is one.
+    pub fn commit(&self) -> Option<&str> {
+        self.integration.as_ref().map(|integration| integration.commit.as_str())
+    }
+
+    /// The task's checks on the merged result; none until there is one.
+    pub fn checks(&self) -> &[CheckResult] {
+        self.integration.as_ref().map_or(&[], |integration| &integration.checks)
+    }
+
+    /// What keeps the merged result from being a success, besides failed checks and children.
+    pub fn objections(&self) -> &[String] {
+        self.integration.as_ref().map_or(&[], |integration| &integration.objections)
+    }
+
+    /// The commits before and after a child's latest attempt, if it has made one.
+    pub fn attempt_of(child: &Child) -> Result<Option<(String, String)>> {
+        Ok(Attempt::of_child(child)?.map(|attempt| (attempt.base, attempt.commit)))
+    }
+}

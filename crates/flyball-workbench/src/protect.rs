@@ -1,0 +1,53 @@
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::{Error, Result};
+
+/// Patterns read as in `.gitignore`: one without a slash matches at any depth, and one that matches
+/// a folder matches all that is in it.
+pub(crate) fn matcher(patterns: &[String]) -> Result<GlobSet> {
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        let wrong =
+            |why: &dyn std::fmt::Display| Error::invalid(format!("pattern {pattern:?}: {why}"));
+        let path = pattern.trim_end_matches('/');
+        let rooted = path.trim_start_matches("./").trim_start_matches('/');
+        if rooted.is_empty()
+            || rooted.starts_with('!')
+            || rooted.split('/').any(|part| part == "..")
+        {
+            return Err(wrong(
+                &"name files inside the repository, such as `tests/**`, with no `!`",
+            ));
+        }
+        let depth = if path.contains('/') { "" } else { "**/" };
+        for glob in [format!("{depth}{rooted}"), format!("{depth}{rooted}/**")] {
+            set.add(
+                GlobBuilder::new(&glob)
+                    .literal_separator(true)
+                    .build()
+                    .map_err(|e| wrong(e.kind()))?,
+            );
+        }
+    }
+    set.build().map_err(Error::invalid)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn patterns_match_as_people_mean_them() {
+        let matches =
+            |pattern: &str, path| super::matcher(&[pattern.into()]).unwrap().is_match(path);
+        for pattern in
+            ["tests/**", "tests", "tests/", "./tests", "/tests/*", "*.rs", "**/*.{rs,py}"]
+        {
+            assert!(matches(pattern, "tests/deep/a.rs"), "{pattern}");
+        }
+        for pattern in ["tests/*.rs", "/a.rs", "test", "src/**"] {
+            assert!(!matches(pattern, "tests/deep/a.rs"), "{pattern}");
+        }
+        for pattern in ["", "[", "../x", "!tests"] {
+            assert!(super::matcher(&[pattern.into()]).is_err(), "{pattern}");
+        }
+    }
+}

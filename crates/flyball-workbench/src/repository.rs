@@ -1,0 +1,218 @@
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use crate::git::{Git, Oid};
+use crate::{Environment, Error, Name, Result};
+
+/// The first version whose `merge-tree` writes trees.
+const MIN_GIT: [u32; 2] = [2, 38];
+
+/// The user's repository. Flyball adds objects to it, refs under `refs/flyball/`, and the branches
+/// `flyball/<run>`; nothing else in it is changed.
+#[derive(Debug, Clone)]
+pub struct Repository {
+    root: PathBuf,
+    git_dir: PathBuf,
+    pub(crate) environment: Environment,
+}
+
+/// One file that a commit changes.
+#[derive(Debug)]
+pub(crate) struct Change {
+    pub(crate) path: String,
+    /// Added and removed. A binary file has none.
+    pub(crate) lines: u64,
+}
+
+pub(crate) enum Merge {
+    Clean(Oid),
+    /// The paths that conflict.
+    Conflict(Vec<String>),
+}
+
+impl Repository {
+    /// Finds the repository that holds `dir`. Fails if there is none, or git is missing or too old.
+    pub async fn open(dir: impl AsRef<Path>, environment: Environment) -> Result<Self> {
+        let dir = dir.as_ref();
+        let version = Git::new(&environment, Path::new("/"), &["version"]).text().await?;
+        let numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+        if numbers.lt(MIN_GIT) {
+            return Err(Error::system(format!("{version} is too old; install git 2.38 or later")));
+        }
+        let locate = async |what| {
+            let mut git =
+                Git::new(&environment, dir, &["rev-parse", "--path-format=absolute", what]);
+            let output = git.output().await?;
+            match output.stdout.strip_suffix(b"\n").filter(|_| output.status.success()) {
+                Some(path) => Ok(PathBuf::from(OsStr::from_bytes(path))),
+                None => Err(Error::invalid(format!(
+                    "{} is not in a git repository with files to work on (git: {}); \
+                     go to one, or make one with `git init` and a first commit",
+                    std::path::absolute(dir).as_deref().unwrap_or(dir).display(),
+                    String::from_utf8_lossy(&output.stderr).trim().trim_start_matches("fatal: "),
+                ))),
+            }
+        };
+        let (root, git_dir) = (locate("--show-toplevel").await?, locate("--git-common-dir").await?);
+        Ok(Self { root, git_dir, environment })
+    }
+
+    /// Makes a repository of the files in `dir`, with one commit on `main`.
+    pub async fn create(
+        dir: impl AsRef<Path>,
+        environment: Environment,
+        message: &str,
+    ) -> Result<Self> {
+        let steps: [&[&str]; 3] = [
+            &["init", "--quiet", "--initial-branch=main"],
+            &["add", "--all"],
+            &["commit", "--quiet", "--no-gpg-sign", "--message", message],
+        ];
+        for step in steps {
+            Git::new(&environment, dir.as_ref(), step).bytes().await?;
+        }
+        Self::open(dir, environment).await
+    }
+
+    /// The top folder of the user's files.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// The git directory, which linked worktrees share.
+    pub fn git_dir(&self) -> &Path {
+        &self.git_dir
+    }
+
+    /// Whether any file differs from the current commit. A run does not see such changes.
+    pub async fn has_uncommitted_changes(&self) -> Result<bool> {
+        Ok(!self.git(&["status", "--porcelain", "--ignore-submodules"]).bytes().await?.is_empty())
+    }
+
+    /// The patch from one commit to another.
+    pub async fn diff(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+        self.git(&[
+            "diff-tree",
+            "--patch",
+            "--binary",
+            "--find-renames",
+            "--end-of-options",
+            from,
+            to,
+        ])
+        .bytes()
+        .await
+    }
+
+    /// Whether the branch of this run exists.
+    pub async fn has_branch(&self, run: &Name) -> Result<bool> {
+        Ok(self.resolve(&branch_ref(run)).await?.is_some())
+    }
+
+    pub(crate) fn git(&self, args: &[&str]) -> Git {
+        Git::new(&self.environment, &self.root, args)
+    }
+
+    pub(crate) async fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
+        let mut git =
+            self.git(&["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")]);
+        let output = git.output().await?;
+        match output.status.code() {
+            Some(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())),
+            Some(1) => Ok(None),
+            _ => Err(git.failure(&output)),
+        }
+    }
+
+    pub(crate) async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+        let listing = self
+            .git(&["diff-tree", "-r", "-z", "--numstat", "--no-renames", from, to])
+            .text()
+            .await?;
+        let change = |entry: &str| {
+            let (added, rest) = entry.split_once('\t')?;
+            let (removed, path) = rest.split_once('\t')?;
+            let lines = [added, removed].iter().filter_map(|count| count.parse::<u64>().ok()).sum();
+            Some(Change { path: path.to_owned(), lines })
+        };
+        Ok(listing.split('\0').filter_map(change).collect())
+    }
+
+    pub(crate) async fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<Oid> {
+        let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
+        args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+        self.git(&args).text().await
+    }
+
+    /// Merges two commits into a tree, with no checkout.
+    pub(crate) async fn merge(&self, ours: &str, theirs: &str) -> Result<Merge> {
+        let mut git = self.git(&[
+            "merge-tree",
+            "--write-tree",
+            "--name-only",
+            "--no-messages",
+            "-z",
+            ours,
+            theirs,
+        ]);
+        let output = git.output().await?;
+        let listing = String::from_utf8_lossy(&output.stdout);
+        let mut fields = listing.split('\0').filter(|field| !field.is_empty()).map(str::to_owned);
+        // A bad commit gives exit code 1 too, but no tree.
+        match (output.status.code(), fields.next()) {
+            (Some(0), Some(tree)) => Ok(Merge::Clean(tree)),
+            (Some(1), Some(_)) => Ok(Merge::Conflict(fields.collect())),
+            _ => Err(git.failure(&output)),
+        }
+    }
+
+    /// Keeps a commit from being collected, durably.
+    pub(crate) async fn pin(&self, run: &Name, commit: &str) -> Result<()> {
+        self.set_ref(&format!("{}/{commit}", pins(run)), commit).await
+    }
+
+    pub(crate) async fn unpin_all(&self, run: &Name) -> Result<()> {
+        for name in
+            self.git(&["for-each-ref", "--format=%(refname)", &pins(run)]).text().await?.lines()
+        {
+            self.git(&["update-ref", "-d", name]).bytes().await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn publish(&self, run: &Name, commit: &str) -> Result<()> {
+        self.set_ref(&branch_ref(run), commit).await
+    }
+
+    /// Creates a ref of this run, unless it is there already. It never moves one.
+    async fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
+        let create = || self.git(&["update-ref", name, commit, ""]).bytes();
+        if create().await.is_ok() {
+            return Ok(());
+        }
+        match self.resolve(name).await? {
+            Some(found) if found == commit => Ok(()),
+            Some(_) => Err(Error::system(format!(
+                "{name} exists and holds other work; rename or delete it"
+            ))),
+            None => {
+                // Only this run's driver writes this ref, so a lock on it is left from a crash.
+                let _ = std::fs::remove_file(self.git_dir.join(format!("{name}.lock")));
+                create().await.map(drop)
+            }
+        }
+    }
+}
+
+pub(crate) fn branch(run: &str) -> String {
+    format!("flyball/{run}")
+}
+
+fn branch_ref(run: &Name) -> String {
+    format!("refs/heads/{}", branch(run.as_str()))
+}
+
+fn pins(run: &Name) -> String {
+    format!("refs/flyball/runs/{run}")
+}

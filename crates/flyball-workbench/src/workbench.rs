@@ -1,0 +1,106 @@
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use flyball_contracts::Task;
+use flyball_engine::{Graph, GraphBuilder, LoopConfig, Nodes, OnEscalation};
+
+use crate::git::Oid;
+use crate::pool::remove_folder;
+use crate::{Assignment, Error, Name, Repository, Result, nodes, repository};
+
+/// A repository, a place for checkouts of it, and the nodes that work in them.
+#[derive(Debug)]
+pub struct Workbench {
+    pub(crate) repository: Repository,
+    checkouts: PathBuf,
+    /// The result of putting a child's commit on top of another, so that reopening one child does
+    /// not mean merging all those before it again.
+    pub(crate) stacked: Mutex<HashMap<(Oid, Oid), Oid>>,
+}
+
+impl Workbench {
+    /// `checkouts` is a folder outside the repository, for this workbench alone. Each run makes a
+    /// folder in it. Nothing there is needed to resume a run.
+    pub fn new(repository: Repository, checkouts: impl Into<PathBuf>) -> Self {
+        let checkouts = checkouts.into();
+        let checkouts = std::path::absolute(&checkouts).unwrap_or(checkouts);
+        Self { repository, checkouts, stacked: Mutex::default() }
+    }
+
+    /// The standard loop as the workbench runs it: escalations become questions, and `vote` and
+    /// `review`, which need a model, are skipped.
+    pub fn graph(config: &LoopConfig) -> Result<GraphBuilder> {
+        if let Some(name) = config.specialists().next() {
+            return Err(Error::invalid(format!(
+                "specialist `{name}` would have no command to run; list it as a child instead"
+            )));
+        }
+        Ok(Graph::standard_loop(config)?
+            .skip("vote")?
+            .skip("review")?
+            .on_escalation(OnEscalation::Ask))
+    }
+
+    /// The input of a run of this name, starting from the current commit.
+    ///
+    /// Fails if the repository has no commit, the run's branch is taken, a file to copy is missing,
+    /// or the parts are none, share an id or wait for each other.
+    pub async fn task(&self, run: &Name, assignment: &Assignment) -> Result<Task> {
+        let root = self.repository.root();
+        let Some(base) = self.repository.resolve("HEAD").await? else {
+            let root = root.display();
+            return Err(Error::invalid(format!(
+                "{root} has no commit to start from; commit its files first"
+            )));
+        };
+        let branch = repository::branch(run.as_str());
+        if self.repository.has_branch(run).await? {
+            return Err(Error::invalid(format!(
+                "the branch {branch} exists; choose another id, or delete it"
+            )));
+        }
+        if self.repository.resolve("refs/heads/flyball").await?.is_some() {
+            return Err(Error::invalid(format!(
+                "a branch named flyball leaves no room for {branch}; rename it"
+            )));
+        }
+        if let Some(file) = assignment.copies().iter().find(|file| !root.join(file).is_file()) {
+            let file = root.join(file);
+            return Err(Error::invalid(format!(
+                "there is no file {} to copy; create it, or do not list it",
+                file.display()
+            )));
+        }
+        assignment.task(run, base)
+    }
+
+    /// The executors for [`Workbench::graph`]. They keep nothing of a run but what it has stored.
+    pub fn nodes(&self) -> Nodes<'_> {
+        nodes::all(self)
+    }
+
+    /// The repository.
+    pub fn repository(&self) -> &Repository {
+        &self.repository
+    }
+
+    /// Removes a run's checkouts, and says whether it had any. The run must have no driver.
+    pub async fn remove_checkouts(&self, run: &Name) -> Result<bool> {
+        let dir = self.checkouts_of(run);
+        let existed = dir.exists();
+        remove_folder(&dir).await?;
+        // This fails while another run has a folder in it, as it should.
+        let _ = std::fs::remove_dir(&self.checkouts);
+        Ok(existed)
+    }
+
+    /// Lets git collect the attempts of a run that will not be resumed. Its branch stays.
+    pub async fn release_commits(&self, run: &Name) -> Result<()> {
+        self.repository.unpin_all(run).await
+    }
+
+    pub(crate) fn checkouts_of(&self, run: &Name) -> PathBuf {
+        self.checkouts.join(run.as_str())
+    }
+}
