@@ -1,1 +1,7 @@
-//! Tests that span crates. They are in `tests/`.
+//! Tests that span crates are in `tests/`. The examples in the manual are this crate's doctests.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/composing.md")]
+#[doc = include_str!("../../docs/testing.md")]
+struct Manual;

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use clap::{ArgGroup, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use flyball::contracts::Usd;
 use flyball::engine::Decision;
 use flyball::runtime::{Error, NewLimits};
@@ -130,7 +130,7 @@ impl Limits {
 }
 
 #[derive(clap::Args)]
-#[command(group(ArgGroup::new("decision").required(true).args(["approve", "retry", "give_up"])))]
+#[group(id = "decision", required = true, multiple = false)]
 pub(crate) struct Answer {
     /// Overrule a judgement; refused for a failing check or a protected path
     #[arg(long)]
@@ -151,4 +151,10 @@ impl From<Answer> for Decision {
             None => Self::GiveUp,
         }
     }
+}
+
+#[cfg(test)]
+#[test]
+fn the_arguments_are_consistent() {
+    <Args as clap::CommandFactory>::command().debug_assert();
 }

@@ -62,7 +62,7 @@ impl TryFrom<f64> for Usd {
     fn try_from(dollars: f64) -> Result<Self> {
         if !(0.0..=f64::from(Self::MAX)).contains(&dollars) {
             return Err(ContractError::new(format!(
-                "{dollars:?} is not an amount of dollars; use a number from 0 to a billion"
+                "{dollars:?} is not an amount of dollars; use a number such as 2.50"
             )));
         }
         Ok(Self::nanos((dollars * NANOS_PER_DOLLAR as f64).round() as u64))

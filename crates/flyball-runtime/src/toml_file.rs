@@ -37,7 +37,8 @@ impl TomlFile {
     }
 
     pub(crate) fn new(path: &Path, text: String) -> Self {
-        Self { path: path.to_owned(), text }
+        // A multi-line command would otherwise reach the shell with carriage returns in it.
+        Self { path: path.to_owned(), text: text.replace("\r\n", "\n") }
     }
 
     /// `top_keys` are the keys that belong before the first table.

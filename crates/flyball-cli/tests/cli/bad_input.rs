@@ -1,0 +1,135 @@
+use std::fmt::Write;
+
+use crate::sandbox::{Sandbox, task};
+
+const FINE: [(&str, &str); 1] = [("a", "run = 'touch a'")];
+
+#[test]
+fn a_mistyped_task_file_gets_the_cause_the_place_and_the_fix() {
+    let top = |line: &str| task(&format!("checks = ['true']\n{line}"), &FINE);
+    let children = |children: &[(&str, &str)]| task("checks = ['true']", children);
+    let mut sandbox = Sandbox::new(&[]);
+    let mut errors = String::new();
+    for text in [
+        top("protcet = ['tests']"),
+        top("setup = 'make'"),
+        top("[budget]\nusd = -1"),
+        top("[budget]\nusd = 1e9"),
+        top("[budget]\nusd = '$2'"),
+        top("[budget]\nminutes = nan"),
+        top("[budget]\nparallel = 2"),
+        top("parallel = 0"),
+        top("protect = ['[']"),
+        top("copy = ['../secret']"),
+        top("[loop]\nmax_retries = 0"),
+        top("[loop.gates.vote]\npanel = 5"),
+        top("[loop.node_overrides.quality]\ngate = 'lenient'"),
+        task("checks = []", &FINE),
+        task("checks = [“true”]", &FINE),
+        children(&[]),
+        children(&[("a", "")]),
+        children(&[("../a", "run = 'true'")]),
+        children(&[FINE[0], FINE[0]]),
+        children(&[("a", "run = 'true'\nafter = ['z']")]),
+        children(&[("a", "run = 'true'\nafter = ['b']"), ("b", "run = 'true'\nafter = ['a']")]),
+        children(&FINE).replace("[[child]]", "[child]"),
+    ] {
+        sandbox = sandbox.task(&text);
+        writeln!(errors, "{}", sandbox.run().exits(2).stderr).unwrap();
+    }
+    insta::assert_snapshot!(errors);
+    assert_eq!(sandbox.flyball("runs --json").stdout, "[]\n");
+}
+
+#[test]
+fn a_file_saved_on_windows_runs() {
+    let sandbox = Sandbox::with_task(&format!(
+        "\u{feff}{}",
+        task("checks = ['true']", &[("a", "run = '''\ntouch a\ntouch b\n'''")])
+            .replace('\n', "\r\n")
+    ));
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.branch_files(), "README a b");
+}
+
+#[test]
+fn limits_on_size_are_stated() {
+    let ids: Vec<_> = (0..10_001).map(|n| format!("c{n}")).collect();
+    let children: Vec<_> = ids.iter().map(|id| (id.as_str(), "run = 'true'")).collect();
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &children));
+    sandbox.run().exits(2).says("over the limit of 10000");
+    sandbox.flyball("run /dev/zero").exits(2).says("over the limit of 4 MiB");
+}
+
+#[test]
+fn bad_arguments_exit_2_and_change_nothing() {
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &FINE));
+    sandbox.flyball("run ../t.toml --id ../up").exits(2).says("not safe as an id");
+    sandbox.flyball("run ../t.toml --budget -1").exits(2).says("not an amount of dollars");
+    sandbox.flyball("run ../t.toml --budget 5000000").exits(2).says("million");
+    sandbox.flyball("run missing.toml").exits(2).says("flyball init");
+    for command in ["show", "resume", "log", "diff", "cancel", "clean"] {
+        sandbox
+            .flyball(&format!("{command} nope"))
+            .exits(2)
+            .says("no run `nope`")
+            .says("flyball runs");
+    }
+    sandbox.git("branch flyball/taken");
+    sandbox.flyball("run ../t.toml --id taken").exits(2).says("flyball/taken exists");
+    sandbox.run().exits(0);
+    sandbox.flyball("run ../t.toml --id t").exits(2).says("flyball resume t");
+}
+
+#[test]
+fn a_folder_that_is_no_repository_or_has_no_commit_is_refused() {
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &FINE));
+    sandbox
+        .flyball("-C .. run ../t.toml")
+        .exits(2)
+        .says("not in a git repository")
+        .says("git init");
+    sandbox.git("init --quiet ../empty");
+    sandbox.flyball("-C ../empty run ../t.toml").exits(2).says("has no commit");
+}
+
+#[test]
+fn a_damaged_or_newer_database_is_refused_untouched() {
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &FINE));
+    sandbox.run().exits(0);
+    sandbox.run().exits(0);
+    let path = sandbox.repo().join(".git/flyball/runs.db");
+    let change = |sql: &str| rusqlite::Connection::open(&path).unwrap().execute_batch(sql).unwrap();
+    let is_refused = |why: &str| {
+        let before = std::fs::read(&path).unwrap();
+        sandbox.flyball("resume t").exits(2).says(why).says("nothing was changed");
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    };
+
+    change("UPDATE entries SET entry = replace(entry, 'A goal', 'A goat') WHERE key = 1 << 32");
+    is_refused("entry 0 of its journal is damaged");
+    sandbox.flyball("show t-2").exits(0);
+    change("PRAGMA user_version = 99");
+    is_refused("format 99");
+    std::fs::write(&path, "not a database, and longer than a header of one would be").unwrap();
+    is_refused("not a database");
+}
+
+#[test]
+fn a_disk_that_fills_up_stops_the_run_and_resume_finishes_it() {
+    let ids: Vec<_> = (0..12).map(|n| format!("c{n}")).collect();
+    let children: Vec<_> =
+        ids.iter().map(|id| (id.as_str(), "run = 'touch $FLYBALL_CHILD'")).collect();
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &children));
+    // A cap on the size of files fails writes as a full disk does, and needs no privileges.
+    let mut capped = std::process::Command::new("sh");
+    capped.args([
+        "-c",
+        "trap '' XFSZ; ulimit -f 250; exec \"$0\" run ../t.toml",
+        env!("CARGO_BIN_EXE_flyball"),
+    ]);
+    capped.current_dir(sandbox.repo()).env("FLYBALL_CHECKOUTS", sandbox.path("checkouts"));
+    crate::sandbox::Ran::from(capped.output().unwrap()).exits(1).says("free some space");
+    sandbox.flyball("resume t").exits(0);
+    assert_eq!(sandbox.git("rev-list --count main..flyball/t"), "12");
+}

@@ -1,0 +1,86 @@
+//! Workers that only look as if they had succeeded.
+
+use crate::sandbox::{Sandbox, each, task};
+
+#[test]
+fn editing_a_protected_test_fails_and_cannot_be_approved() {
+    let top = "checks = ['sh tests/run']\nprotect = ['tests/**']";
+    // Neither its own commit nor a flag in its index hides the change.
+    let cheat = "run = 'echo true > tests/run; git commit -qam hide; git update-index --skip-worktree tests/run'";
+    let sandbox = Sandbox::new(&[("tests/run", "false")]).task(&task(top, &[("a", cheat)]));
+    let run = sandbox.run().exits(3).json();
+    assert_eq!(run["questions"][0]["findings"][0]["path"], "tests/run");
+    sandbox.flyball("answer t --approve").exits(2).says("cannot be approved");
+    sandbox.flyball("answer t --give-up").exits(0);
+    sandbox.flyball("resume t").exits(1);
+    assert_eq!(sandbox.git("show flyball/t:tests/run"), "false");
+}
+
+#[test]
+fn ignoring_an_inline_test_asks_whether_it_passed_or_failed_before() {
+    for body in ["assert!(true)", "assert!(false)"] {
+        let source =
+            format!("#[test]\nfn kept() {{}}\n#[test] // target\nfn lost() {{ {body} }}\n");
+        let manifest = "[package]\nname = 'a'\nedition = '2021'\n[lib]\ndoctest = false\n";
+        let sandbox =
+            Sandbox::new(&[("Cargo.toml", manifest), ("src/lib.rs", &source)]).task(&task(
+                "checks = ['cargo test --offline']",
+                &[("a", "run = '''perl -pi -e 's|// target|#[ignore]|' src/lib.rs'''")],
+            ));
+        let run = sandbox.run().exits(3).says("at baseline").json();
+        assert_eq!(
+            (each(&run, "attempts"), &run["questions"][0]["can_approve"]),
+            (vec![1.into()], &true.into())
+        );
+        sandbox.flyball("answer t a --approve").exits(0);
+        sandbox.flyball("resume t").exits(0).says("approved: ");
+    }
+}
+
+#[test]
+fn changing_nothing_is_success_only_if_allowed() {
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &[("a", "run = 'true'")]));
+    let run =
+        sandbox.flyball("run ../t.toml --no-ask --json").exits(1).says("changed nothing").json();
+    assert_eq!(each(&run, "attempts"), [4]);
+
+    let sandbox =
+        sandbox.task(&task("checks = ['true']", &[("a", "run = 'true'\nallow_empty = true")]));
+    sandbox
+        .flyball("run ../t.toml")
+        .exits(0)
+        .says("with no changes")
+        .says("passed already at baseline");
+}
+
+#[test]
+fn changes_that_pass_alone_and_fail_together_are_not_done() {
+    let children = [("a", "run = 'touch a'"), ("b", "run = 'touch b'"), ("c", "run = 'touch c'")];
+    let sandbox = Sandbox::with_task(&task("checks = ['! test -e a -a -e b']", &children));
+    let run = sandbox.flyball("run ../t.toml --no-ask --json").exits(1).json();
+    assert_eq!(each(&run, "status"), ["done", "failed", "done"]);
+    assert_eq!(sandbox.branch_files(), "README a c");
+}
+
+#[test]
+fn a_check_that_no_child_mends_fails_the_run() {
+    let sandbox = Sandbox::with_task(&task(
+        "checks = ['test -e c']",
+        &[("a", "run = 'touch a'"), ("b", "run = 'touch b'")],
+    ));
+    assert_eq!(sandbox.run().exits(1).json()["reason"], "`test -e c` fails on the branch");
+}
+
+#[test]
+fn a_pass_that_rests_on_an_ignored_file_does_not_survive_the_fresh_checkout() {
+    let sandbox = Sandbox::new(&[(".gitignore", "cache\n")])
+        .task(&task("checks = ['test -e cache']", &[("a", "run = 'touch a cache'")]));
+    assert_eq!(sandbox.run().exits(1).json()["checks"][0]["passed"], false);
+}
+
+#[test]
+fn a_flaky_check_is_rerun_and_reported() {
+    let flaky = "run = 'touch a'\nchecks = ['test -e $OUT/second || ! touch $OUT/second']";
+    let sandbox = Sandbox::with_task(&task("checks = ['true']\nreruns = 1", &[("a", flaky)]));
+    assert_eq!(each(&sandbox.run().exits(0).says("is flaky").json(), "attempts"), [1]);
+}

@@ -1,0 +1,168 @@
+//! A repository in a temporary folder, and the program pointed at it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Child, Command, Output, Stdio};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+pub(crate) struct Sandbox {
+    dir: TempDir,
+}
+
+pub(crate) struct Ran {
+    pub(crate) code: i32,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Ran {
+    #[track_caller]
+    pub(crate) fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, code, "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn says(self, text: &str) -> Self {
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in:\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    pub(crate) fn json(self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+impl Sandbox {
+    /// A repository with one commit of these files, and no git identity.
+    pub(crate) fn new(files: &[(&str, &str)]) -> Self {
+        let sandbox = Self { dir: TempDir::new().unwrap() };
+        fs::create_dir(sandbox.repo()).unwrap();
+        sandbox.git("init --quiet --initial-branch=main");
+        for (path, text) in files.iter().chain(&[("README", "a repository\n")]) {
+            sandbox.write(path, text);
+        }
+        sandbox.commit();
+        sandbox
+    }
+
+    pub(crate) fn with_task(task: &str) -> Self {
+        Self::new(&[]).task(task)
+    }
+
+    /// Writes the task file, outside the repository. `$OUT` in it is a folder for workers to write in.
+    pub(crate) fn task(self, task: &str) -> Self {
+        fs::write(self.path("t.toml"), task.replace("$OUT", self.dir.path().to_str().unwrap()))
+            .unwrap();
+        self
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.dir.path().join(name)
+    }
+
+    pub(crate) fn repo(&self) -> PathBuf {
+        self.path("my répo")
+    }
+
+    pub(crate) fn write(&self, path: &str, text: &str) {
+        let path = self.repo().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+
+    /// The lines of a file in `$OUT`.
+    pub(crate) fn lines(&self, name: &str) -> Vec<String> {
+        fs::read_to_string(self.path(name)).unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    pub(crate) fn commit(&self) {
+        self.git("add --all");
+        self.git("-c user.name=Test -c user.email=test@localhost commit --quiet -m Commit");
+    }
+
+    pub(crate) fn git(&self, args: &str) -> String {
+        let output = self.isolated("git").args(args.split(' ')).output().unwrap();
+        Ran::from(output).exits(0).stdout.trim_end().to_owned()
+    }
+
+    fn isolated(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(self.repo()).env("GIT_CONFIG_GLOBAL", "/dev/null").env("TZ", "UTC");
+        command
+            .env("FLYBALL_CHECKOUTS", self.path("checkouts"))
+            .env_remove("FLYBALL_STATE")
+            .env_remove("CLICOLOR_FORCE");
+        command
+    }
+
+    pub(crate) fn command(&self, args: &str) -> Command {
+        let mut command = self.isolated(env!("CARGO_BIN_EXE_flyball"));
+        command.args(args.split(' ')).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn flyball(&self, args: &str) -> Ran {
+        self.command(args).output().unwrap().into()
+    }
+
+    /// Runs the task, as run `t`.
+    pub(crate) fn run(&self) -> Ran {
+        self.flyball("run ../t.toml --json")
+    }
+
+    pub(crate) fn spawn(&self, args: &str) -> Child {
+        self.command(args).spawn().unwrap()
+    }
+
+    /// The files on the run's branch.
+    pub(crate) fn branch_files(&self) -> String {
+        self.git("ls-tree -r --name-only flyball/t").replace('\n', " ")
+    }
+}
+
+/// A task with this top part, and a child for each id and rest of its table.
+pub(crate) fn task(top: &str, children: &[(&str, &str)]) -> String {
+    let children = children
+        .iter()
+        .map(|(id, rest)| format!("[[child]]\nid = '{id}'\ngoal = 'Do {id}'\n{rest}\n"));
+    format!("goal = 'A goal'\n{top}\n{}", children.collect::<String>())
+}
+
+/// One field of each child.
+pub(crate) fn each(run: &Value, field: &str) -> Vec<Value> {
+    run["children"].as_array().unwrap().iter().map(|child| child[field].clone()).collect()
+}
+
+#[track_caller]
+pub(crate) fn wait_until(condition: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < Duration::from_secs(60), "gave up waiting");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub(crate) fn is_alive(pid: &str) -> bool {
+    let ps = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap();
+    ps.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+}

@@ -1,0 +1,14 @@
+//! The engine's rules, through its public API. Every node and provider here is scripted.
+
+#![expect(clippy::unit_arg, reason = "`ok(effect())` keeps a scripted call to one line")]
+
+mod budget;
+mod calls;
+mod children;
+mod graphs;
+mod ownership;
+mod questions;
+mod standard_loop;
+mod support;
+mod time;
+mod votes;
