@@ -2,10 +2,12 @@
 
 #![expect(clippy::print_stdout, reason = "a program")]
 
+mod bench;
 mod conform;
+mod simulate;
 
 use std::path::PathBuf;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 
 use clap::Parser;
 
@@ -18,11 +20,39 @@ enum Task {
         /// One case on each line: {"name", "input", "expect"}
         file: PathBuf,
     },
+    /// Measure the engine on SQLite, and print one line of JSON
+    Bench(bench::Options),
+    /// Run the engine against seeded faults, and print the seed of any that breaks a promise
+    Simulate {
+        /// How many seeds to try
+        #[arg(long)]
+        seeds: u64,
+        /// The first seed
+        #[arg(long, default_value_t = 0)]
+        from: u64,
+    },
 }
 
 fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Conform { kind, file } => conform::run(kind, &file)?,
+        Task::Bench(_) | Task::Simulate { .. } if cfg!(debug_assertions) => run_optimized()?,
+        Task::Bench(options) => bench::run(&options).map(|()| true)?,
+        Task::Simulate { seeds, from } => simulate::run(from..from.saturating_add(seeds)),
     };
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Runs this same task again, in a release build.
+fn run_optimized() -> anyhow::Result<bool> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([
+        "run",
+        "--quiet",
+        "--release",
+        "--manifest-path",
+        env!("CARGO_MANIFEST_PATH"),
+        "--",
+    ]);
+    Ok(cargo.args(std::env::args_os().skip(1)).status()?.success())
 }

@@ -73,6 +73,17 @@ pub(crate) enum Command {
     },
     /// End a run for good
     Cancel { run: Name },
+    /// Make a new run that shares this one's history up to a step; `resume` it to go on
+    Fork(ForkArgs),
+    /// Print a run's journal, to replay it in a test
+    Export { run: Name },
+    /// Report a run from its exported journal, without running anything
+    Replay {
+        file: PathBuf,
+        /// List all that happened in it instead
+        #[arg(long)]
+        log: bool,
+    },
     /// Remove the checkouts of runs that have no driver; branches are never removed
     Clean {
         /// Also delete these runs, which must be over
@@ -97,6 +108,9 @@ pub(crate) struct RunArgs {
     /// Give up wherever the run would ask a person
     #[arg(long)]
     pub(crate) no_ask: bool,
+    /// A path that no child may change; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    pub(crate) protect: Vec<String>,
     /// In place of a task file: what is to be done
     #[arg(long, value_name = "TEXT", requires_all = ["check", "command"])]
     pub(crate) goal: Option<String>,
@@ -106,6 +120,25 @@ pub(crate) struct RunArgs {
     /// With --goal: the command that does the work
     #[arg(long = "run", value_name = "CMD", requires = "goal")]
     pub(crate) command: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct ForkArgs {
+    pub(crate) run: Name,
+    /// The fork's first step: STEP, CHILD:STEP, either with :ATTEMPT, or a #number from `log`
+    #[arg(long, value_name = "STEP")]
+    pub(crate) at: String,
+    /// The fork's id [default: RUN-fork]
+    #[arg(long, value_name = "RUN")]
+    pub(crate) id: Option<Name>,
+    /// Change `parallel` or a [loop] setting, such as max_retries=5; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub(crate) set: Vec<String>,
+    #[command(flatten)]
+    pub(crate) limits: Limits,
+    /// Give up wherever the fork would ask a person
+    #[arg(long)]
+    pub(crate) no_ask: bool,
 }
 
 #[derive(clap::Args)]

@@ -5,16 +5,17 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use etcetera::BaseStrategy;
+use flyball::engine::Recording;
 use flyball::runtime::{
-    Error, ErrorKind, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch, create_demo,
-    write_task_file,
+    Error, ErrorKind, ForkChanges, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch,
+    create_demo, write_task_file,
 };
 use flyball::workbench::{Environment, Name, Repository};
 use serde::Serialize;
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::args::{Command, Options, RunArgs};
+use crate::args::{Command, ForkArgs, Options, RunArgs};
 use crate::live::Live;
 use crate::next::Next;
 use crate::report::Report;
@@ -67,6 +68,12 @@ pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCo
             options.say(&json!({"id": run, "answered": question, "next": next}), text)?;
         }
         Command::Cancel { run } => options.report(&options.project().await?.cancel(&run).await?)?,
+        Command::Fork(args) => options.fork(args).await?,
+        Command::Export { run } => {
+            let recording = options.project().await?.export(&run).await?.to_string();
+            options.say(&json!({"id": run, "recording": recording}), || recording.clone())?;
+        }
+        Command::Replay { file, log } => options.replay(&file, log)?,
         Command::Clean { runs, finished } => options.clean(runs, finished).await?,
     }
     Ok(ExitCode::SUCCESS)
@@ -116,6 +123,8 @@ impl Options {
             None => TaskFile::read(&path)?,
         };
         let task = if args.no_ask { task.without_asking()? } else { task }.with_limits(limits);
+        let task =
+            args.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
         let stem = path.file_stem().filter(|_| !path.ends_with(TASK_FILE)).unwrap_or_default();
         let id = match args.id {
             Some(id) => id,
@@ -132,6 +141,33 @@ impl Options {
             );
         }
         self.conclude(&project.start(id, task, watch).await?)
+    }
+
+    async fn fork(&self, args: ForkArgs) -> Result {
+        let changes = ForkChanges::new().with_limits(args.limits.checked()?);
+        let changes =
+            args.set.iter().try_fold(changes, |changes, setting| changes.with_setting(setting))?;
+        let changes = if args.no_ask { changes.without_asking() } else { changes };
+        let project = self.project().await?;
+        let id = match args.id {
+            Some(id) => id,
+            None => project.free_name(&format!("{}-fork", args.run)).await?,
+        };
+        self.report(&project.fork(&args.run, args.at.trim_start_matches('#'), &id, &changes).await?)
+    }
+
+    fn replay(&self, file: &Path, as_log: bool) -> Result {
+        let unreadable = |why: &dyn std::fmt::Display| {
+            Error::new(ErrorKind::Input, format!("{}: {why}", file.display()))
+        };
+        let text = std::fs::read_to_string(file).map_err(|error| unreadable(&error))?;
+        let recording: Recording = text.parse().map_err(|error| unreadable(&error))?;
+        if as_log {
+            return self.say(&recording.events(), || log::render(recording.events()));
+        }
+        let run = &RunView::of(recording.report())
+            .map_err(|_| unreadable(&"it is not a run of a task file; try --log"))?;
+        self.say(run, || Report { run, next: &[] }.to_string())
     }
 
     async fn clean(&self, mut runs: Vec<Name>, finished: bool) -> Result {

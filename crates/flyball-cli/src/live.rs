@@ -97,7 +97,8 @@ impl Live {
     /// Prints what is worth a line that stays.
     fn print(&self, event: &Event) {
         let is_worth_it = match event.kind() {
-            EventKind::Started { .. } | EventKind::Settled { .. } => self.screen.is_none(),
+            EventKind::Started { .. } => self.screen.is_none(),
+            EventKind::Settled { cost, .. } => self.screen.is_none() && !cost.is_zero(),
             EventKind::Ruled { ruling, .. } => !ruling.clears(),
             EventKind::Ended { .. }
             | EventKind::Reopened { .. }
@@ -108,6 +109,7 @@ impl Live {
         let Some(words) = describe(event.kind()).filter(|_| is_worth_it) else { return };
         let mut words: Vec<_> = words.lines().take(2).map(headline).collect();
         if matches!(event.kind(), EventKind::Settled { .. }) {
+            words.truncate(1);
             words.push(format!("run: {}", against(self.spend, self.budget)));
         }
         let line =

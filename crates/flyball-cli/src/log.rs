@@ -5,6 +5,8 @@ use std::fmt::Write;
 use flyball::contracts::Finding;
 use flyball::engine::{CallResult, Charge, Event, EventKind};
 
+use flyball::workbench::Progress;
+
 use crate::report::local_time;
 use crate::terminal::plain;
 
@@ -42,8 +44,10 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
                 [usd, tokens, minutes].into_iter().flatten().collect::<Vec<_>>().join(", ")
             )
         }
-        EventKind::Started { step, attempt: 1, .. } => format!("{step} started"),
-        EventKind::Started { step, attempt, .. } => format!("{step} started, attempt {attempt}"),
+        EventKind::Started { step, attempt: 1, number, .. } => format!("#{number} {step} started"),
+        EventKind::Started { step, attempt, number, .. } => {
+            format!("#{number} {step} started, attempt {attempt}")
+        }
         EventKind::Reserved { call, bound, .. } if !bound.is_zero() => {
             format!("{call}: {bound} reserved")
         }
@@ -56,8 +60,11 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
             match result {
                 CallResult::InDoubt => format!("{call} was cut off: {cost} charged{how}"),
                 CallResult::Failed(why) => format!("{call} failed: {cost} charged{how}\n{why}"),
-                _ if cost.is_zero() => return None,
-                _ => format!("{call}: {cost} charged{how}"),
+                CallResult::Returned(result) => {
+                    let output = Progress::output_in(result).map(|output| format!("\n{output}"));
+                    format!("{call}: {cost} charged{how}{}", output.unwrap_or_default())
+                }
+                _ => return None,
             }
         }
         EventKind::Ruled { gate, ruling, findings, .. } => {

@@ -48,9 +48,13 @@ impl Next {
                 format!("{} merge {}", self.git, run.branch),
             ],
             RunStatus::Failed | RunStatus::Cancelled => {
+                // With nothing merged, what there is to see is a child's last attempt.
+                let is_empty = run.commit.as_ref().is_none_or(|commit| *commit == run.base);
+                let child = run.children.iter().find(|child| is_empty && child.attempts > 0);
+                let child = child.map(|child| format!(" {}", child.id)).unwrap_or_default();
                 vec![
                     self.flyball(format_args!("log {id}")),
-                    self.flyball(format_args!("diff {id}")),
+                    self.flyball(format_args!("diff {id}{child}")),
                 ]
             }
             RunStatus::Running => vec![self.flyball(format_args!("show {id}"))],

@@ -47,7 +47,11 @@ impl fmt::Display for Report<'_> {
         }
         write!(f, "Spent    {} in {:.1} s", against(run.spend, run.budget), run.seconds)?;
         if !run.presumed.is_zero() {
-            write!(f, "; {} of it is presumed, for attempts that reported no cost", run.presumed)?;
+            write!(
+                f,
+                "; {} of it is presumed, for attempts that left no usable report",
+                run.presumed
+            )?;
         }
         writeln!(f)?;
         if let Some(commit) = run
@@ -58,7 +62,18 @@ impl fmt::Display for Report<'_> {
             let unchanged = if *commit == run.base { ", with no changes" } else { "" };
             writeln!(f, "Branch   {} at {commit:.10}{unchanged}", run.branch)?;
         }
-        writeln!(f, "Next     {}", plain(&self.next.join("\n         ")))
+        if let Some(origin) = &run.forked_from {
+            writeln!(
+                f,
+                "Forked   from {}, whose history until then cost {}",
+                plain(origin),
+                run.inherited
+            )?;
+        }
+        if !self.next.is_empty() {
+            writeln!(f, "Next     {}", plain(&self.next.join("\n         ")))?;
+        }
+        Ok(())
     }
 }
 
@@ -91,7 +106,7 @@ fn check(f: &mut fmt::Formatter<'_>, check: &CheckView) -> fmt::Result {
         Some(false) => style("fails  ").red(),
         None => style("not yet").dim(),
     };
-    let tests = check.tests_passed.map(|count| format!("{count} tests passed"));
+    let tests = check.tests_passed.map(|count| format!("tests passed: {count}"));
     let before = check
         .passed_at_baseline
         .map(|passed| if passed { "passed already at baseline" } else { "failed at baseline" });
@@ -123,8 +138,8 @@ pub(crate) fn against(spend: Spend, budget: Budget) -> String {
         let _ = write!(text, " of {limit}");
     }
     let _ = match budget.tokens().filter(|_| is_enforced) {
-        Some(limit) => write!(text, " and {} of {limit} tokens", spend.tokens()),
-        None if spend.tokens() > 0 => write!(text, " and {} tokens", spend.tokens()),
+        Some(limit) => write!(text, ", and {} of {limit} tokens", spend.tokens()),
+        None if spend.tokens() > 0 => write!(text, ", using {} tokens", spend.tokens()),
         None => Ok(()),
     };
     text

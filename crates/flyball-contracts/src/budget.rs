@@ -56,6 +56,11 @@ impl Budget {
         Self { time: Some(Minutes { millis: crate::time::millis(time) }), ..self }
     }
 
+    /// Drops the limit on running time.
+    pub fn without_time(self) -> Self {
+        Self { time: None, ..self }
+    }
+
     /// The mode.
     pub fn mode(&self) -> BudgetMode {
         self.mode

@@ -13,7 +13,7 @@ use futures_util::future::BoxFuture;
 use crate::journal::Encoder;
 use crate::machine::{Commands, Input, Machine, Signal, Workers};
 use crate::store::Lease;
-use crate::{Engine, Event, Report, Result, Summary, stored};
+use crate::{Engine, Event, Report, Result, Status, Summary, stored};
 
 /// With this many records waiting for the disk, the nodes wait too, which bounds memory.
 const MAX_WAITING_RECORDS: usize = 512;
@@ -21,12 +21,13 @@ const MAX_WAITING_RECORDS: usize = 512;
 pub(crate) struct Driver<'a, 'n> {
     pub(crate) engine: &'a Engine,
     pub(crate) id: &'a str,
+    /// Before the lease, so that on any exit the nodes are gone before another driver can start.
+    pub(crate) workers: Workers<'n>,
     pub(crate) lease: Lease,
     pub(crate) machine: Machine,
     pub(crate) encoder: Encoder,
     /// As the store has it, if that is known.
     pub(crate) summary: Option<Summary>,
-    pub(crate) workers: Workers<'n>,
     pub(crate) watchers: Vec<mpsc::UnboundedSender<Event>>,
     pub(crate) interrupt: Option<BoxFuture<'a, ()>>,
 }
@@ -46,9 +47,26 @@ impl<'a> Driver<'a, '_> {
     pub(crate) async fn drive(mut self, stored: Commands, unstored: Commands) -> Result<Report> {
         self.release(stored);
         let mut waits = Waits { batch: unstored, ..Waits::default() };
-        std::future::poll_fn(|task| self.poll(&mut waits, task)).await?;
-        drop(self.workers);
-        Ok(self.machine.report())
+        loop {
+            std::future::poll_fn(|task| self.poll(&mut waits, task)).await?;
+            self.workers.abort_all();
+            if self.machine.summary().status.is_final() {
+                return Ok(self.machine.report());
+            }
+            // Whoever signalled since the last look saw a live driver, and counts on it.
+            let signals = self.engine.signals(self.id, self.machine.signals()).await?;
+            if signals.is_empty() {
+                return Ok(self.machine.report());
+            }
+            waits = Waits::default();
+            let can_help =
+                matches!(self.machine.summary().status, Status::Waiting | Status::OutOfBudget);
+            for input in
+                signals.into_iter().map(Input::Signal).chain(can_help.then_some(Input::Open(None)))
+            {
+                self.handle(input, &mut waits.batch)?;
+            }
+        }
     }
 
     fn poll(&mut self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> Poll<Result<()>> {

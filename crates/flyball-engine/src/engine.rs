@@ -9,7 +9,9 @@ use serde::Serialize;
 use crate::journal::{Decoded, Encoder};
 use crate::machine::{Machine, Signal};
 use crate::store::{Lease, Store};
-use crate::{Error, ErrorKind, Event, Report, Result, Run, Status, Summary, stored};
+use crate::{
+    Error, ErrorKind, Event, Fork, Recording, Report, Result, Run, Status, Summary, stored,
+};
 
 /// A store and a clock: the place where runs are started, resumed, read and answered.
 ///
@@ -49,14 +51,30 @@ impl Engine {
 
     /// The run as it stands, with any answers that no driver has taken yet.
     pub async fn report(&self, id: &str) -> Result<Report> {
-        Ok(self.observe(id, drop).await?.report())
+        Ok(self.observe(id, |_| ()).await?.report())
     }
 
     /// All that has happened in the run.
     pub async fn history(&self, id: &str) -> Result<Vec<Event>> {
         let mut events = Vec::new();
-        self.observe(id, |event| events.push(event)).await?;
+        self.observe(id, |new| events.extend_from_slice(new)).await?;
         Ok(events)
+    }
+
+    /// The run's journal so far, to keep in a file and [replay](Recording::replay).
+    pub async fn export(&self, id: &str) -> Result<Recording> {
+        let journal = Decoded::new(self.store.entries(id).await?);
+        let recording =
+            journal.and_then(|journal| Recording::new(journal.records().collect::<Result<_>>()?));
+        recording.map_err(|error| unreadable(id, error))
+    }
+
+    /// Prepares a new run that shares this one's history up to a step, which is then its next.
+    ///
+    /// `at` is the first start that matches `step`, `step:attempt`, `child:step`,
+    /// `child:step:attempt`, or the `number` of a [start](crate::EventKind::Started).
+    pub fn fork<'a>(&'a self, id: &'a str, at: &'a str) -> Fork<'a> {
+        Fork::new(self, id, at)
     }
 
     /// Whether the run has a live driver, in this process or another.
@@ -106,7 +124,7 @@ impl Engine {
             Err(error) if error.kind() == ErrorKind::Busy => return Ok(()),
             lease => lease?,
         };
-        let (mut machine, journal) = self.load(id, drop).await?;
+        let (mut machine, journal) = self.load(id, |_| ()).await?;
         let records = machine.catch_up(self.signals(id, machine.signals()).await?, false)?.records;
         let entry = Encoder::after(&journal).encode(&records)?;
         self.store.append(id, lease.epoch(), entry, Some(stored::encode(&machine.summary())?)).await
@@ -120,7 +138,7 @@ impl Engine {
 
     async fn signal(&self, id: &str, signal: Signal) -> Result<()> {
         loop {
-            let machine = self.observe(id, drop).await?;
+            let machine = self.observe(id, |_| ()).await?;
             machine.check(&signal)?;
             match self.store.post(id, machine.signals(), stored::encode(&signal)?).await {
                 Err(error) if error.kind() == ErrorKind::Conflict => {}
@@ -130,23 +148,24 @@ impl Engine {
     }
 
     /// The machine as the next driver would find it.
-    async fn observe(&self, id: &str, mut on_event: impl FnMut(Event)) -> Result<Machine> {
+    async fn observe(&self, id: &str, mut on_events: impl FnMut(&[Event])) -> Result<Machine> {
         // Asked before and after the reading, so that a driver that comes or goes is not called dead.
         let was_leased = self.store.is_leased(id).await?;
-        let (mut machine, _) = self.load(id, &mut on_event).await?;
+        let (mut machine, _) = self.load(id, &mut on_events).await?;
         let is_driven = was_leased || self.store.is_leased(id).await?;
         let pending = self.signals(id, machine.signals()).await?;
-        machine.catch_up(pending, is_driven)?.events.into_iter().for_each(on_event);
+        on_events(&machine.catch_up(pending, is_driven)?.events);
         Ok(machine)
     }
 
     pub(crate) async fn load(
         &self,
         id: &str,
-        on_event: impl FnMut(Event),
+        mut on_events: impl FnMut(&[Event]),
     ) -> Result<(Machine, Decoded)> {
-        let loaded = Decoded::new(self.store.entries(id).await?)
-            .and_then(|journal| Ok((Machine::fold(journal.records(), on_event)?, journal)));
+        let loaded = Decoded::new(self.store.entries(id).await?).and_then(|journal| {
+            Ok((Machine::fold(journal.records(), |_, events| on_events(events))?, journal))
+        });
         loaded.map_err(|error| unreadable(id, error))
     }
 

@@ -52,6 +52,8 @@ pub enum EventKind {
         step: Arc<str>,
         /// How often the chain has come to this step, from 1.
         attempt: u32,
+        /// How many nodes the run has started, this one included. A [fork](crate::Fork) can name it.
+        number: u64,
     },
     /// A call was allowed, and its bound was taken from the budget.
     #[non_exhaustive]

@@ -150,7 +150,7 @@ async fn claim<'a>(
     nodes: &Nodes<'a>,
 ) -> Result<Opened<'a>> {
     let lease = engine.store.claim(id).await?;
-    let (mut machine, journal) = engine.load(id, drop).await?;
+    let (mut machine, journal) = engine.load(id, |_| ()).await?;
     let workers = Workers::new(machine.graph(), nodes, engine.clock.clone())?;
     let mut unstored = machine.catch_up(engine.signals(id, machine.signals()).await?, false)?;
     let opening = machine.handle(engine.clock.now(), Input::Open(budget))?;

@@ -171,7 +171,9 @@ impl fmt::Display for Shortfall {
             Self::Spend { reserve, tokens_left: Some(left), .. } if reserve.tokens() > left => {
                 write!(f, "the next call needs {} tokens, and {left} are left", reserve.tokens())
             }
-            Self::Spend { .. } => f.write_str("more than the budget has been spent already"),
+            Self::Spend { .. } => {
+                f.write_str("more dollars or tokens than the budget allows are spent already")
+            }
         }
     }
 }

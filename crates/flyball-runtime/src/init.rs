@@ -93,6 +93,8 @@ fn render(root: &Path, kinds: Vec<Kind>) -> String {
     let folders =
         ["tests", "test", "__tests__"].into_iter().filter(|folder| root.join(folder).is_dir());
     let protect = list(folders.map(|folder| format!("{folder}/**")).collect());
+    // A formatter may well change the tests, and would then fail the first run.
+    let unless_tidied = if kinds.iter().any(|kind| kind.tidy.is_some()) { "# " } else { "" };
     let run = match kinds.into_iter().find_map(|kind| kind.tidy) {
         Some(tidy) => format!("run = {}", Value::from(tidy)),
         None => "run = \"\"  # Fill this in.".to_owned(),
@@ -110,7 +112,7 @@ checks = {checks}
 setup = {setup}
 
 # A child that changes one of these paths fails.
-protect = {protect}
+{unless_tidied}protect = {protect}
 
 # copy = [".env.test"]         # Ignored files to bring into each checkout.
 # pass_env = ["DATABASE_URL"]  # Variables for commands, beyond the minimal few.

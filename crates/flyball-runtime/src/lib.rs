@@ -16,6 +16,7 @@
 
 mod demo;
 mod error;
+mod fork;
 mod init;
 mod limits;
 mod project;
@@ -26,6 +27,7 @@ mod watch;
 
 pub use demo::create_demo;
 pub use error::{Error, ErrorKind, Place};
+pub use fork::ForkChanges;
 pub use init::{TASK_FILE, write_task_file};
 pub use limits::NewLimits;
 pub use project::Project;

@@ -71,3 +71,22 @@ pub(crate) fn duration(minutes: f64) -> Result<Duration> {
     }
     Ok(Duration::from_secs_f64(minutes * 60.0))
 }
+
+pub(crate) fn parallel_children(count: usize) -> Result<usize> {
+    within("parallel", count, 1..=256)
+}
+
+pub(crate) fn within<T: PartialOrd + std::fmt::Display>(
+    key: &str,
+    value: T,
+    range: std::ops::RangeInclusive<T>,
+) -> Result<T> {
+    if !range.contains(&value) {
+        return Err(Error::input(format!(
+            "`{key}` must be from {} to {}",
+            range.start(),
+            range.end()
+        )));
+    }
+    Ok(value)
+}

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use flyball_contracts::{Fingerprint, Playbook};
 use flyball_engine::store::SqliteStore;
-use flyball_engine::{Decision, Engine, Event, Report, Status};
+use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
 use flyball_workbench::{Environment, Name, Progress, Repository, Workbench};
 
 use crate::toml_file::TomlFile;
-use crate::{Error, Listed, NewLimits, Result, RunStatus, RunView, TaskFile, Watch};
+use crate::{Error, ForkChanges, Listed, NewLimits, Result, RunStatus, RunView, TaskFile, Watch};
 
 const PLAYBOOK_FILE: &str = "flyball-playbook.toml";
 
@@ -67,10 +67,7 @@ impl Project {
 
     /// Starts a run from the current commit, and drives it until it stops.
     pub async fn start(&self, id: &Name, task: &TaskFile, watch: Watch<'_>) -> Result<RunView> {
-        if self.engine.list().await?.iter().any(|(taken, _)| taken == id.as_str()) {
-            let hint = format!("go on with `flyball resume {id}`, or choose another id");
-            return Err(Error::input(format!("there is a run `{id}` already")).with_hint(hint));
-        }
+        self.check_id_is_free(id).await?;
         let input = self.workbench.task(id, &task.assignment(self.playbook()?)?).await?;
         let (run, nodes) = (self.engine.run(id.as_str()).only_if_new(), self.workbench.nodes());
         let report = watch.follow(run, |run| run.graph(task.graph(), &input, &nodes)).await?;
@@ -90,6 +87,47 @@ impl Project {
             report = watch.follow(run, |run| run.resume(&nodes)).await?;
         }
         self.wind_up(id, &report).await
+    }
+
+    /// Stores a new run that shares another's history up to a step, and leaves the original alone.
+    /// [`Engine::fork`] says how to name the step. Resume the fork to go on.
+    pub async fn fork(
+        &self,
+        origin: &Name,
+        at: &str,
+        id: &Name,
+        changes: &ForkChanges,
+    ) -> Result<RunView> {
+        self.check_id_is_free(id).await?;
+        let original = self.engine.report(origin.as_str()).await?;
+        let graph = changes.graph(original.graph())?;
+        self.workbench.nodes().check(&graph)?;
+        self.workbench.prepare_fork(origin, id).await?;
+        let fork = self
+            .engine
+            .fork(origin.as_str(), at)
+            .graph(graph)
+            .budget(changes.limits.apply(original.budget()));
+        match fork.create(id.as_str()).await {
+            Ok(report) => RunView::of(&report),
+            Err(error) if error.kind() == flyball_engine::ErrorKind::RunExists => Err(error.into()),
+            Err(error) => {
+                self.workbench.release_commits(id).await.map_err(Error::from).and(Err(error.into()))
+            }
+        }
+    }
+
+    /// A run's journal, to keep in a file and replay.
+    pub async fn export(&self, id: &Name) -> Result<Recording> {
+        Ok(self.engine.export(id.as_str()).await?)
+    }
+
+    async fn check_id_is_free(&self, id: &Name) -> Result<()> {
+        if self.engine.list().await?.iter().any(|(taken, _)| taken == id.as_str()) {
+            let hint = format!("go on with `flyball resume {id}`, or choose another id");
+            return Err(Error::input(format!("there is a run `{id}` already")).with_hint(hint));
+        }
+        Ok(())
     }
 
     async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {

@@ -1,12 +1,15 @@
 //! A run as its user sees it. These types are the command line's JSON.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use flyball_contracts::{
     Budget, BudgetMode, Finding, Outcome, OutcomeStatus, Ruling, Spend, Task, Timestamp, Usd,
     Verdict,
 };
-use flyball_engine::{Child, ChildState, Question, Report, Shortfall, Status, Summary, Topic};
+use flyball_engine::{
+    Cause, Child, ChildState, Question, Report, Shortfall, Status, Summary, Topic,
+};
 use flyball_workbench::{CheckResult, Progress};
 use serde::Serialize;
 
@@ -77,7 +80,7 @@ pub enum ChildStatus {
     Failed,
     /// One of its nodes could not work.
     Error,
-    /// It never started, because a child that it comes after did not succeed.
+    /// It is left out, because a child that it comes after did not succeed.
     Skipped,
 }
 
@@ -111,6 +114,10 @@ pub struct RunView {
     pub presumed: Spend,
     /// The bounds of the attempts in flight.
     pub reserved: Spend,
+    /// The run that it was forked from.
+    pub forked_from: Option<String>,
+    /// What the history that it shares with that run had cost. It is no part of the spend.
+    pub inherited: Spend,
     /// Its limits.
     #[serde(serialize_with = "as_in_task_file")]
     pub budget: Budget,
@@ -216,11 +223,21 @@ impl Listed {
 }
 
 impl RunView {
-    pub(crate) fn of(report: &Report) -> Result<Self> {
+    /// Fails if the run is not a workbench's.
+    pub fn of(report: &Report) -> Result<Self> {
         let (task, progress): (Task, _) = (report.input()?, Progress::of(report)?);
         let outcome = report.output::<Outcome>().ok().map(|outcome| outcome.status());
         let status = RunStatus::of(report.status(), outcome);
-        let children = report.children().iter().map(ChildView::of).collect::<Result<Vec<_>>>()?;
+        let mut children =
+            report.children().iter().map(ChildView::of).collect::<Result<Vec<_>>>()?;
+        let left_out: HashSet<_> = progress.left_out().collect();
+        for child in children
+            .iter_mut()
+            .filter(|it| it.status == ChildStatus::Done && left_out.contains(&*it.id))
+        {
+            child.status = ChildStatus::Skipped;
+            child.reason = Some("a child that it comes after is not on the branch".to_owned());
+        }
         let checks: Vec<_> =
             task.checks().iter().map(|check| CheckView::of(check.command(), &progress)).collect();
         let shortcomings = || {
@@ -248,6 +265,8 @@ impl RunView {
             spend: report.spend(),
             presumed: report.presumed(),
             reserved: report.reserved(),
+            forked_from: report.forked_from().map(str::to_owned),
+            inherited: report.inherited(),
             budget: report.budget(),
             shortfall: report.shortfall(),
             seconds: report.elapsed().as_secs_f64(),
@@ -266,6 +285,10 @@ impl ChildView {
             ChildState::Waiting => (ChildStatus::Waiting, None),
             ChildState::OutOfBudget => (ChildStatus::OutOfBudget, None),
             ChildState::Done => (ChildStatus::Done, None),
+            ChildState::Escalated(why) if why.cause() == Cause::Overrun => (
+                ChildStatus::Failed,
+                Some("the command reported a cost above its `max_usd`".to_owned()),
+            ),
             ChildState::Escalated(why) => (ChildStatus::Failed, Some(why.to_string())),
             ChildState::Stalled(fault) | ChildState::Error(fault) => {
                 (ChildStatus::Error, Some(fault.to_string()))

@@ -1,13 +1,14 @@
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use flyball_contracts::{Clock, Timestamp};
 
-/// The earliest sleeper yields this often with nobody using the clock before time jumps to it.
-const QUIET_POLLS: u32 = 8;
+/// Sleepers yield this often each, with nobody using the clock, before time jumps. All of them do,
+/// as the earliest may belong to a future that is no longer polled.
+const QUIET_POLLS: usize = 4;
 
 /// A clock that starts at zero, and jumps to the next sleeper's deadline when all else is quiet.
 /// Clones share their time.
@@ -19,16 +20,9 @@ pub struct VirtualClock(Arc<Mutex<Time>>);
 #[derive(Debug, Default)]
 struct Time {
     now: Timestamp,
-    sleepers: BTreeMap<(Timestamp, u64), Waker>,
+    sleepers: BTreeSet<(Timestamp, u64)>,
     sleeps: u64,
-    quiet_polls: u32,
-}
-
-impl Time {
-    fn wake_earliest(&mut self) {
-        self.quiet_polls = 0;
-        self.sleepers.values().take(1).for_each(Waker::wake_by_ref);
-    }
+    quiet_polls: usize,
 }
 
 impl VirtualClock {
@@ -41,7 +35,6 @@ impl VirtualClock {
     pub fn advance(&self, time: Duration) {
         let mut clock = self.time();
         clock.now = clock.now + time;
-        clock.wake_earliest();
     }
 
     fn time(&self) -> MutexGuard<'_, Time> {
@@ -61,7 +54,9 @@ impl Clock for VirtualClock {
         let key = {
             let mut time = self.time();
             time.sleeps += 1;
-            (deadline, time.sleeps)
+            let key = (deadline, time.sleeps);
+            time.sleepers.insert(key);
+            key
         };
         let sleeper = Sleeper { clock: self, key };
         std::future::poll_fn(|task| sleeper.poll(task)).await;
@@ -79,15 +74,12 @@ impl Sleeper<'_> {
         if time.now >= deadline {
             return Poll::Ready(());
         }
-        time.sleepers.insert(self.key, task.waker().clone());
-        if time.sleepers.keys().next() == Some(&self.key) {
-            time.quiet_polls += 1;
-            if time.quiet_polls > QUIET_POLLS {
-                time.now = deadline;
-                return Poll::Ready(());
-            }
-            task.waker().wake_by_ref();
+        time.quiet_polls += 1;
+        if time.quiet_polls > QUIET_POLLS * (time.sleepers.len() + 1) {
+            let next = time.sleepers.range((time.now, u64::MAX)..).next();
+            (time.now, time.quiet_polls) = (next.map_or(deadline, |(at, _)| *at), 0);
         }
+        task.waker().wake_by_ref();
         Poll::Pending
     }
 }
@@ -96,6 +88,6 @@ impl Drop for Sleeper<'_> {
     fn drop(&mut self) {
         let mut time = self.clock.time();
         time.sleepers.remove(&self.key);
-        time.wake_earliest();
+        time.quiet_polls = 0;
     }
 }

@@ -21,13 +21,23 @@
 //! ```
 
 mod clock;
+mod crash;
+mod failure;
+mod model;
+mod replay;
 mod script;
+mod store;
 mod transcript;
 
 pub use clock::VirtualClock;
+pub use crash::{CrashTest, crash_everywhere};
+pub use failure::Failure;
 use flyball_engine::Engine;
 use flyball_engine::store::{MemoryStore, Store};
+pub use model::ScriptedModel;
+pub use replay::{replay, replay_file};
 pub use script::{Play, Script};
+pub use store::check_store;
 pub use transcript::Transcript;
 
 /// An engine on a fresh [`MemoryStore`] and a [`VirtualClock`].

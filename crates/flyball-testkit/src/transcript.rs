@@ -2,7 +2,9 @@ use std::collections::HashMap;
 use std::fmt::{self, Write};
 
 use flyball_contracts::{Finding, Payload};
-use flyball_engine::{CallResult, Charge, Engine, Event, EventKind, Report, Result, Status};
+use flyball_engine::{
+    CallResult, Charge, Engine, Event, EventKind, Recording, Report, Result, Status,
+};
 
 /// A readable account of a run, for `insta::assert_snapshot!`.
 ///
@@ -21,6 +23,15 @@ impl Transcript {
     pub async fn of(engine: &Engine, run: &str) -> Result<Self> {
         let (report, events) = (engine.report(run).await?, engine.history(run).await?);
         Ok(Self { report, events, shows_values: false })
+    }
+
+    /// The transcript of a recorded run.
+    pub fn of_recording(recording: &Recording) -> Self {
+        Self {
+            report: recording.report().clone(),
+            events: recording.events().to_vec(),
+            shows_values: false,
+        }
     }
 
     /// Also shows each call's request and result, and each step's output, with keys sorted.

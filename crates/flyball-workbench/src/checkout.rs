@@ -7,6 +7,7 @@
 //! ready       the commit for which setup last ran; without it, all is made again
 //! ```
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
@@ -101,7 +102,10 @@ impl<'a> Checkout<'a> {
 
     /// Makes the files those of `commit`. Ignored files stay, so that builds are incremental.
     pub(crate) async fn switch_to(&self, commit: &str) -> Result<()> {
-        remove_folder(&self.tree().join(".git")).await?;
+        let lent = self.tree().join(".git");
+        if fs::remove_file(&lent).is_err() {
+            remove_folder(&lent).await?;
+        }
         self.git(&["read-tree", "--reset", "-u", commit])?.bytes().await?;
         self.git(&["clean", "-ffdq"])?.bytes().await?;
         for file in &self.pool.rules.copy {
@@ -175,6 +179,22 @@ impl<'a> Checkout<'a> {
 
     /// Stores the files as they are now, durably, and returns their tree.
     pub(crate) async fn snapshot(&self) -> Result<Oid> {
+        // Git would store a repository that a command has made as a link to nowhere, or fail. It
+        // lists one as a folder, where it otherwise lists files.
+        loop {
+            let new =
+                self.git(&["ls-files", "-z", "--others", "--exclude-standard"])?.bytes().await?;
+            let folders = new.split(|byte| *byte == 0).filter(|path| path.ends_with(b"/"));
+            let nested: Vec<_> = folders
+                .map(|path| self.tree().join(OsStr::from_bytes(path)).join(".git"))
+                .collect();
+            if nested.is_empty() {
+                break;
+            }
+            for git_dir in nested {
+                fs::remove_file(&git_dir).or_else(|_| fs::remove_dir_all(&git_dir)).at(&git_dir)?;
+            }
+        }
         self.git(&["add", "--all"])?.bytes().await?;
         self.git(&["write-tree"])?.text().await
     }

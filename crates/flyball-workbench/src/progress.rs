@@ -1,4 +1,4 @@
-use flyball_contracts::{Brief, Outcome, Task};
+use flyball_contracts::{Brief, Outcome, Payload, Task};
 use flyball_engine::{Child, Report};
 
 use crate::assignment::Order;
@@ -59,6 +59,21 @@ impl Progress {
     /// What keeps the merged result from being a success, besides failed checks and children.
     pub fn objections(&self) -> &[String] {
         self.integration.as_ref().map_or(&[], |integration| &integration.objections)
+    }
+
+    /// The children that were not merged; none until the others are.
+    pub fn left_out(&self) -> impl Iterator<Item = &str> {
+        let children = self.integration.iter().flat_map(|integration| &integration.children);
+        children.filter(|child| !child.is_merged).map(|child| child.id.as_str())
+    }
+
+    /// What a worker printed, if this is the result of an attempt in which it succeeded.
+    pub fn output_in(call_result: &Payload) -> Option<String> {
+        call_result
+            .parse::<Attempt>()
+            .ok()
+            .map(|attempt| attempt.output)
+            .filter(|output| !output.is_empty())
     }
 
     /// The commits before and after a child's latest attempt, if it has made one.

@@ -2,6 +2,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use flyball_contracts::Timestamp;
+
 use crate::git::{Git, Oid};
 use crate::{Environment, Error, Name, Result};
 
@@ -21,8 +23,9 @@ pub struct Repository {
 #[derive(Debug)]
 pub(crate) struct Change {
     pub(crate) path: String,
-    /// Added and removed. A binary file has none.
-    pub(crate) lines: u64,
+    /// In lines, of which a binary file has none.
+    pub(crate) added: u64,
+    pub(crate) removed: u64,
 }
 
 pub(crate) enum Merge {
@@ -133,16 +136,23 @@ impl Repository {
         let change = |entry: &str| {
             let (added, rest) = entry.split_once('\t')?;
             let (removed, path) = rest.split_once('\t')?;
-            let lines = [added, removed].iter().filter_map(|count| count.parse::<u64>().ok()).sum();
-            Some(Change { path: path.to_owned(), lines })
+            let [added, removed] = [added, removed].map(|count| count.parse().unwrap_or(0));
+            Some(Change { path: path.to_owned(), added, removed })
         };
         Ok(listing.split('\0').filter_map(change).collect())
     }
 
-    pub(crate) async fn commit(&self, tree: &str, parents: &[&str], message: &str) -> Result<Oid> {
+    pub(crate) async fn commit(
+        &self,
+        tree: &str,
+        parents: &[&str],
+        message: &str,
+        made: Timestamp,
+    ) -> Result<Oid> {
         let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
         args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
-        self.git(&args).text().await
+        let date = format!("@{} +0000", made.as_millis() / 1000);
+        self.git(&args).env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date).text().await
     }
 
     /// Merges two commits into a tree, with no checkout.
@@ -170,6 +180,24 @@ impl Repository {
     /// Keeps a commit from being collected, durably.
     pub(crate) async fn pin(&self, run: &Name, commit: &str) -> Result<()> {
         self.set_ref(&format!("{}/{commit}", pins(run)), commit).await
+    }
+
+    /// Pins for one run all that another has pinned.
+    pub(crate) async fn pin_as(&self, run: &Name, other: &Name) -> Result<()> {
+        for commit in self
+            .git(&["for-each-ref", "--format=%(objectname)", &pins(other)])
+            .text()
+            .await?
+            .lines()
+        {
+            self.pin(run, commit).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn tracks(&self, commit: &str, file: &Path) -> Result<bool> {
+        let listing = self.git(&["ls-tree", "--name-only", commit, "--", &file.to_string_lossy()]);
+        Ok(!listing.bytes().await?.is_empty())
     }
 
     pub(crate) async fn unpin_all(&self, run: &Name) -> Result<()> {

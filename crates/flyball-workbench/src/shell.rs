@@ -13,6 +13,9 @@ use crate::{Error, Result};
 /// Linux refuses an argument of 128 KiB.
 const MAX_COMMAND_BYTES: usize = 100_000;
 
+/// A command that prompts on the terminal would be stopped for ever. This makes its read fail.
+const SHELL: &str = r#"trap '' TTIN TTOU; exec /bin/sh -c -- "$1""#;
+
 pub(crate) struct Ran {
     pub(crate) exit: Exit,
     pub(crate) output: String,
@@ -43,9 +46,12 @@ impl Ran {
 }
 
 pub(crate) fn check_command(command: String) -> Result<String> {
-    if command.trim().is_empty() || command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
+    if command.trim().is_empty() {
+        return Err(Error::invalid("a command is blank; fill it in"));
+    }
+    if command.contains('\0') || command.len() > MAX_COMMAND_BYTES {
         return Err(Error::invalid(
-            "a command must not be blank, hold a NUL, or be over 100,000 bytes",
+            "a command holds a NUL or is over 100,000 bytes; put it in a script",
         ));
     }
     Ok(command)
@@ -67,7 +73,7 @@ impl Checkout<'_> {
         let passed = || environment.select(rules.pass_env.iter().map(String::as_str));
         let mut command = Command::new("/bin/sh");
         command
-            .args(["-c", "--", script])
+            .args(["-c", SHELL, "sh", script])
             .current_dir(&tree)
             .env_clear()
             .envs(environment.minimal());

@@ -54,6 +54,33 @@ impl Workbench {
                 "{root} has no commit to start from; commit its files first"
             )));
         };
+        self.check_branch_is_free(run).await?;
+        for file in assignment.copies() {
+            if self.repository.tracks(&base, file).await? {
+                let file = file.display();
+                return Err(Error::invalid(format!(
+                    "{file} is committed, so there is no need to copy it; do not list it"
+                )));
+            }
+            if !root.join(file).is_file() {
+                let file = root.join(file);
+                return Err(Error::invalid(format!(
+                    "there is no file {} to copy; create it, or do not list it",
+                    file.display()
+                )));
+            }
+        }
+        assignment.task(run, base)
+    }
+
+    /// Prepares for a fork of `origin` to be stored as `run`. Fails if that run's branch is taken.
+    pub async fn prepare_fork(&self, origin: &Name, run: &Name) -> Result<()> {
+        self.check_branch_is_free(run).await?;
+        self.remove_checkouts(run).await?;
+        self.repository.pin_as(run, origin).await
+    }
+
+    async fn check_branch_is_free(&self, run: &Name) -> Result<()> {
         let branch = repository::branch(run.as_str());
         if self.repository.has_branch(run).await? {
             return Err(Error::invalid(format!(
@@ -65,14 +92,7 @@ impl Workbench {
                 "a branch named flyball leaves no room for {branch}; rename it"
             )));
         }
-        if let Some(file) = assignment.copies().iter().find(|file| !root.join(file).is_file()) {
-            let file = root.join(file);
-            return Err(Error::invalid(format!(
-                "there is no file {} to copy; create it, or do not list it",
-                file.display()
-            )));
-        }
-        assignment.task(run, base)
+        Ok(())
     }
 
     /// The executors for [`Workbench::graph`]. They keep nothing of a run but what it has stored.

@@ -1,10 +1,11 @@
 use std::future::pending;
 
-use flyball_contracts::Spend;
+use flyball_contracts::{Clock, Spend, Timestamp};
+use flyball_engine::store::MemoryStore;
 use flyball_engine::{
-    BoxError, Call, Context, Decision, ErrorKind, FaultKind, OnChange, Permit, Status, ok,
+    BoxError, Call, Context, Decision, Engine, ErrorKind, FaultKind, OnChange, Permit, Status, ok,
 };
-use flyball_testkit::engine;
+use flyball_testkit::{VirtualClock, engine};
 use futures_util::FutureExt;
 
 use crate::support::{Provider, cents, crash};
@@ -166,4 +167,56 @@ async fn a_run_can_be_spawned_and_its_errors_keep_their_type() {
     };
     let report = tokio::spawn(async move { engine().run("r").function(agent).await });
     assert!(report.await.unwrap().unwrap().output::<bool>().unwrap());
+}
+
+#[tokio::test]
+async fn calls_and_questions_of_one_name_find_their_own_records_in_any_order() {
+    let (clock, provider) = (VirtualClock::new(), Provider::default());
+    let engine = Engine::with_clock(MemoryStore::new(), clock.clone()).poll_every(None);
+    let agent = async |cx: Context| {
+        let item = async |seconds: u64| {
+            for name in ["draft", "review"] {
+                let work = async |_| {
+                    cx.sleep(std::time::Duration::from_secs(seconds)).await;
+                    ok(provider.note(&format!("{name} {seconds}")))
+                };
+                cx.call(name, &seconds, cents(1), work).await?;
+            }
+            cx.ask::<u64>("which", &seconds).await
+        };
+        futures_util::future::try_join_all([item(100), item(10), item(1)]).await
+    };
+    // It dies when only the last item has been reviewed, so the first two reviews are new calls.
+    engine
+        .run("r")
+        .interrupt_on(clock.sleep_until(Timestamp::from_millis(5000)))
+        .function(agent)
+        .await
+        .unwrap();
+    for question in engine.run("r").function(agent).await.unwrap().questions() {
+        engine
+            .answer("r", question.id(), &question.topic().to_string().parse::<u64>().unwrap())
+            .await
+            .unwrap();
+    }
+    assert_eq!(
+        engine.run("r").function(agent).await.unwrap().output::<Vec<u64>>().unwrap(),
+        [100, 10, 1]
+    );
+    assert_eq!(provider.notes().len(), 6);
+}
+
+#[tokio::test]
+async fn a_retry_in_doubt_is_put_to_a_person_and_not_hidden_by_the_failure_before_it() {
+    let (engine, provider) = (engine(), Provider::default());
+    let agent = async |cx: Context| {
+        let work = async |_| {
+            if provider.note("pay") == 1 { Err("503") } else { pending::<Result<(), _>>().await }
+        };
+        let pay = || cx.call(Call::new("pay").unrepeatable(), &(), cents(1), work);
+        if pay().await.is_err() { pay().await } else { Ok(()) }
+    };
+    crash(engine.run("r").function(agent)).await;
+    assert_eq!(engine.run("r").function(agent).await.unwrap().status(), Status::Waiting);
+    assert_eq!(provider.notes().len(), 2);
 }

@@ -95,3 +95,60 @@ async fn a_binding_block_cannot_be_approved_and_giving_up_ends_the_run() {
     engine.answer("r", "test:1", &Decision::GiveUp).await.unwrap();
     assert_eq!(play(&engine, &graph, &script).await.status(), Status::GaveUp);
 }
+
+#[tokio::test]
+async fn a_node_that_is_still_running_gets_its_answer() {
+    let engine = engine();
+    let agent = async |cx: Context| {
+        tokio::select! {
+            answer = cx.ask::<bool>("go", &()) => answer,
+            () = cx.sleep(std::time::Duration::from_secs(3600)) => Ok(false),
+        }
+    };
+    let mut run = engine.run("r");
+    let mut events = run.events();
+    let person = async {
+        while !matches!(
+            events.recv().await.unwrap().kind(),
+            flyball_engine::EventKind::Asked { .. }
+        ) {}
+        engine.answer("r", "go:1", &true).await.unwrap();
+    };
+    assert!(tokio::join!(run.function(agent), person).0.unwrap().output::<bool>().unwrap());
+}
+
+#[tokio::test]
+async fn an_open_question_that_is_no_longer_asked_is_withdrawn() {
+    let engine = engine();
+    let agent = |draft: &'static str| {
+        move |cx: Context| async move {
+            try_join(cx.ask::<bool>("go", &()), cx.ask::<bool>("send", draft)).await
+        }
+    };
+    engine.run("r").function(agent("old")).await.unwrap();
+    engine.answer("r", "go:1", &true).await.unwrap();
+    let report = engine.run("r").function(agent("new")).await.unwrap();
+    assert_eq!(report.questions().iter().map(Question::id).collect::<Vec<_>>(), ["send:2"]);
+}
+
+#[tokio::test]
+async fn an_answer_that_comes_as_the_driver_stops_is_not_missed() {
+    let store = flyball_engine::store::MemoryStore::new();
+    let (driver, other) =
+        (flyball_testkit::engine_on(store.clone()), flyball_testkit::engine_on(store));
+    let graph = fan().build().unwrap();
+    let nodes = Script::new().children(["a", "b"]).nodes(&graph).add(
+        "work",
+        async |cx: Context, _: serde_json::Value| {
+            if cx.task_id() == "a" {
+                return cx.ask::<()>("go", &()).await;
+            }
+            cx.sleep(std::time::Duration::from_secs(1)).await;
+            other.answer("r", "a:go:1", &()).await
+        },
+    );
+    assert_eq!(
+        driver.run("r").graph(&graph, &(), &nodes).await.unwrap().status(),
+        Status::Completed
+    );
+}

@@ -47,13 +47,13 @@ fn what_an_attempt_is_charged() {
             ("garbled", &(paying("{usd") + "\nmax_usd = 0.20")),
             ("negative", &(paying(r#"{"usd": -1}"#) + "\nmax_usd = 0.30")),
             ("cheap", &(paying(r#"{"usd": 0.01}"#) + "\nmax_usd = 0.40")),
-            ("overrun", &(paying(r#"{"usd": 0.75}"#) + "\nmax_usd = 0.50")),
+            ("overrun", &(paying(r#"{"usd": 0.75, "tokens": 12.0}"#) + "\nmax_usd = 0.50")),
         ],
     ));
     let run = sandbox
         .run()
         .exits(1)
-        .says("cost more than its bound")
+        .says("above its `max_usd`")
         .says("usage report is unreadable")
         .json();
     let dollars: Vec<_> = each(&run, "spend").iter().map(|spend| spend["usd"].clone()).collect();

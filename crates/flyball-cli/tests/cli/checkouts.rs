@@ -121,3 +121,29 @@ fn endless_output_is_bounded_and_escape_codes_stay_text() {
     }
     assert!(sandbox.flyball("show t --json").stdout.len() < 100_000);
 }
+
+#[test]
+fn a_repository_that_a_worker_makes_is_stored_as_files() {
+    let sandbox = Sandbox::with_task(&task(
+        "checks = ['true']",
+        &[("a", "run = 'git init -q sub; git init -q sub/deep; touch sub/a sub/deep/b'")],
+    ));
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.branch_files(), "README sub/a sub/deep/b");
+}
+
+#[test]
+fn an_outage_in_setup_for_the_last_check_blames_no_child() {
+    let top = "checks = ['true']\nsetup = ['! test -e $OUT/outage']";
+    let sandbox = Sandbox::with_task(&task(top, &[("a", "run = 'touch a $OUT/outage'")]));
+    assert_eq!(sandbox.run().exits(1).json()["status"], "error");
+    std::fs::remove_file(sandbox.path("outage")).unwrap();
+    assert_eq!(sandbox.flyball("resume t --json").exits(0).json()["children"][0]["attempts"], 1);
+}
+
+#[test]
+fn a_committed_file_cannot_be_copied_in_with_its_local_edits() {
+    let sandbox =
+        Sandbox::with_task(&task("checks = ['true']\ncopy = ['README']", &[("a", "run = 'true'")]));
+    sandbox.run().exits(2).says("README is committed");
+}

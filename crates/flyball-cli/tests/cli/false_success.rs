@@ -84,3 +84,23 @@ fn a_flaky_check_is_rerun_and_reported() {
     let sandbox = Sandbox::with_task(&task("checks = ['true']\nreruns = 1", &[("a", flaky)]));
     assert_eq!(each(&sandbox.run().exits(0).says("is flaky").json(), "attempts"), [1]);
 }
+
+#[test]
+fn a_changed_test_is_pointed_out_and_can_be_protected_without_a_task_file() {
+    let sandbox = Sandbox::new(&[("a_test.sh", "false\n")]);
+    let run = "run --goal Go --check true --no-ask --run date>a_test.sh";
+    sandbox.flyball(run).exits(0).says("read these before merging: a_test.sh");
+    sandbox.flyball(&format!("{run} --protect *_test.sh")).exits(1).says("is protected");
+}
+
+#[test]
+fn a_child_that_rests_on_one_that_was_given_up_is_not_shown_as_done() {
+    let children = [
+        ("a", "run = 'touch a'"),
+        ("b", "run = 'touch b'"),
+        ("c", "run = 'touch c'\nafter = ['b']"),
+    ];
+    let sandbox = Sandbox::with_task(&task("checks = ['! test -e a -a -e b']", &children));
+    let run = sandbox.flyball("run ../t.toml --no-ask --json").exits(1).json();
+    assert_eq!(each(&run, "status"), ["done", "failed", "skipped"]);
+}

@@ -5,6 +5,7 @@ mod budget;
 mod checkouts;
 mod commands;
 mod false_success;
+mod forks;
 mod kills;
 mod merging;
 mod sandbox;

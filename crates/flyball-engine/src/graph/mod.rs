@@ -91,6 +91,16 @@ impl Graph {
         self.executed().find(|stage| &*stage.name == step)?.executors().next()
     }
 
+    /// How many children run at once.
+    pub fn parallel(&self) -> usize {
+        self.0.parallel
+    }
+
+    /// What an escalation does.
+    pub fn on_escalation(&self) -> OnEscalation {
+        self.0.on_escalation
+    }
+
     /// The [settings](GraphBuilder::config) that every node can read.
     pub fn config(&self) -> &Payload {
         &self.0.config

@@ -166,7 +166,7 @@ impl State {
         }
         // A node that fails on replayed failures alone would do so for ever: try them all again.
         let node = self.lanes[lane].node();
-        if kind == FaultKind::Executor && !node.has_called {
+        if matches!(kind, FaultKind::Executor | FaultKind::Unavailable) && !node.has_called {
             node.progress = 0;
         }
         self.set_phase(lane, Phase::Stalled(fault));

@@ -1,10 +1,10 @@
 //! The state of one chain in progress, and of the node run that it is at.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use flyball_contracts::{Account, Budget, Finding, Fingerprint, Payload, Spend, Task};
+use flyball_contracts::{Account, Budget, Finding, Payload, Spend, Task};
 use indexmap::IndexSet;
 
 use super::record::{Bound, LaneId, Slot};
@@ -106,18 +106,41 @@ pub(super) struct NodeRun {
     pub(super) asks: BTreeMap<Slot, AskRecord>,
     pub(super) spend: Spend,
     pub(super) overrun: bool,
-    /// The journal position at which the latest question, or call that succeeded, was begun. The
+    /// The journal position at which the latest question, or call that did not fail, was begun. The
     /// node has built on failures before it, so they are replayed; later ones are tried again.
     pub(super) progress: u64,
     /// Whether this execution has made a call, and not only replayed some.
     pub(super) has_called: bool,
     /// Whether an answer or a new budget came during this execution, which may have missed it.
     pub(super) has_news: bool,
+    /// The calls that happened or may have, and that this execution has not made again: by name,
+    /// then in the order in which they were made.
+    pub(super) unclaimed: BTreeMap<(String, u64), Slot>,
+    /// The open questions that this execution has not asked again.
+    pub(super) unasked: BTreeSet<Slot>,
+}
+
+impl NodeRun {
+    pub(super) fn begin_execution(&mut self) {
+        (self.has_called, self.has_news) = (false, false);
+        let made =
+            self.calls.iter().filter(|(_, call)| !matches!(call.state, CallState::Failed { .. }));
+        self.unclaimed =
+            made.map(|(slot, call)| ((slot.0.clone(), call.reserved_at), slot.clone())).collect();
+        let open = self.asks.iter().filter(|(_, ask)| ask.answer.is_none());
+        self.unasked = open.map(|(slot, _)| slot.clone()).collect();
+    }
+
+    pub(super) fn first_unclaimed(&self, name: &str) -> Option<&Slot> {
+        let named = (name.to_owned(), 0)..=(name.to_owned(), u64::MAX);
+        self.unclaimed.range(named).next().map(|(_, slot)| slot)
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct CallRecord {
-    pub(super) request: Fingerprint,
+    /// A journal position.
+    pub(super) reserved_at: u64,
     /// Part of the idempotency key. It stays the same only when a call in doubt is tried again.
     pub(super) generation: u32,
     pub(super) state: CallState,
@@ -125,12 +148,9 @@ pub(super) struct CallRecord {
 
 #[derive(Debug)]
 pub(super) enum CallState {
-    /// `at`, here and below, is a journal position.
-    Open {
-        bound: Bound,
-        at: u64,
-    },
+    Open(Bound),
     Returned(Payload),
+    /// `at` is a journal position.
     Failed {
         message: String,
         at: u64,

@@ -22,14 +22,12 @@ impl State {
         self.account.reserve(bound.spend());
         lane.account.reserve(bound.spend());
 
-        let fingerprint = Fingerprint::of(request.json());
         let node = lane.node();
         let generation = node.calls.get(slot).map_or(0, |earlier| {
-            let in_doubt = matches!(earlier.state, CallState::InDoubt(_));
-            earlier.generation + u32::from(!in_doubt || earlier.request != fingerprint)
+            earlier.generation + u32::from(!matches!(earlier.state, CallState::InDoubt(_)))
         });
-        let state = CallState::Open { bound, at: self.position };
-        node.calls.insert(slot.clone(), CallRecord { request: fingerprint, generation, state });
+        let (reserved_at, state) = (self.position, CallState::Open(bound));
+        node.calls.insert(slot.clone(), CallRecord { reserved_at, generation, state });
         node.has_called = true;
         let (call, request) = (slot.0.clone(), request.clone());
         self.emit(id, EventKind::Reserved { call, request, bound: bound.spend() });
@@ -37,15 +35,16 @@ impl State {
 
     /// The bound of a call that is in flight, and the journal position of its reservation.
     pub(super) fn open_call(&self, lane: LaneId, slot: &Slot) -> Option<(Bound, u64)> {
-        match self.lanes[lane].node.as_ref()?.calls.get(slot)?.state {
-            CallState::Open { bound, at } => Some((bound, at)),
+        let call = self.lanes[lane].node.as_ref()?.calls.get(slot)?;
+        match call.state {
+            CallState::Open(bound) => Some((bound, call.reserved_at)),
             _ => None,
         }
     }
 
     pub(super) fn open_calls(&self, lane: LaneId) -> Vec<Slot> {
         let calls = self.lanes[lane].node.iter().flat_map(|node| &node.calls);
-        let open = calls.filter(|(_, call)| matches!(call.state, CallState::Open { .. }));
+        let open = calls.filter(|(_, call)| matches!(call.state, CallState::Open(_)));
         open.map(|(slot, _)| slot.clone()).collect()
     }
 
@@ -72,11 +71,11 @@ impl State {
         let node = lane.node();
         node.spend += cost;
         node.overrun |= charge == Charge::Overrun;
+        if !matches!(result, CallResult::Failed(_)) {
+            node.progress = node.progress.max(reserved_at);
+        }
         let state = match &result {
-            CallResult::Returned(value) => {
-                node.progress = node.progress.max(reserved_at);
-                CallState::Returned(value.clone())
-            }
+            CallResult::Returned(value) => CallState::Returned(value.clone()),
             CallResult::Failed(message) => {
                 CallState::Failed { message: message.clone(), at: self.position }
             }
@@ -112,8 +111,8 @@ impl State {
         let call = lane.node.as_ref().and_then(|node| node.calls.get(slot));
         let generation = call.map_or(0, |call| call.generation);
         let (position, visit) = (lane.position, lane.steps[lane.position].visits);
-        let (run, created, Slot(name, nth)) = (&self.run, self.created.as_millis(), slot);
-        let parts = format!("{created} {id} {position} {visit} {nth} {generation} {run}\n{name}");
+        let (run, created, Slot(name, hash)) = (&self.run, self.created.as_millis(), slot);
+        let parts = format!("{created} {id} {position} {visit} {hash} {generation} {run}\n{name}");
         Fingerprint::of(parts).to_string()
     }
 }

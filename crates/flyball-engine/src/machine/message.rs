@@ -48,6 +48,8 @@ pub(crate) struct Reservation {
     pub(crate) bound: Bound,
     pub(crate) on_change: OnChange,
     pub(crate) repeatable: bool,
+    /// Whether the rest of the node has had time to claim its own records. See [`Reply::Later`].
+    pub(crate) has_waited: bool,
 }
 
 /// What the machine tells the nodes. [`Workers`](super::Workers) obeys these.
@@ -61,6 +63,8 @@ pub struct Order {
 pub(crate) enum Action {
     Start(Box<Job>),
     Reply(u64, Reply),
+    /// One of the node's questions has been answered.
+    Notify,
     Abort,
 }
 
@@ -72,7 +76,10 @@ pub(crate) enum Reply {
     Value(Payload),
     Failed(String),
     Changed,
-    /// No reply will come in this execution.
+    /// The call has no record, but this many records are unclaimed, and one has its name. Either its
+    /// request has changed, or a call that runs beside it has yet to claim that one: ask again.
+    Later(usize),
+    /// Nothing more can be said for now.
     Wait,
 }
 

@@ -135,20 +135,23 @@ impl Machine {
 
     /// The run that these records tell of. It needs no executor.
     pub fn restore(records: impl IntoIterator<Item = Record>) -> Result<Self> {
-        Self::fold(records.into_iter().map(Ok), drop)
+        Self::fold(records.into_iter().map(Ok), |_, _| ())
     }
 
+    /// `observe` gets each record after the first, with the events that it gave rise to.
     pub(crate) fn fold(
         mut records: impl Iterator<Item = Result<Record>>,
-        mut on_event: impl FnMut(Event),
+        mut observe: impl FnMut(&Record, &[Event]),
     ) -> Result<Self> {
         let first = records.next().unwrap_or_else(|| Err(Error::corrupt("it is empty")))?;
         let mut state = State::new(&first).map_err(Error::corrupt)?;
         for record in records {
-            let applied = state.apply(&record?);
+            let record = record?;
+            let applied = state.apply(&record);
             applied
                 .map_err(|error| Error::corrupt(format!("record {}: {error}", state.position)))?;
-            state.events.drain(..).for_each(&mut on_event);
+            observe(&record, &state.events);
+            state.events.clear();
         }
         Ok(Self::from_state(state))
     }
@@ -183,6 +186,11 @@ impl Machine {
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
+        if let Signal::Answer(question, _) = &signal
+            && let Some(open) = self.state.questions.get(question)
+        {
+            self.order_lane(open.lane, Action::Notify);
+        }
         self.record(Fact::Signalled(signal))?;
         if self.state.course == Course::Cancelled && !self.state.status.is_final() {
             self.record(Fact::Stopped(Status::Cancelled))?;
@@ -277,6 +285,19 @@ impl Machine {
         &self.state.input
     }
 
+    /// Makes this the history of a new run, and returns the record that says so.
+    pub(crate) fn fork(
+        &mut self,
+        id: &str,
+        graph: Graph,
+        budget: Budget,
+        now: Timestamp,
+    ) -> Result<Record> {
+        check_id(id)?;
+        let record = Record(now, Fact::Forked { run: id.into(), graph, budget });
+        self.state.apply(&record).map(|()| record)
+    }
+
     /// Takes signals without starting anything, for a reader or a driver that has yet to open.
     /// A run that was left running is shown as interrupted unless `is_driven`.
     pub(crate) fn catch_up(&mut self, signals: Vec<Signal>, is_driven: bool) -> Result<Commands> {
@@ -291,7 +312,7 @@ impl Machine {
     }
 }
 
-pub(crate) fn check_id(id: &str) -> Result<()> {
+fn check_id(id: &str) -> Result<()> {
     if !(1..=200).contains(&id.chars().count()) || id.contains(char::is_control) {
         return Err(Error::invalid(format!(
             "{id:?} cannot be a run's id; use 1 to 200 characters, and no control character"

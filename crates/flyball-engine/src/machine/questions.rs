@@ -38,7 +38,6 @@ impl State {
         Question { id: id.to_owned(), child, topic, refusal: None }
     }
 
-    /// Replaces any earlier question in the slot, whose answer was to something else.
     pub(super) fn ask(&mut self, lane: LaneId, slot: &Slot, prompt: &Payload) {
         let id = self.new_question_id(lane, &slot.0);
         let topic = Topic::Asked { name: slot.0.clone(), prompt: prompt.clone() };
@@ -46,8 +45,12 @@ impl State {
         let node = self.lanes[lane].node();
         node.progress = self.position;
         let ask = AskRecord { question: id, prompt: prompt.clone(), answer: None };
-        if let Some(earlier) = node.asks.insert(slot.clone(), ask) {
-            self.questions.remove(&earlier.question);
+        node.asks.insert(slot.clone(), ask);
+    }
+
+    pub(super) fn withdraw(&mut self, lane: LaneId, slot: &Slot) {
+        if let Some(ask) = self.lanes[lane].node().asks.remove(slot) {
+            self.questions.remove(&ask.question);
         }
     }
 

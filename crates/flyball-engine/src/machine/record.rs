@@ -27,6 +27,7 @@ pub(crate) enum Fact {
     Settled { lane: LaneId, slot: Slot, cost: Option<Spend>, result: CallResult },
     Asked { lane: LaneId, slot: Slot, prompt: Payload },
     Refused { lane: LaneId, slot: Slot, reason: String },
+    Withdrawn { lane: LaneId, slot: Slot },
     Doubted { lane: LaneId, slot: Slot },
     Exited(LaneId, Exit),
     Signalled(Signal),
@@ -34,9 +35,10 @@ pub(crate) enum Fact {
     Stopped(Status),
 }
 
-/// A call or a question within a node run: its name, and how many of that name came before.
+/// A call or a question within a node run: its name, and a hash of its request and of how many with
+/// that name and request came before. So the order in which they are made does not matter.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Slot(pub(crate) String, pub(crate) u32);
+pub(crate) struct Slot(pub(crate) String, pub(crate) String);
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

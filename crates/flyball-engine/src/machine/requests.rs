@@ -1,6 +1,6 @@
 //! Deciding what to tell a node. This is the one door through which money is reserved.
 
-use flyball_contracts::{Fingerprint, Fit, Payload, Spend};
+use flyball_contracts::{Fit, Payload, Spend};
 
 use super::Machine;
 use super::contract::{check_feed, conform};
@@ -75,8 +75,15 @@ impl Machine {
         if node.overrun {
             return Ok(Some(Reply::Wait));
         }
-        let Some(call) = node.calls.get(&wanted.slot) else { return Ok(None) };
-        let is_same = call.request == Fingerprint::of(wanted.request.json());
+        let is_same = node.calls.contains_key(&wanted.slot);
+        let slot = match node.first_unclaimed(&wanted.slot.0) {
+            _ if is_same => wanted.slot.clone(),
+            None => return Ok(None),
+            Some(_) if !wanted.has_waited => return Ok(Some(Reply::Later(node.unclaimed.len()))),
+            Some(changed) => changed.clone(),
+        };
+        let Some(call) = node.calls.get(&slot) else { return Ok(None) };
+        node.unclaimed.remove(&(slot.0.clone(), call.reserved_at));
         Ok(match &call.state {
             CallState::Returned(value) if is_same || wanted.on_change == OnChange::Keep => {
                 Some(Reply::Value(value.clone()))
@@ -85,17 +92,17 @@ impl Machine {
                 (wanted.on_change == OnChange::Stop).then_some(Reply::Changed)
             }
             CallState::Failed { message, at } => {
-                (is_same && *at < node.progress).then(|| Reply::Failed(message.clone()))
+                (*at < node.progress).then(|| Reply::Failed(message.clone()))
             }
             CallState::InDoubt(Doubt::Unasked) if !wanted.repeatable => {
-                self.record(Fact::Doubted { lane, slot: wanted.slot.clone() })?;
+                self.record(Fact::Doubted { lane, slot })?;
                 Some(Reply::Wait)
             }
             CallState::InDoubt(Doubt::Unasked | Doubt::Retry) => None,
             CallState::InDoubt(Doubt::GiveUp) => {
                 Some(Reply::Failed("it was cut off, and a person chose not to repeat it".into()))
             }
-            CallState::InDoubt(Doubt::Asked(_)) | CallState::Open { .. } => Some(Reply::Wait),
+            CallState::InDoubt(Doubt::Asked(_)) | CallState::Open(_) => Some(Reply::Wait),
         })
     }
 
@@ -147,7 +154,9 @@ impl Machine {
     }
 
     fn ask(&mut self, lane: LaneId, slot: Slot, prompt: Payload) -> Result<Reply> {
-        match self.state.lanes[lane].node().asks.get(&slot).filter(|ask| ask.prompt == prompt) {
+        let node = self.state.lanes[lane].node();
+        node.unasked.remove(&slot);
+        match node.asks.get(&slot) {
             Some(ask) => Ok(ask.answer.clone().map_or(Reply::Wait, Reply::Value)),
             None => self.record(Fact::Asked { lane, slot, prompt }).map(|()| Reply::Wait),
         }
@@ -158,6 +167,12 @@ impl Machine {
         // Charged before the output is recorded, so that its cost is whole.
         for slot in self.state.open_calls(lane) {
             self.settle(lane, slot, None, CallResult::InDoubt)?;
+        }
+        if matches!(exit, Exit::Parked(_)) {
+            // The node got as far as it can without asking these, so it no longer wants to know.
+            for slot in std::mem::take(&mut self.state.lanes[lane].node().unasked) {
+                self.record(Fact::Withdrawn { lane, slot })?;
+            }
         }
         let broken = |error: crate::Error| Exit::Failed(FaultKind::Contract, error.to_string());
         let exit = match (exit, self.holds.remove(&lane)) {

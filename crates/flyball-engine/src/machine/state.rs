@@ -41,6 +41,7 @@ pub(super) struct State {
 
     /// The number of records applied.
     pub(super) position: u64,
+    starts: u64,
     pub(super) signals: usize,
     pub(super) now: Timestamp,
     pub(super) elapsed: Duration,
@@ -80,6 +81,7 @@ impl State {
             question_counts: HashMap::new(),
             course: Course::Onward,
             position: 1,
+            starts: 0,
             signals: 0,
             now: *at,
             elapsed: Duration::ZERO,
@@ -109,6 +111,7 @@ impl State {
             }
             Fact::Asked { lane, slot, prompt } => self.ask(self.running(*lane)?, slot, prompt),
             Fact::Refused { lane, slot, reason } => self.refuse(self.running(*lane)?, slot, reason),
+            Fact::Withdrawn { lane, slot } => self.withdraw(self.running(*lane)?, slot),
             Fact::Doubted { lane, slot } => self.doubt(self.running(*lane)?, slot),
             Fact::Exited(lane, exit) => self.exit(self.running(*lane)?, exit)?,
             Fact::Signalled(signal) => self.signal(signal)?,
@@ -225,9 +228,10 @@ impl State {
         let progress = &mut started.steps[started.position];
         progress.visits += u32::from(started.node.is_none());
         let attempt = progress.visits;
-        let node = started.node();
-        (node.has_called, node.has_news) = (false, false);
-        self.emit(lane, EventKind::Started { step: self.stage(lane).name.clone(), attempt });
+        started.node().begin_execution();
+        self.starts += 1;
+        let (step, number) = (self.stage(lane).name.clone(), self.starts);
+        self.emit(lane, EventKind::Started { step, attempt, number });
         Ok(())
     }
 

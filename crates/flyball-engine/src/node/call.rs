@@ -114,8 +114,8 @@ impl Context {
     /// Does something that costs money or has an effect, once.
     ///
     /// `bound` is reserved durably, `work` runs, and its result is recorded with its
-    /// [cost](Permit::charge). When the node runs again, the n-th call of a name returns its record
-    /// without running `work`. `request` is what the result depends on; it is stored, so keep
+    /// [cost](Permit::charge). When the node runs again, a call with the same name and request returns
+    /// its record without running `work`. `request` is what the result depends on; it is stored, so keep
     /// secrets out of it.
     ///
     /// If the bound does not fit, this does not return: the node is set aside until it does.
@@ -137,14 +137,13 @@ impl Context {
         Fut: Future<Output = Result<T, E>>,
     {
         let Call { name, on_change, repeatable, bound: make_bound } = call.into();
-        // Numbered now and not when first polled, so that calls made together keep their order.
-        let slot = self.0.next_slot(Family::Call, &name);
-        let (request, bound) = (Payload::canonical(request), make_bound(bound.into()));
+        // Numbered now and not when first polled, so that equal calls keep their order.
+        let (slotted, bound) = (self.slot(Family::Call, &name, request), make_bound(bound.into()));
         let span = tracing::info_span!("call", name);
         let run = async move {
-            let request =
-                request.map_err(|e| Error::invalid(format!("the request of `{name}`: {e}")))?;
-            let reservation = Reservation { slot, request, bound, on_change, repeatable };
+            let (slot, request) = slotted?;
+            let reservation =
+                Reservation { slot, request, bound, on_change, repeatable, has_waited: false };
             let work = |permit| async { Ok(Payload::new(&work(permit).await.map_err(E::into)?)?) };
             self.make_call(reservation, work).await?.parse().map_err(|error| {
                 self.stop_with(FaultKind::ChangedCall, format!("the result of `{name}`: {error}"))
@@ -163,7 +162,7 @@ impl Context {
         self.refuse_inside_work(name)?;
         let busy = self.0.busy();
         let mut unsettled = Unsettled { execution: &self.0, slot: Some(slot.clone()) };
-        let mut reply = self.request(Request::Reserve(reservation)).await?;
+        let mut reply = self.reserve(reservation).await?;
         let mut cause = None;
         if let Reply::Go(key) = reply {
             let permit = Permit { key, bound, cost: Arc::default() };
@@ -189,15 +188,29 @@ impl Context {
                      restore it, or choose with `Call::on_change` to keep the result or pay again"
                 ),
             )),
-            Reply::Wait | Reply::Go(_) => self.0.wait(busy).await,
+            Reply::Wait | Reply::Go(_) | Reply::Later(_) => self.0.wait(busy).await,
+        }
+    }
+
+    /// Asks until the calls beside this one have stopped claiming records, if need be.
+    async fn reserve(&self, mut reservation: Reservation) -> Result<Reply> {
+        const QUIET_ROUNDS: u32 = 3;
+        let (mut unclaimed, mut quiet) = (0, 0);
+        loop {
+            match self.request(Request::Reserve(reservation.clone())).await? {
+                Reply::Later(left) if left == unclaimed => quiet += 1,
+                Reply::Later(left) => (unclaimed, quiet) = (left, 0),
+                reply => return Ok(reply),
+            }
+            reservation.has_waited = quiet >= QUIET_ROUNDS;
         }
     }
 
     /// Asks a person, and returns the [answer](crate::Engine::answer).
     ///
     /// Until there is one the node is set aside, at no cost, and then it runs again from the top.
-    /// An answer that is not a `T` opens the question again. So does a `prompt` that has changed,
-    /// since the answer was to something else.
+    /// An answer that is not a `T` opens the question again. A `prompt` that has changed is a
+    /// new question, since any answer was to something else.
     ///
     /// # Errors
     ///
@@ -207,23 +220,35 @@ impl Context {
         name: &str,
         prompt: &(impl Serialize + ?Sized),
     ) -> impl Future<Output = Result<T>> {
-        let (slot, prompt) = (self.0.next_slot(Family::Ask, name), Payload::canonical(prompt));
+        let slotted = self.slot(Family::Ask, name, prompt);
         async move {
             self.refuse_inside_work(name)?;
-            let prompt =
-                prompt.map_err(|e| Error::invalid(format!("the prompt of `{name}`: {e}")))?;
-            let busy = self.0.busy();
-            if let Reply::Value(answer) =
-                self.request(Request::Ask { slot: slot.clone(), prompt }).await?
-            {
-                let reason = match answer.parse() {
-                    Ok(answer) => return Ok(answer),
-                    Err(error) => error.to_string(),
-                };
-                self.request(Request::Refuse { slot, reason }).await?;
+            let (slot, prompt) = slotted?;
+            loop {
+                let (busy, answered) = (self.0.busy(), self.0.answered.listen());
+                let ask = Request::Ask { slot: slot.clone(), prompt: prompt.clone() };
+                if let Reply::Value(answer) = self.request(ask).await? {
+                    let reason = match answer.parse() {
+                        Ok(answer) => return Ok(answer),
+                        Err(error) => error.to_string(),
+                    };
+                    self.request(Request::Refuse { slot: slot.clone(), reason }).await?;
+                }
+                self.0.wait_for(busy, answered).await;
             }
-            self.0.wait(busy).await
         }
+    }
+
+    fn slot(
+        &self,
+        family: Family,
+        name: &str,
+        request: &(impl Serialize + ?Sized),
+    ) -> Result<(Slot, Payload)> {
+        let request = Payload::canonical(request);
+        let request =
+            request.map_err(|error| Error::invalid(format!("the request of `{name}`: {error}")))?;
+        Ok((self.0.next_slot(family, name, &request), request))
     }
 
     async fn request(&self, request: Request) -> Result<Reply> {

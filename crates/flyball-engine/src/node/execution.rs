@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use flyball_contracts::Clock;
+use flyball_contracts::{Clock, Fingerprint, Payload};
 use futures_channel::{mpsc, oneshot};
 use futures_util::task::AtomicWaker;
 
@@ -19,6 +19,7 @@ pub(super) struct Execution {
     /// Wakes the node's future when a call on another task changes what it waits for.
     pub(super) waker: AtomicWaker,
     pub(super) ended: event_listener::Event,
+    pub(super) answered: event_listener::Event,
     pub(super) shared: Mutex<Shared>,
 }
 
@@ -26,7 +27,7 @@ pub(super) struct Execution {
 pub(super) struct Shared {
     requests: u64,
     replies: HashMap<u64, oneshot::Sender<Reply>>,
-    slots: HashMap<(Family, String), u32>,
+    slots: HashMap<(Family, String, Fingerprint), u32>,
     busy: usize,
     waiting: usize,
     /// How to class the error, if the node returns one.
@@ -48,11 +49,13 @@ impl Execution {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn next_slot(&self, family: Family, name: &str) -> Slot {
-        let mut shared = self.shared();
-        let count = shared.slots.entry((family, name.to_owned())).or_default();
+    pub(super) fn next_slot(&self, family: Family, name: &str, request: &Payload) -> Slot {
+        let (request, mut shared) = (Fingerprint::of(request.json()), self.shared());
+        let count = shared.slots.entry((family, name.to_owned(), request)).or_default();
         *count += 1;
-        Slot(name.to_owned(), *count - 1)
+        let mut hash = Fingerprint::of(format!("{request} {count}")).to_string();
+        hash.truncate(16);
+        Slot(name.to_owned(), hash)
     }
 
     pub(super) fn send(&self, body: Body) {
@@ -89,11 +92,16 @@ impl Execution {
         Count::new(self, |shared| &mut shared.busy)
     }
 
-    /// Never returns: the node is set aside as soon as nothing else in it is busy.
-    pub(super) async fn wait<T>(&self, busy: Count<'_>) -> T {
+    /// Waits in a way that lets the node be set aside as soon as nothing else in it is busy.
+    pub(super) async fn wait_for<T>(&self, busy: Count<'_>, news: impl Future<Output = T>) -> T {
         let _waiting = Count::new(self, |shared| &mut shared.waiting);
         drop(busy);
-        std::future::pending().await
+        news.await
+    }
+
+    /// The same, for what cannot come in this execution.
+    pub(super) async fn wait<T>(&self, busy: Count<'_>) -> T {
+        self.wait_for(busy, std::future::pending()).await
     }
 
     /// How the node ends, if it can get no further.

@@ -3,6 +3,7 @@
 mod call;
 mod context;
 mod execution;
+mod model;
 mod workers;
 
 use std::any::Any;

@@ -56,14 +56,24 @@ impl<'a> Workers<'a> {
                     execution.deliver(number, reply);
                 }
             }
+            Action::Notify => {
+                if let Some(Live(execution)) = self.executions.get(&ticket) {
+                    execution.answered.notify(usize::MAX);
+                }
+            }
             Action::Abort => drop(self.executions.remove(&ticket)),
         }
+    }
+
+    pub(crate) fn abort_all(&mut self) {
+        self.executions.clear();
+        self.futures.clear();
     }
 
     /// Whether an order can have no effect outside the engine, and so need not wait for the disk.
     pub(crate) fn is_harmless(&self, order: &Order) -> bool {
         let job = match &order.action {
-            Action::Reply(_, Reply::Go(_)) | Action::Abort => None,
+            Action::Reply(_, Reply::Go(_)) | Action::Notify | Action::Abort => None,
             Action::Reply(..) => self.executions.get(&order.ticket).map(|live| &live.0.job),
             Action::Start(job) => Some(&**job),
         };
@@ -97,6 +107,7 @@ impl<'a> Workers<'a> {
             outbox: self.outbox.clone(),
             waker: Default::default(),
             ended: Default::default(),
+            answered: Default::default(),
             shared: Default::default(),
         });
         self.executions.insert(ticket, Live(execution.clone()));

@@ -7,12 +7,11 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{ONLY_CHILD, TaskFile};
-use crate::limits::{dollars, duration};
+use crate::limits::{dollars, duration, parallel_children, within};
 use crate::toml_file::TomlFile;
 use crate::{Error, NewLimits, Result};
 
 const MAX_CHILDREN: usize = 10_000;
-const MAX_PARALLEL: usize = 256;
 const MAX_RERUNS: u32 = 20;
 const TOP_KEYS: &[&str] = &[
     "goal",
@@ -121,7 +120,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
         None => Workbench::graph(&LoopConfig::default())?,
     };
     let graph = source.fold(graph, file.parallel, |graph, parallel| {
-        within("parallel", parallel, 1..=MAX_PARALLEL).map(|parallel| graph.parallel(parallel))
+        parallel_children(parallel).map(|parallel| graph.parallel(parallel))
     })?;
     Ok(TaskFile {
         assignment: parts.into_iter().fold(assignment, Assignment::with_part),
@@ -178,19 +177,4 @@ fn not_blank(goal: String) -> Result<String> {
         return Err(Error::input("the goal is blank").with_hint("say what is to be done"));
     }
     Ok(goal)
-}
-
-fn within<T: PartialOrd + std::fmt::Display>(
-    key: &str,
-    value: T,
-    range: std::ops::RangeInclusive<T>,
-) -> Result<T> {
-    if !range.contains(&value) {
-        return Err(Error::input(format!(
-            "`{key}` must be from {} to {}",
-            range.start(),
-            range.end()
-        )));
-    }
-    Ok(value)
 }

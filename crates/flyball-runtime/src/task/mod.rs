@@ -42,6 +42,11 @@ impl TaskFile {
         Ok(Self { assignment, graph: Workbench::graph(&LoopConfig::default())?.build()? })
     }
 
+    /// Adds a protected path. Fails if the pattern is malformed.
+    pub fn with_protect(self, pattern: &str) -> Result<Self> {
+        Ok(Self { assignment: self.assignment.with_protect(pattern)?, ..self })
+    }
+
     /// Replaces some of the file's limits.
     pub fn with_limits(self, limits: NewLimits) -> Self {
         let budget = limits.apply(self.assignment.budget());

@@ -4,34 +4,57 @@ use flyball_contracts::{Finding, Outcome, Ruling, Severity, Task, Verdict};
 
 use super::{Attempt, Job, findings};
 use crate::part::Worker;
+use crate::repository::Change;
 use crate::{CheckResult, Error, Result, protect};
 
-const MAX_PROTECTED_FINDINGS: usize = 20;
+const MAX_PATHS_NAMED: usize = 20;
 
 pub(super) async fn quality(job: Job<'_>, outcome: Outcome) -> Result<Verdict> {
     let Some(attempt) = outcome.payload::<Option<Attempt>>()? else {
         return Ok(job.cx.verdict(Ruling::Pass));
     };
     let task = job.cx.child().ok_or_else(|| Error::invalid("quality judges only a child"))?;
-    let faults = job.faults_in(task, &attempt).await?;
+    let changes = job.repository.changes(&attempt.base, &attempt.commit).await?;
+    let faults = job.faults_in(task, &attempt, &changes)?;
     let verdict = match faults.is_empty() {
         true => job.run_checks(task, &attempt).await?,
         false => job.cx.verdict(Ruling::Fail).with_findings(faults),
     };
-    Ok(verdict.with_findings(findings(Severity::Warn, attempt.warning)?))
+    let notes = attempt
+        .warning
+        .into_iter()
+        .chain(changed_tests(&changes).filter(|_| verdict.result().clears()));
+    let notes = findings(Severity::Warn, notes)?;
+    Ok(verdict.with_findings(notes))
+}
+
+/// No count of tests shows an assertion that was loosened, so a person is pointed to the files.
+fn changed_tests(changes: &[Change]) -> Option<String> {
+    let is_test = |path: &str| {
+        path.split(['/', '.', '_', '-']).any(|word| matches!(word, "test" | "tests" | "spec"))
+    };
+    let tests = changes.iter().filter(|change| change.removed > 0 && is_test(&change.path));
+    let paths: Vec<_> = tests.take(MAX_PATHS_NAMED).map(|change| change.path.as_str()).collect();
+    (!paths.is_empty()).then(|| {
+        format!("existing tests were changed; read these before merging: {}", paths.join(", "))
+    })
 }
 
 impl Job<'_> {
     /// What is wrong with an attempt before any check is run.
-    async fn faults_in(&self, task: &Task, attempt: &Attempt) -> Result<Vec<Finding>> {
-        let changes = self.repository.changes(&attempt.base, &attempt.commit).await?;
+    fn faults_in(
+        &self,
+        task: &Task,
+        attempt: &Attempt,
+        changes: &[Change],
+    ) -> Result<Vec<Finding>> {
         let mut faults = findings(Severity::Error, attempt.failure.as_ref())?;
         if changes.is_empty() && faults.is_empty() && !task.payload::<Worker>()?.allow_empty {
             faults.push(Finding::new(Severity::Error, "the attempt changed nothing")?);
         }
         let protected = protect::matcher(&self.frame.rules.protect)?;
         let touched = changes.iter().filter(|change| protected.is_match(&change.path));
-        for change in touched.take(MAX_PROTECTED_FINDINGS) {
+        for change in touched.take(MAX_PATHS_NAMED) {
             let message = "this path is protected, so the attempt that changed it was thrown away";
             faults.push(Finding::new(Severity::Blocker, message)?.with_path(&change.path)?);
         }
@@ -50,8 +73,8 @@ impl Job<'_> {
         };
         let shared = self.task_checks().into_iter().filter(|command| !own.contains(command));
         let commands: Vec<_> = own.iter().copied().chain(shared).collect();
-        let results =
-            self.pool().reused(&attempt.commit).await?.check(&commands, must_pass).await?;
+        let pool = self.pool();
+        let results = self.check(pool.reused(&attempt.commit).await?, &commands, must_pass).await?;
 
         let required = results.iter().filter(|result| must_pass(result.command()));
         let failures = findings(Severity::Error, required.filter_map(CheckResult::failure))?;
@@ -76,8 +99,10 @@ pub(super) async fn parsimony(job: Job<'_>, outcome: Outcome) -> Result<Verdict>
         return Ok(job.cx.verdict(Ruling::Pass));
     };
     let changes = job.repository.changes(&attempt.base, &attempt.commit).await?;
-    let (lines, limit) =
-        (changes.iter().map(|change| change.lines).sum::<u64>(), job.frame.rules.max_diff_lines);
+    let (lines, limit) = (
+        changes.iter().map(|change| change.added + change.removed).sum::<u64>(),
+        job.frame.rules.max_diff_lines,
+    );
     if lines <= limit {
         return Ok(job.cx.verdict(Ruling::Pass));
     }

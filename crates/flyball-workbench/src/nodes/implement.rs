@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io::Read;
 use std::path::Path;
 
-use flyball_contracts::{Outcome, OutcomeStatus, Spend, Task, Usd};
+use flyball_contracts::{Outcome, OutcomeStatus, Spend, Task, Timestamp, Usd};
 use flyball_engine::{Call, Child, Permit};
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +27,10 @@ pub(crate) struct Attempt {
     pub(crate) commit: Oid,
     pub(super) failure: Option<String>,
     pub(super) warning: Option<String>,
+    /// What the command printed, if it succeeded. A failure holds its own.
+    pub(crate) output: String,
+    /// The date of `commit` and of its copies, so that stacking it again gives the same commit.
+    pub(super) made: Timestamp,
 }
 
 impl Attempt {
@@ -44,8 +48,11 @@ pub(super) async fn implement(job: Job<'_>, task: Task) -> Result<Outcome> {
     let pool = job.pool();
     // Set up for the base, since the last attempt may be what breaks setup.
     let checkout = pool.reused(&base).await?;
-    if let Some(why) = checkout.setup_failure.as_ref().filter(|_| base == job.frame.base) {
-        return Err(Error::system(format!("setup failed: {why}")));
+    if let Some(why) = &checkout.setup_failure {
+        if base == job.frame.base {
+            return Err(Error::system(format!("setup failed: {why}")));
+        }
+        job.require_setup().await?;
     }
     if let Some(last) = job.attempt_to_build_on(&base).await? {
         checkout.switch_to(&last).await?;
@@ -68,12 +75,14 @@ impl Job<'_> {
         }
         let mut base = None::<Oid>;
         for sibling in self.cx.after() {
-            let Some(Attempt { commit, .. }) = Attempt::of_child(sibling)? else { return Ok(None) };
+            let Some(Attempt { commit, made, .. }) = Attempt::of_child(sibling)? else {
+                return Ok(None);
+            };
             base = Some(match base {
                 None => commit,
                 Some(base) => match self.repository.merge(&base, &commit).await? {
                     Merge::Clean(tree) => {
-                        self.repository.commit(&tree, &[&base, &commit], "Merge").await?
+                        self.repository.commit(&tree, &[&base, &commit], "Merge", made).await?
                     }
                     Merge::Conflict(_) => return Ok(None),
                 },
@@ -115,10 +124,19 @@ impl Job<'_> {
         let ran = checkout.run_with(&worker.run, &self.briefing(task), &variables).await?;
         let warning = charge(&permit, &usage).err();
 
-        let tree = checkout.snapshot().await?;
-        let commit = self.repository.commit(&tree, &[base], &self.commit_message(task)).await?;
+        // Files that git will not take are the work's fault. If the disk is, the commit fails too.
+        let (tree, failure) = match checkout.snapshot().await {
+            Ok(tree) => (tree, ran.failure(&worker.run)),
+            Err(error) => {
+                (format!("{base}^{{tree}}"), Some(format!("the files cannot be stored: {error}")))
+            }
+        };
+        let made = self.cx.now();
+        let commit =
+            self.repository.commit(&tree, &[base], &self.commit_message(task), made).await?;
         self.repository.pin(&self.run, &commit).await?;
-        Ok(Attempt { base: base.into(), commit, failure: ran.failure(&worker.run), warning })
+        let output = if failure.is_none() { ran.output } else { String::new() };
+        Ok(Attempt { base: base.into(), commit, failure, warning, output, made })
     }
 
     /// What the worker reads on its standard input.
@@ -142,7 +160,8 @@ fn charge(permit: &Permit, usage: &Path) -> Result<(), String> {
     #[derive(Deserialize)]
     struct Usage {
         usd: Option<Usd>,
-        tokens: Option<u64>,
+        /// A float, as some languages write every number.
+        tokens: Option<f64>,
     }
 
     let bound = permit.bound().usd();
@@ -166,6 +185,6 @@ fn charge(permit: &Permit, usage: &Path) -> Result<(), String> {
     if usd.is_none() && tokens.is_none() {
         return Err(unreadable(&"it has neither `usd` nor `tokens`"));
     }
-    permit.charge(Spend::new(usd.unwrap_or(bound), tokens.unwrap_or(0)));
+    permit.charge(Spend::new(usd.unwrap_or(bound), tokens.unwrap_or(0.0).ceil() as u64));
     Ok(())
 }

@@ -19,15 +19,15 @@ pub(crate) struct Integration {
     pub(crate) commit: Oid,
     pub(crate) checks: Vec<CheckResult>,
     pub(crate) objections: Vec<String>,
-    pub(super) children: Vec<Observation>,
+    pub(crate) children: Vec<Observation>,
 }
 
 /// How one child fared, for the closing record.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Observation {
-    pub(super) id: String,
-    pub(super) is_merged: bool,
+pub(crate) struct Observation {
+    pub(crate) id: String,
+    pub(crate) is_merged: bool,
     pub(super) attempts: u32,
 }
 
@@ -64,6 +64,13 @@ pub(super) async fn integrate(job: Job<'_>, children: Vec<Child>) -> Result<Outc
     }
     if !has_approved_loss(&stack)? {
         stack.objections.extend(checks.iter().filter_map(|check| check.lost_tests(&baseline)));
+    }
+
+    if job.frame.is_only_child && stack.layers.len() == 1 && !checks.iter().all(CheckResult::passed)
+    {
+        let objection =
+            "the checks passed in the child's own checkout, so they may rest on an ignored file";
+        stack.objections.push(objection.to_owned());
     }
 
     let is_whole = stack.layers.len() == children.len() && stack.objections.is_empty();
@@ -114,7 +121,10 @@ impl Job<'_> {
                 continue;
             }
             if let Some(missing) = child.task().after().find(|sibling| !merged.contains(sibling)) {
-                stack.objections.push(format!("{} is left out, because {missing} is", child.id()));
+                stack.objections.push(format!(
+                    "{} is left off the branch, because it comes after {missing}",
+                    child.id()
+                ));
                 continue;
             }
             let stacked = match Attempt::of_child(child)? {
@@ -148,11 +158,14 @@ impl Job<'_> {
             attempt.commit.clone()
         } else {
             // With the attempt's base as its parent, the tip merges with only the child's own change.
-            let ours =
-                repository.commit(&format!("{tip}^{{tree}}"), &[&attempt.base], "Tip").await?;
+            let ours = repository
+                .commit(&format!("{tip}^{{tree}}"), &[&attempt.base], "Tip", attempt.made)
+                .await?;
             match repository.merge(&ours, &attempt.commit).await? {
                 Merge::Clean(tree) => {
-                    repository.commit(&tree, &[tip], &self.commit_message(child.task())).await?
+                    repository
+                        .commit(&tree, &[tip], &self.commit_message(child.task()), attempt.made)
+                        .await?
                 }
                 Merge::Conflict(mut paths) => {
                     paths.truncate(20);
@@ -191,6 +204,7 @@ impl Job<'_> {
     }
 
     async fn check_afresh(&self, commit: &str, commands: &[&str]) -> Result<Vec<CheckResult>> {
-        self.pool().fresh(commit).await?.check(commands, |_| true).await
+        let pool = self.pool();
+        self.check(pool.fresh(commit).await?, commands, |_| true).await
     }
 }

@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::assignment::Frame;
+use crate::checkout::Checkout;
 use crate::pool::Pool;
 use crate::{CheckResult, Error, Name, Repository, Result, Workbench};
 
@@ -82,6 +83,25 @@ impl<'a> Job<'a> {
 
     fn baseline(&self) -> Result<Vec<CheckResult>> {
         baseline_in(&earlier::<Brief>(&self.cx, "research")?)
+    }
+
+    /// Runs checks. If setup failed, that is the commit's fault only if it works at the base.
+    async fn check(
+        &self,
+        checkout: Checkout<'_>,
+        commands: &[&str],
+        is_expected: impl Fn(&str) -> bool,
+    ) -> Result<Vec<CheckResult>> {
+        if checkout.setup_failure.is_some() {
+            self.require_setup().await?;
+        }
+        checkout.check(commands, is_expected).await
+    }
+
+    /// Fails if setup fails on the commit that the run started from.
+    async fn require_setup(&self) -> Result<()> {
+        let failure = self.pool().fresh(&self.frame.base).await?.setup_failure;
+        failure.map_or(Ok(()), |why| Err(Error::system(format!("setup failed: {why}"))))
     }
 
     /// The message of a child's commit.

@@ -30,7 +30,9 @@ pub(super) async fn research(job: Job<'_>, task: Task) -> Result<Brief> {
     if let Some(why) =
         baseline.iter().filter(|check| check.could_not_run).find_map(CheckResult::failure)
     {
-        return Err(Error::system(format!("a check cannot run, so no work was started: {why}")));
+        return Err(Error::system(format!(
+            "a check cannot run, so no work was started (a run sees only what was committed when it began): {why}"
+        )));
     }
     let baseline =
         Section::new(BASELINE, Payload::new(&baseline)?.json())?.with_source(&job.frame.base)?;

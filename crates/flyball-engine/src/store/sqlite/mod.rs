@@ -126,9 +126,14 @@ impl Store for SqliteStore {
                 return Err(exists(&run).into());
             }
             let number = db.last_insert_rowid();
-            add_entry(db, number, &entry)?;
-            let lock = locks.take(number).and_then(|lock| lock.ok_or_else(|| busy(&run)));
-            Ok(Lease::new(1, lock.map_err(Failure::Midway)?))
+            match locks.take(number).and_then(|lock| lock.ok_or_else(|| busy(&run))) {
+                Ok(lock) => Ok(add_entry(db, number, &entry).map(|()| Lease::new(1, lock))?),
+                // Undone by hand, so that running out of files fails no other run in the group.
+                Err(error) => {
+                    db.execute("DELETE FROM runs WHERE number = ?", [number])?;
+                    Err(error.into())
+                }
+            }
         };
         self.worker.write(create).await
     }

@@ -15,7 +15,6 @@ pub(super) enum Failure {
     /// Nothing was changed, so the rest of the group can go on.
     Refused(Error),
     /// Something may have been changed, so the whole group is undone.
-    Midway(Error),
     Sqlite(rusqlite::Error),
 }
 
@@ -50,7 +49,6 @@ impl<T: Send, F: FnOnce(&Connection) -> Result<T, Failure> + Send> Job for Query
             None => None,
             Some(Ok(value)) => Some(Ok(value)),
             Some(Err(Failure::Refused(error))) => Some(Err(error)),
-            Some(Err(Failure::Midway(error))) => return Err(error),
             Some(Err(Failure::Sqlite(error))) => return Err(storage(path, &error)),
         };
         Ok(())

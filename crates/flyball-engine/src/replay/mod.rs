@@ -1,0 +1,98 @@
+//! Running today's nodes against a recording: a driver whose provider is the journal.
+
+mod player;
+mod tape;
+
+use std::fmt;
+use std::sync::Arc;
+
+use flyball_contracts::{Budget, Clock, Payload};
+use player::Player;
+use tape::{Place, Tape};
+
+use crate::machine::{Input, Machine, Workers};
+use crate::{Nodes, Recording, Result, Status};
+
+/// What came of a [replay](Recording::replay).
+#[derive(Debug, Clone)]
+#[expect(clippy::exhaustive_enums, reason = "a replay matches or it does not")]
+pub enum Replayed {
+    /// The nodes asked for just what was recorded. This is the run that they made of it.
+    Same(Box<Recording>),
+    /// They did not.
+    Diverged(Divergence),
+}
+
+/// The first call or question in which a replay differs from its recording.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Divergence {
+    place: Place,
+    subject: String,
+    recorded: Option<Payload>,
+    replayed: Option<Payload>,
+}
+
+impl Divergence {
+    /// The recorded request or prompt; `None` if the call or question is new.
+    pub fn recorded(&self) -> Option<&Payload> {
+        self.recorded.as_ref()
+    }
+
+    /// Today's request or prompt; `None` if the call is no longer made.
+    pub fn replayed(&self) -> Option<&Payload> {
+        self.replayed.as_ref()
+    }
+}
+
+impl fmt::Display for Divergence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Place { child, step, attempt, .. } = &self.place;
+        let child = child.as_ref().map(|child| format!("{child}:")).unwrap_or_default();
+        let what = match (&self.recorded, &self.replayed) {
+            (None, _) => "is not in the recording",
+            (_, None) => "is no longer made",
+            _ => "has changed",
+        };
+        write!(f, "{} in {child}{step}:{attempt} {what}", self.subject)
+    }
+}
+
+impl Recording {
+    /// Runs the recorded graph and input again with these nodes, at no cost: no call's work is run.
+    ///
+    /// Each call gets its last recorded result, and each question its recorded answer. The run's
+    /// crashes, and its limit on time, are left out. Where the recording stops short, so does the
+    /// replay. Code outside calls does run, so give the nodes nothing that they could harm.
+    pub async fn replay(&self, nodes: &Nodes<'_>, clock: impl Clock + 'static) -> Result<Replayed> {
+        let (report, clock) = (self.report(), Arc::new(clock));
+        let budget = match report.forked_from() {
+            // A fork's budget did not have to cover the history that it shares.
+            Some(_) => Budget::new().with_mode(flyball_contracts::BudgetMode::Unlimited),
+            None => report.budget().without_time(),
+        };
+        let mut player = Player::new(Tape::of(self)?, report.status() == Status::Completed);
+        let mut machine =
+            Machine::new(report.id(), report.graph(), &report.input, Some(budget), clock.now())?;
+        let mut workers = Workers::new(report.graph(), nodes, clock.clone())?;
+        let mut records = Vec::new();
+        while player.divergence.is_none() {
+            let input = match player.inputs.pop_front() {
+                Some(input) => input,
+                None if machine.is_at_rest() => break,
+                None => Input::Message(player.hear(workers.next().await)),
+            };
+            let commands = machine.handle(clock.now(), input)?;
+            records.extend(commands.records);
+            commands.events.iter().for_each(|event| player.react(event.kind()));
+            commands
+                .orders
+                .into_iter()
+                .filter_map(|order| player.intercept(order))
+                .for_each(|order| workers.obey(order));
+        }
+        Ok(match player.divergence {
+            Some(divergence) => Replayed::Diverged(divergence),
+            None => Replayed::Same(Box::new(Self::new(records)?)),
+        })
+    }
+}

@@ -1,0 +1,64 @@
+use flyball_engine::{Graph, LoopConfig, OnEscalation};
+use flyball_workbench::Workbench;
+use serde_json::Value;
+
+use crate::limits::parallel_children;
+use crate::{Error, NewLimits, Result};
+
+/// How a fork differs from its original.
+#[derive(Debug, Clone, Default)]
+pub struct ForkChanges {
+    pub(crate) limits: NewLimits,
+    settings: Vec<(String, Value)>,
+    on_escalation: Option<OnEscalation>,
+}
+
+impl ForkChanges {
+    /// No change yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Replaces some of the original's limits.
+    pub fn with_limits(self, limits: NewLimits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Changes `parallel`, or a key of a task file's `[loop]`. It is written `max_retries=5`.
+    pub fn with_setting(mut self, setting: &str) -> Result<Self> {
+        let malformed = || {
+            Error::input(format!("`{setting}` is not a setting"))
+                .with_hint("write it like max_retries=5")
+        };
+        let (key, value) = setting.split_once('=').ok_or_else(malformed)?;
+        let value = serde_json::from_str(value).unwrap_or_else(|_| value.trim().into());
+        self.settings.push((key.trim().trim_start_matches("loop.").to_owned(), value));
+        Ok(self)
+    }
+
+    /// Gives up wherever the fork would ask a person.
+    pub fn without_asking(self) -> Self {
+        Self { on_escalation: Some(OnEscalation::GiveUp), ..self }
+    }
+
+    pub(crate) fn graph(&self, original: &Graph) -> Result<Graph> {
+        let (mut config, mut parallel) =
+            (original.config().parse::<Value>().map_err(Error::input)?, original.parallel());
+        for (key, value) in &self.settings {
+            if key == "parallel" {
+                parallel = parallel_children(serde_json::from_value(value.clone()).unwrap_or(0))?;
+                continue;
+            }
+            let mut entry = &mut config;
+            for part in key.split('.').take(8) {
+                if !entry.is_object() {
+                    *entry = Value::Null;
+                }
+                entry = &mut entry[part];
+            }
+            *entry = value.clone();
+        }
+        let graph = Workbench::graph(&LoopConfig::from_json(&config)?)?.parallel(parallel);
+        Ok(graph.on_escalation(self.on_escalation.unwrap_or(original.on_escalation())).build()?)
+    }
+}

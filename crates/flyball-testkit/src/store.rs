@@ -1,0 +1,165 @@
+//! The rules of the `Store` trait, as checks.
+
+use std::fmt::Debug;
+
+use flyball_contracts::Usd;
+use flyball_engine::store::Store;
+use flyball_engine::{Context, ErrorKind, Result, ok};
+
+use crate::{Failure, engine_on};
+
+/// Checks a store of your own against every rule of the [`Store`] trait but durability, which only
+/// pulling the plug can show. Give it an empty store.
+///
+/// ```
+/// # use flyball_engine::store::MemoryStore;
+/// flyball_testkit::block_on(flyball_testkit::check_store(MemoryStore::new())).unwrap();
+/// ```
+pub async fn check_store(store: impl Store + 'static) -> Result<(), Failure> {
+    unknown_runs(&store).await?;
+    entries_and_summaries(&store).await?;
+    leases(&store).await?;
+    signals(&store).await?;
+    deletion(&store).await?;
+    a_whole_run(store).await
+}
+
+fn expect<T: PartialEq<U> + Debug, U: Debug>(
+    rule: &str,
+    actual: Result<T>,
+    expected: U,
+) -> Result<(), Failure> {
+    match actual {
+        Ok(actual) if actual == expected => Ok(()),
+        actual => {
+            Err(Failure::new(format!("{rule}: expected {expected:.200?}, got {actual:.200?}")))
+        }
+    }
+}
+
+fn refused<T: Debug>(rule: &str, actual: Result<T>, kind: ErrorKind) -> Result<(), Failure> {
+    match actual {
+        Err(error) if error.kind() == kind => Ok(()),
+        actual => Err(Failure::new(format!(
+            "{rule}: expected an error of kind {kind:?}, got {actual:.200?}"
+        ))),
+    }
+}
+
+async fn unknown_runs(store: &impl Store) -> Result<(), Failure> {
+    let kind = ErrorKind::UnknownRun;
+    expect("the store starts empty", store.list().await.map(|runs| runs.len()), 0)?;
+    refused("claim of an unknown run", store.claim("none").await, kind)?;
+    refused("append to an unknown run", store.append("none", 1, "e".into(), None).await, kind)?;
+    refused("entries of an unknown run", store.entries("none").await, kind)?;
+    refused("post to an unknown run", store.post("none", 0, "s".into()).await, kind)?;
+    refused("signals of an unknown run", store.signals("none", 0).await, kind)?;
+    refused("is_leased of an unknown run", store.is_leased("none").await, kind)?;
+    refused("delete of an unknown run", store.delete("none").await, kind)
+}
+
+async fn entries_and_summaries(store: &impl Store) -> Result<(), Failure> {
+    let (z, odd) = ("z", "Z'; -- %_/../é");
+    let (first, second) = (
+        store.create(z, "0".into(), "s0".into()).await?,
+        store.create(odd, "x".into(), "y".into()).await?,
+    );
+    refused(
+        "create with an id that is taken",
+        store.create(z, "no".into(), "no".into()).await,
+        ErrorKind::RunExists,
+    )?;
+
+    // More than ten, to catch an order by text.
+    let mut entries: Vec<_> = (0..12).map(|n| n.to_string()).collect();
+    entries.extend([" \u{1}é'\"\\\r\n ".to_owned(), "x".repeat(1 << 20)]);
+    for (index, entry) in entries.iter().enumerate().skip(1) {
+        store.append(z, first.epoch(), entry.clone(), (index == 3).then(|| "s3".into())).await?;
+    }
+    store.append(odd, second.epoch(), "x2".into(), None).await?;
+    expect(
+        "entries come back whole and in order",
+        store.entries(z).await.map(|read| read == entries),
+        true,
+    )?;
+    expect("runs keep their entries apart", store.entries(odd).await, ["x", "x2"])?;
+    let listed = [(z.to_owned(), "s3".to_owned()), (odd.to_owned(), "y".to_owned())];
+    expect("list has the latest summaries, oldest run first", store.list().await, listed)
+}
+
+async fn leases(store: &impl Store) -> Result<(), Failure> {
+    let run = "leases";
+    let first = store.create(run, "0".into(), "s".into()).await?;
+    expect("a held lease shows", store.is_leased(run).await, true)?;
+    let mut stale = first.epoch();
+    match store.claim(run).await {
+        Ok(rival) => {
+            expect("a takeover has a higher epoch", Ok(rival.epoch() > stale), true)?;
+            refused(
+                "append after a takeover",
+                store.append(run, stale, "no".into(), None).await,
+                ErrorKind::Busy,
+            )?;
+            stale = rival.epoch();
+        }
+        busy => refused("claim of a leased run", busy, ErrorKind::Busy)?,
+    }
+    drop(first);
+
+    let next = store
+        .claim(run)
+        .await
+        .map_err(|error| Failure::new(format!("claim after a lease is dropped: {error}")))?;
+    expect("each lease has a higher epoch", Ok(next.epoch() > stale), true)?;
+    let append = store.append(run, stale, "no".into(), Some("no".into())).await;
+    refused("append under an old epoch", append, ErrorKind::Busy)?;
+    expect("a refused append adds no entry", store.entries(run).await, ["0"])?;
+    expect(
+        "a refused append keeps the summary",
+        store.list().await.map(|runs| runs.iter().any(|run| run.1 == "no")),
+        false,
+    )?;
+    Ok(store.append(run, next.epoch(), "1".into(), None).await?)
+}
+
+async fn signals(store: &impl Store) -> Result<(), Failure> {
+    let run = "signals";
+    let _lease = store.create(run, "0".into(), "s".into()).await?;
+    refused("post past the end", store.post(run, 1, "no".into()).await, ErrorKind::Conflict)?;
+    store.post(run, 0, "a".into()).await?;
+    refused(
+        "post at a position that is taken",
+        store.post(run, 0, "no".into()).await,
+        ErrorKind::Conflict,
+    )?;
+    store.post(run, 1, "b".into()).await?;
+    expect("signals come back in order", store.signals(run, 0).await, ["a", "b"])?;
+    expect("signals can be skipped", store.signals(run, 1).await, ["b"])?;
+    expect("skipping all signals leaves none", store.signals(run, 2).await, [""; 0])?;
+    expect("runs keep their signals apart", store.signals("z", 0).await, [""; 0])
+}
+
+async fn deletion(store: &impl Store) -> Result<(), Failure> {
+    let run = "signals";
+    let lease = store.claim(run).await?;
+    store.delete(run).await?;
+    drop(lease);
+    refused("entries of a deleted run", store.entries(run).await, ErrorKind::UnknownRun)?;
+    expect("deleting leaves the other runs", store.list().await.map(|runs| runs.len()), 3)?;
+    store.create(run, "new".into(), "s".into()).await?;
+    expect("a deleted run leaves no entries", store.entries(run).await, ["new"])?;
+    expect("a deleted run leaves no signals", store.signals(run, 0).await, [""; 0])
+}
+
+async fn a_whole_run(store: impl Store + 'static) -> Result<(), Failure> {
+    async fn agent(cx: Context) -> Result<u32> {
+        let paid: u32 = cx.call("pay", &(), Usd::cents(1), async |_| ok(40)).await?;
+        Ok(paid + cx.ask::<u32>("add", &()).await?)
+    }
+    let engine = engine_on(store);
+    engine.run("whole").function(agent).await?;
+    engine.answer("whole", "add:1", &2).await?;
+    let report = engine.run("whole").function(agent).await?;
+    expect("a run waits, is answered and resumes", report.output::<u32>(), 42)?;
+    expect("it pays once", Ok(report.spend().usd()), Usd::cents(1))
+}

@@ -1,0 +1,83 @@
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use flyball_contracts::{Ruling, Task, Usd};
+use flyball_engine::store::{MemoryStore, SqliteStore, Store};
+use flyball_engine::{Context, Engine, Graph, LoopConfig, ok};
+use flyball_testkit::{Play, Script, Transcript, check_store, crash_everywhere};
+
+#[tokio::test]
+async fn both_stores_conform_and_one_that_is_not_empty_does_not() {
+    let dir = tempfile::tempdir().unwrap();
+    check_store(MemoryStore::new()).await.unwrap();
+    check_store(SqliteStore::open(dir.path().join("runs.db")).unwrap()).await.unwrap();
+
+    let used = MemoryStore::new();
+    used.create("r", String::new(), String::new()).await.unwrap();
+    assert_eq!(
+        check_store(used).await.unwrap_err().to_string(),
+        "the store starts empty: expected 0, got Ok(1)"
+    );
+}
+
+fn busy_loop() -> (Graph, Script) {
+    let script = Script::new()
+        .children(["a", "b", "c"])
+        .main("vote", [Play::rules(Ruling::Reject).costs(Usd::cents(1))])
+        .always("implement", Play::new().costs(Usd::cents(2)))
+        .child("b", "quality", [Play::rules(Ruling::Fail).finding("broken")]);
+    (Graph::standard_loop(&LoopConfig::default()).unwrap().build().unwrap(), script)
+}
+
+#[tokio::test]
+async fn the_standard_loop_survives_a_crash_anywhere_and_also_when_it_halts() {
+    let ((graph, script), task) = (busy_loop(), Task::new("t", "a goal").unwrap());
+    for script in [script.clone(), script.always("vote", Play::rules(Ruling::Escalate))] {
+        for nodes in [script.nodes(&graph), script.nodes(&graph).pure()] {
+            assert!(
+                crash_everywhere(async |engine| engine.run("r").graph(&graph, &task, &nodes).await)
+                    .await
+                    .unwrap()
+                    >= 6
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_varies_fails_the_crash_test() {
+    let clock = AtomicU32::new(0);
+    let agent = async |cx: Context| {
+        cx.call("ask", &clock.fetch_add(1, Ordering::Relaxed), Usd::cents(1), async |_| ok(()))
+            .await
+    };
+    let failure =
+        crash_everywhere(async |engine| engine.run("r").function(agent).await).await.unwrap_err();
+    insta::assert_snapshot!(failure);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_transcript_is_the_same_whichever_child_finishes_first() {
+    let ((graph, script), task) = (busy_loop(), Task::new("t", "a goal").unwrap());
+    let mut transcripts = Vec::new();
+    for slowest in ["a", "b", "c"] {
+        let nodes =
+            script.nodes(&graph).add("review", async |cx: Context, _: serde_json::Value| {
+                let call = |name, millis| {
+                    cx.call(name, &(), Usd::cents(1), async move |_| {
+                        tokio::time::sleep(Duration::from_millis(millis)).await;
+                        ok(())
+                    })
+                };
+                let delay = if cx.task_id() == slowest { 20 } else { 0 };
+                futures_util::future::try_join(call("x", delay), call("y", 20 - delay)).await?;
+                ok(cx.verdict(Ruling::Pass))
+            });
+        let dir = tempfile::tempdir().unwrap();
+        let engine = Engine::new(SqliteStore::open(dir.path().join("runs.db")).unwrap());
+        engine.run("r").graph(&graph, &task, &nodes).await.unwrap();
+        transcripts.push(Transcript::of(&engine, "r").await.unwrap().with_values().to_string());
+    }
+    transcripts.dedup();
+    assert_eq!(transcripts.len(), 1, "{transcripts:#?}");
+}

@@ -1,0 +1,43 @@
+use std::time::Duration;
+
+use flyball_contracts::model::{ModelError, Reply, Request};
+use flyball_contracts::{Spend, Usd};
+use flyball_engine::{Context, Status};
+use flyball_testkit::{ScriptedModel, engine};
+
+fn limited(seconds: u64) -> Result<Reply, ModelError> {
+    Err(ModelError::new("429")
+        .with_cost(Spend::ZERO)
+        .with_retry_after(Duration::from_secs(seconds)))
+}
+
+#[tokio::test]
+async fn each_retry_reserves_anew_waits_and_is_not_repeated_on_resume() {
+    let cut_off = Err(ModelError::new("cut off").with_retry_after(Duration::ZERO));
+    let model = ScriptedModel::new(Usd::cents(10))
+        .on("", [limited(30), cut_off, Ok(Reply::new("hi").with_cost(Usd::cents(1)))]);
+    let agent = async |cx: Context| {
+        let reply = cx.complete("greet", &model, &Request::new("hello", 5)).await?;
+        cx.ask::<bool>("go", reply.text()).await
+    };
+    let engine = engine();
+    engine.run("r").function(agent).await.unwrap();
+    engine.answer("r", "go:1", &true).await.unwrap();
+    let report = engine.run("r").function(agent).await.unwrap();
+    assert_eq!(
+        (report.status(), report.spend().usd(), report.presumed().usd()),
+        (Status::Completed, Usd::cents(11), Usd::cents(10))
+    );
+    assert_eq!((model.requests().len(), report.elapsed()), (3, Duration::from_secs(32)));
+}
+
+#[tokio::test]
+async fn what_cannot_succeed_is_tried_once_and_nothing_more_than_five_times() {
+    for (reply, attempts) in [(Err(ModelError::new("bad key")), 1), (limited(0), 5)] {
+        let model = ScriptedModel::new(Usd::cents(1)).on("", [reply]);
+        let agent =
+            async |cx: Context| cx.complete("greet", &model, &Request::new("hello", 5)).await;
+        assert_eq!(engine().run("r").function(agent).await.unwrap().status(), Status::Error);
+        assert_eq!(model.requests().len(), attempts);
+    }
+}

@@ -1,0 +1,119 @@
+use flyball_contracts::{Ruling, Task, Usd};
+use flyball_engine::{
+    BoxError, Context, Decision, ErrorKind, Graph, LoopConfig, Nodes, OnEscalation, Recording,
+    Status, ok,
+};
+use flyball_testkit::{Play, Script, Transcript, engine, replay, replay_file};
+
+/// Makes a call for each prompt, then asks. Its work fails unless it `is_live`.
+fn agent(
+    prompts: &'static [&'static str],
+    question: &'static str,
+    is_live: bool,
+) -> Nodes<'static> {
+    Nodes::new().add("main", move |cx: Context, (): ()| async move {
+        let mut lengths = Vec::new();
+        for prompt in prompts {
+            let work =
+                async |_| if is_live { Ok(prompt.len()) } else { Err(BoxError::from("paid for")) };
+            lengths.push(
+                cx.call(
+                    "draft",
+                    &serde_json::json!({"prompt": prompt, "n": 1}),
+                    Usd::cents(1),
+                    work,
+                )
+                .await?,
+            );
+        }
+        ok((lengths, cx.ask::<String>("sign", question).await?))
+    })
+}
+
+const PROMPTS: &[&str] = &["first", "You are terse.\nBe kind.\nAnswer in French."];
+
+async fn recording() -> Recording {
+    let (engine, graph) = (engine(), Graph::builder().step("main").build().unwrap());
+    engine.run("r").graph(&graph, &(), &agent(PROMPTS, "Who?", true)).await.unwrap();
+    engine.answer("r", "sign:1", "me").await.unwrap();
+    engine.run("r").resume(&agent(PROMPTS, "Who?", true)).await.unwrap();
+    engine.export("r").await.unwrap()
+}
+
+#[tokio::test]
+async fn an_exported_run_replays_at_no_cost_even_with_windows_line_ends() {
+    let dir = tempfile::tempdir().unwrap();
+    let path = dir.path().join("run.jsonl");
+    std::fs::write(&path, format!("\u{feff}{}", recording().await).replace('\n', "\r\n")).unwrap();
+    let transcript = replay_file(&path, &agent(PROMPTS, "Who?", false)).await.unwrap();
+    assert_eq!(
+        transcript.report().output::<(Vec<usize>, String)>().unwrap(),
+        (vec![5, 41], "me".into())
+    );
+}
+
+#[tokio::test]
+async fn the_first_change_is_shown_as_a_diff() {
+    let recording = recording().await;
+    let mut failures = Vec::new();
+    for nodes in [
+        agent(&["first", "You are terse.\nBe blunt.\nAnswer in French."], "Who?", false),
+        agent(&["first"], "Who?", false),
+        agent(&["first", "You are terse.\nBe kind.\nAnswer in French.", "extra"], "Who?", false),
+        agent(PROMPTS, "Who, then?", false),
+        Nodes::new().add("main", async |_, (): ()| Err::<(), _>("a new bug")),
+    ] {
+        failures.push(replay(&recording, &nodes).await.unwrap_err().to_string());
+    }
+    insta::assert_snapshot!(failures.join("\n"));
+}
+
+#[tokio::test]
+async fn a_loop_replays_with_its_decisions_its_resumes_and_its_end_of_budget() {
+    let script = Script::new()
+        .children(["a", "b"])
+        .main("vote", [Play::rules(Ruling::Escalate)])
+        .always("implement", Play::new().costs(Usd::cents(2)))
+        .child("b", "quality", [Play::rules(Ruling::Fail)]);
+    for (policy, cents, status) in
+        [(OnEscalation::Ask, 9, Status::Completed), (OnEscalation::Halt, 5, Status::OutOfBudget)]
+    {
+        let graph = Graph::standard_loop(&LoopConfig::default())
+            .unwrap()
+            .on_escalation(policy)
+            .build()
+            .unwrap();
+        let (engine, nodes) = (engine(), script.nodes(&graph));
+        engine
+            .run("r")
+            .budget(Usd::cents(cents))
+            .graph(&graph, &Task::new("t", "g").unwrap(), &nodes)
+            .await
+            .unwrap();
+        if policy == OnEscalation::Ask {
+            engine.answer("r", "vote:1", &Decision::Approve).await.unwrap();
+        }
+        assert_eq!(engine.run("r").resume(&nodes).await.unwrap().status(), status);
+        let replayed = replay(&engine.export("r").await.unwrap(), &nodes).await.unwrap();
+        assert_eq!(replayed.to_string(), Transcript::of(&engine, "r").await.unwrap().to_string());
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_or_newer_recording_is_refused_without_a_panic() {
+    let text = recording().await.to_string();
+    assert_eq!(
+        text.replacen(":1}", ":2}", 1).parse::<Recording>().unwrap_err().kind(),
+        ErrorKind::NewerFormat
+    );
+    assert!("{}".parse::<Recording>().unwrap_err().to_string().contains("not a recording"));
+    assert!(
+        text[..text.len() - 5].parse::<Recording>().unwrap_err().to_string().contains("damaged")
+    );
+
+    let lines: Vec<_> = text.lines().collect();
+    let without = |gap: usize| [&lines[..gap], &lines[gap + 1..]].concat().join("\n");
+    assert!(
+        (0..lines.len()).filter(|gap| without(*gap).parse::<Recording>().is_err()).count() >= 3
+    );
+}

@@ -1,0 +1,103 @@
+//! One process's connection to the disk: slow, and in a storm unreliable.
+
+use std::sync::Arc;
+
+use flyball_engine::store::{Lease, Store};
+use flyball_engine::{Error, ErrorKind, Result, async_trait};
+
+use super::world::World;
+
+pub(super) struct FaultyStore {
+    world: Arc<World>,
+    process: u32,
+}
+
+impl FaultyStore {
+    pub(super) fn new(world: Arc<World>) -> Self {
+        world.state().processes += 1;
+        let process = world.state().processes;
+        Self { world, process }
+    }
+
+    pub(super) fn process(&self) -> u32 {
+        self.process
+    }
+
+    /// A write may fail before it is made or after, and the process may die on either side of it.
+    async fn write<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+        self.hazard().await?;
+        let written = write.await?;
+        self.hazard().await.map(|()| written)
+    }
+
+    async fn hazard(&self) -> Result<()> {
+        self.world.pause(3).await;
+        match self.world.is_stormy() && self.world.chance(self.world.plan.commit_failure_rate / 2.0)
+        {
+            true => Err(Error::new(ErrorKind::Storage, "a simulated failure")),
+            false => Ok(()),
+        }
+    }
+
+    fn own(&self, lease: Lease) -> Lease {
+        self.world.state().owner = self.process;
+        // With the guard dropped, only the epoch keeps an earlier driver out.
+        if self.world.plan.allows_takeover { Lease::new(lease.epoch(), ()) } else { lease }
+    }
+}
+
+#[async_trait]
+impl Store for FaultyStore {
+    async fn create(&self, run: &str, entry: String, summary: String) -> Result<Lease> {
+        self.write(async { Ok(self.own(self.world.disk.create(run, entry, summary).await?)) }).await
+    }
+
+    async fn claim(&self, run: &str) -> Result<Lease> {
+        self.write(async { Ok(self.own(self.world.disk.claim(run).await?)) }).await
+    }
+
+    async fn append(
+        &self,
+        run: &str,
+        epoch: u64,
+        entry: String,
+        summary: Option<String>,
+    ) -> Result<()> {
+        let append = async {
+            self.world.disk.append(run, epoch, entry, summary).await?;
+            let mut state = self.world.state();
+            if state.owner != self.process {
+                state
+                    .violations
+                    .push("promise 4: a driver wrote after another had taken over".into());
+            }
+            Ok(())
+        };
+        self.write(append).await
+    }
+
+    async fn entries(&self, run: &str) -> Result<Vec<String>> {
+        self.world.pause(3).await;
+        self.world.disk.entries(run).await
+    }
+
+    async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
+        self.world.disk.post(run, position, signal).await
+    }
+
+    async fn signals(&self, run: &str, skip: usize) -> Result<Vec<String>> {
+        self.world.disk.signals(run, skip).await
+    }
+
+    async fn is_leased(&self, run: &str) -> Result<bool> {
+        self.world.disk.is_leased(run).await
+    }
+
+    async fn list(&self) -> Result<Vec<(String, String)>> {
+        self.world.disk.list().await
+    }
+
+    async fn delete(&self, run: &str) -> Result<()> {
+        self.world.disk.delete(run).await
+    }
+}
