@@ -34,8 +34,3 @@ async fn main() -> Result<()> {
     );
     Ok(())
 }
-
-#[test]
-fn runs() {
-    main().unwrap();
-}

@@ -5,11 +5,11 @@
 //! all the records' text so far. JSON has no bare control characters, so nothing needs escaping.
 //! That is how a prompt that is sent at every step, or a history that grows, is stored once.
 
-use std::collections::HashMap;
 use std::fmt::Write;
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
-use flyball_contracts::Fingerprint;
+use siphasher::sip128::SipHasher13;
 
 use crate::machine::Record;
 use crate::{Error, ErrorKind, Result};
@@ -24,7 +24,19 @@ pub(crate) struct Encoder {
     entries: u32,
     length: usize,
     /// Where each piece was last seen. The latest place lets a run of pieces be one reference.
-    pieces: HashMap<Fingerprint, usize>,
+    pieces: foldhash::HashMap<[u8; 16], usize>,
+    hasher: PieceHasher,
+}
+
+/// Pieces with one hash count as the same. The key is secret, so no text can be made to collide.
+#[derive(Debug)]
+struct PieceHasher(SipHasher13);
+
+impl Default for PieceHasher {
+    fn default() -> Self {
+        let random = RandomState::new();
+        Self(SipHasher13::new_with_keys(random.hash_one(0), random.hash_one(1)))
+    }
 }
 
 impl Encoder {
@@ -39,9 +51,11 @@ impl Encoder {
     }
 
     pub(crate) fn encode(&mut self, records: &[Record]) -> Result<String> {
-        let mut body = String::new();
+        let (mut body, mut json) = (String::new(), Vec::new());
         for record in records {
-            self.pack(&serde_json::to_string(record).map_err(Error::invalid)?, &mut body);
+            json.clear();
+            serde_json::to_writer(&mut json, record).map_err(Error::invalid)?;
+            self.pack(str::from_utf8(&json).map_err(Error::invalid)?, &mut body);
         }
         let entry = format!("{FORMAT} {:08x} {body}", checksum(self.entries, &body));
         self.entries += 1;
@@ -73,7 +87,8 @@ impl Encoder {
         let offset = self.length;
         self.length += piece.len();
         let is_worth_it = piece.len() >= PIECE_BYTES.start;
-        is_worth_it.then(|| self.pieces.insert(Fingerprint::of(piece), offset))?
+        is_worth_it
+            .then(|| self.pieces.insert(self.hasher.0.hash(piece.as_bytes()).as_bytes(), offset))?
     }
 }
 
@@ -87,16 +102,20 @@ fn write_reference(copied: Range<usize>, out: &mut String) {
 /// the same text is cut alike wherever it stands.
 fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let mut window = 0_u64;
-        let end = text.bytes().enumerate().position(|(index, byte)| {
-            window = window << 8 | u64::from(byte);
-            let is_chosen = window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58 == 0;
-            index >= PIECE_BYTES.start
-                && (is_chosen || index >= PIECE_BYTES.end)
-                && text.is_char_boundary(index)
-        });
+        let is_chosen = |end: usize| {
+            let window =
+                text.as_bytes()[..end].last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
+            window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58 == 0
+        };
+        let mut end = (PIECE_BYTES.start..PIECE_BYTES.end.min(text.len()))
+            .find(|end| is_chosen(*end))
+            .unwrap_or(PIECE_BYTES.end)
+            .min(text.len());
+        while !text.is_char_boundary(end) {
+            end += 1;
+        }
         let piece;
-        (piece, text) = text.split_at(end.unwrap_or(text.len()));
+        (piece, text) = text.split_at(end);
         Some(piece).filter(|piece| !piece.is_empty())
     })
 }

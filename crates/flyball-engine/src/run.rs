@@ -12,6 +12,7 @@ use tracing::Instrument;
 use crate::driver::Driver;
 use crate::journal::Encoder;
 use crate::machine::{Commands, Input, Machine, Workers};
+use crate::node::FUNCTION_STEP;
 use crate::store::Lease;
 use crate::{
     BoxError, Context, Engine, Error, ErrorKind, Event, Graph, Nodes, Report, Result, stored,
@@ -82,8 +83,8 @@ impl<'a> Run<'a> {
         E: Into<BoxError>,
         Fut: Future<Output = Result<O, E>> + Send,
     {
-        let nodes = Nodes::new().add("main", move |cx, (): ()| function(cx));
-        self.graph(&Graph::builder().step("main").build()?, &(), &nodes).await
+        let graph = Graph::builder().step(FUNCTION_STEP).build()?;
+        self.graph(&graph, &(), &Nodes::function(function)).await
     }
 
     /// Drives a graph. If the run exists, it goes on with the graph that it has stored, and fails

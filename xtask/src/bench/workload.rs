@@ -30,8 +30,11 @@ pub(super) struct Workload {
 pub(super) fn payload(seed: u64) -> String {
     let mut bytes = vec![0; PAYLOAD_BYTES];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
-    let printable = bytes.into_iter().map(|byte| b'#' + ((u16::from(byte) * 91) >> 8) as u8);
-    printable.map(|byte| char::from(byte + u8::from(byte >= b'\\'))).collect()
+    for byte in &mut bytes {
+        let printable = b'#' + ((u16::from(*byte) * 91) >> 8) as u8;
+        *byte = printable + u8::from(printable >= b'\\');
+    }
+    String::from_utf8(bytes).expect("ASCII")
 }
 
 impl Workload {

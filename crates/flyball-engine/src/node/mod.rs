@@ -24,6 +24,9 @@ use crate::error::describe;
 use crate::machine::message::JobInput;
 use crate::{BoxError, Error, ErrorKind, FaultKind, Graph, Result};
 
+/// The only step of a run that is a plain function.
+pub(crate) const FUNCTION_STEP: &str = "main";
+
 /// `Ok`, with the error type filled in, so that a closure that uses `?` needs no annotation.
 pub fn ok<T>(value: T) -> Result<T, BoxError> {
     Ok(value)
@@ -65,6 +68,16 @@ impl<'a> Nodes<'a> {
     /// No executors yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// The executor of a run that is a [plain function](crate::Run::function), to resume or replay it.
+    pub fn function<O, E, Fut>(function: impl Fn(Context) -> Fut + Send + Sync + 'a) -> Self
+    where
+        O: Serialize,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<O, E>> + Send + 'a,
+    {
+        Self::new().add(FUNCTION_STEP, move |cx, (): ()| function(cx))
     }
 
     /// Adds an async function as an executor, in place of any with the same key.

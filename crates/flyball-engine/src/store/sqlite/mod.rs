@@ -36,6 +36,11 @@ const SCHEMA: Schema = Schema {
     "],
 };
 
+/// The worker makes its own checkpoints, so SQLite's are only a limit on the log (16 MiB). Journals
+/// are written once and seldom read, so a large cache would only hold memory.
+const TUNING: &str =
+    "PRAGMA wal_autocheckpoint = 4096; PRAGMA cache_size = 128; PRAGMA cache_spill = OFF";
+
 /// A store in one SQLite file, in WAL mode with `synchronous=FULL`. Clones share their connection.
 ///
 /// One thread does all the work, and commits whatever is waiting as a group. Several processes on
@@ -60,6 +65,7 @@ impl SqliteStore {
                 Error::new(ErrorKind::NewerFormat, format!("{}: {error}; upgrade", path.display()))
             }
         })?;
+        db.execute_batch(TUNING).map_err(|error| storage(path, &error))?;
         let locks = Arc::new(Locks::beside(path)?);
         Ok(Self { worker: Arc::new(Worker::start(db, PathBuf::from(path))?), locks })
     }

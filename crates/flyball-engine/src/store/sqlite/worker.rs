@@ -3,12 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
 use futures_channel::oneshot;
 use rusqlite::Connection;
 
 use super::storage;
 use crate::{Error, ErrorKind, Result};
+
+/// Syncing a log that grows costs about twice as much as syncing one that is overwritten, as it is
+/// after a checkpoint. Counting commits and not pages keeps a few large ones from paying for that.
+const COMMITS_PER_CHECKPOINT: u64 = 64;
 
 /// Why a query gave no result.
 pub(super) enum Failure {
@@ -123,7 +128,8 @@ fn stopped() -> Error {
 }
 
 fn serve(db: &Connection, path: &Path, work: &mpsc::Receiver<Work>) {
-    while let Ok(first) = work.recv() {
+    let mut commits = 0_u64;
+    while let Some(first) = next(work) {
         let mut writes = Vec::new();
         for work in std::iter::once(first).chain(work.try_iter().take(1023)) {
             match work {
@@ -137,8 +143,26 @@ fn serve(db: &Connection, path: &Path, work: &mpsc::Receiver<Work>) {
         if !writes.is_empty() {
             let result = commit(db, path, &mut writes);
             writes.into_iter().for_each(|job| job.finish(result.as_ref().copied()));
+            commits += 1;
+            if commits.is_multiple_of(COMMITS_PER_CHECKPOINT) {
+                // A failure leaves the log as it is, and loses nothing.
+                let _ = db.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+            }
         }
     }
+}
+
+/// A run's next commit often follows at once, and waking a sleeping thread for it costs a good part
+/// of a commit. So look out for a moment before going to sleep.
+fn next(work: &mpsc::Receiver<Work>) -> Option<Work> {
+    let began = Instant::now();
+    while began.elapsed() < Duration::from_micros(250) {
+        if let Ok(work) = work.try_recv() {
+            return Some(work);
+        }
+        std::thread::yield_now();
+    }
+    work.recv().ok()
 }
 
 fn commit(db: &Connection, path: &Path, writes: &mut [Box<dyn Job>]) -> Result<()> {
