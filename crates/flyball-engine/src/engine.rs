@@ -63,10 +63,10 @@ impl Engine {
 
     /// The run's journal so far, to keep in a file and [replay](Recording::replay).
     pub async fn export(&self, id: &str) -> Result<Recording> {
-        let journal = Decoded::new(self.store.entries(id).await?);
-        let recording =
-            journal.and_then(|journal| Recording::new(journal.records().collect::<Result<_>>()?));
-        recording.map_err(|error| unreadable(id, error))
+        let (mut machine, journal) = self.load(id, |_| ()).await?;
+        let mut records = journal.records().collect::<Result<Vec<_>>>()?;
+        records.extend(machine.catch_up(self.signals(id, machine.signals()).await?, true)?.records);
+        Recording::new(records)
     }
 
     /// Prepares a new run that shares this one's history up to a step, which is then its next.

@@ -9,10 +9,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Something that the engine could not do. The message holds the whole cause.
-#[derive(Debug)]
 pub struct Error(Box<Inner>);
 
-#[derive(Debug)]
 struct Inner {
     kind: ErrorKind,
     message: String,
@@ -102,6 +100,12 @@ impl fmt::Display for Error {
     }
 }
 
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.0.kind)
+    }
+}
+
 impl std::error::Error for Error {}
 
 impl From<ContractError> for Error {
@@ -114,6 +118,10 @@ impl From<ContractError> for Error {
 pub(crate) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
     const MAX_CHARS: usize = 64 << 10;
     let causes = std::iter::successors(Some(error), |error| error.source());
-    let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    // Many errors quote their cause already.
+    let join = |text: String, cause: String| {
+        if text.ends_with(&cause) { text } else { format!("{text}: {cause}") }
+    };
+    let text = causes.map(ToString::to_string).reduce(join).unwrap_or_default();
     text.chars().take(MAX_CHARS).collect()
 }

@@ -30,8 +30,8 @@ impl<'a> Fork<'a> {
 
     /// Goes on with other settings: retries, gate rules, executors, `parallel` and the rest. The
     /// graph must have the same steps.
-    pub fn graph(self, graph: Graph) -> Self {
-        Self { graph: Some(graph), ..self }
+    pub fn graph(self, graph: &Graph) -> Self {
+        Self { graph: Some(graph.clone()), ..self }
     }
 
     /// Stores the fork under a new id. [Resume](crate::Run::resume) it to go on.
@@ -47,7 +47,7 @@ impl<'a> Fork<'a> {
         records.truncate(shared.ok_or_else(|| {
             let steps: Vec<_> = origin.graph().steps().collect();
             Error::invalid(format!(
-                "run `{}` never started `{}`; name a step that it reached ({}), or CHILD:STEP, or a start's number",
+                "run `{}` never started `{}`; name a step that it reached ({}) as [CHILD:]STEP[:ATTEMPT]",
                 self.origin, self.at, steps.join(", ")
             ))
         })?);

@@ -106,7 +106,7 @@ impl Project {
         let fork = self
             .engine
             .fork(origin.as_str(), at)
-            .graph(graph)
+            .graph(&graph)
             .budget(changes.limits.apply(original.budget()));
         match fork.create(id.as_str()).await {
             Ok(report) => RunView::of(&report),

@@ -44,9 +44,10 @@ impl Transcript {
         &self.report
     }
 
-    fn chain(&self, f: &mut fmt::Formatter<'_>, events: &[&Event]) -> fmt::Result {
+    /// Each event comes with whether a fork inherited it.
+    fn chain(&self, f: &mut fmt::Formatter<'_>, events: &[(&Event, bool)]) -> fmt::Result {
         let mut node = NodeLines::default();
-        for event in events {
+        for (event, is_inherited) in events {
             match event.kind() {
                 EventKind::Started { step, attempt, .. } => {
                     let title = match attempt {
@@ -59,13 +60,13 @@ impl Transcript {
                             .write(f)?;
                     }
                 }
-                kind => self.note(&mut node, kind),
+                kind => self.note(&mut node, kind, *is_inherited),
             }
         }
         node.write(f)
     }
 
-    fn note(&self, node: &mut NodeLines, kind: &EventKind) {
+    fn note(&self, node: &mut NodeLines, kind: &EventKind, is_inherited: bool) {
         let findings = |node: &mut NodeLines, findings: &[Finding]| {
             node.lines.extend(findings.iter().map(ToString::to_string));
         };
@@ -76,6 +77,7 @@ impl Transcript {
             EventKind::Settled { call, cost, charge, result, .. } => {
                 let mut line = format!("call {call}: {cost}");
                 let _ = match charge {
+                    _ if is_inherited => write!(line, " inherited"),
                     Charge::Presumed => write!(line, " presumed"),
                     Charge::Overrun => write!(line, " over its bound"),
                     _ => Ok(()),
@@ -131,13 +133,17 @@ impl fmt::Display for Transcript {
         let report = &self.report;
         let mut chains: HashMap<_, Vec<_>> = HashMap::new();
         let mut stops = Vec::new();
-        for event in &self.events {
-            chains.entry(event.child()).or_default().push(event);
+        let shared =
+            self.events.iter().rposition(|event| matches!(event.kind(), EventKind::Forked { .. }));
+        for (index, event) in self.events.iter().enumerate() {
+            chains.entry(event.child()).or_default().push((event, Some(index) < shared));
             if let EventKind::Stopped { status, .. } = event.kind() {
                 stops.push(*status);
             }
         }
         stops.pop_if(|last| *last == report.status());
+        // Whether an answer found a live driver is a matter of timing, and the question shows anyway.
+        stops.retain(|status| *status != Status::Waiting);
 
         write!(f, "run {}: {}", report.id(), report.status())?;
         report.reason().map_or(Ok(()), |reason| write!(f, " ({reason})"))?;

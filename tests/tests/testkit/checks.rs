@@ -81,3 +81,20 @@ async fn a_transcript_is_the_same_whichever_child_finishes_first() {
     transcripts.dedup();
     assert_eq!(transcripts.len(), 1, "{transcripts:#?}");
 }
+
+#[tokio::test]
+async fn paying_twice_is_not_excused_by_a_tight_budget_nor_a_run_that_never_works() {
+    let names = AtomicU32::new(0);
+    let agent = async |cx: Context| {
+        cx.call(names.fetch_add(1, Ordering::Relaxed).to_string(), &(), Usd::cents(1), async |_| {
+            ok(())
+        })
+        .await
+    };
+    let tight = crash_everywhere(async |engine| {
+        engine.run("r").budget(Usd::cents(1)).function(agent).await
+    });
+    assert!(tight.await.is_err());
+    let broken = async |_: Context| Err::<(), _>("a bug");
+    assert!(crash_everywhere(async |engine| engine.run("r").function(broken).await).await.is_err());
+}

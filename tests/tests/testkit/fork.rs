@@ -29,7 +29,7 @@ async fn a_fork_has_its_own_settings_budget_and_keys_and_leaves_the_original_alo
     engine.run("old").graph(&graph, &Task::new("t", "g").unwrap(), &nodes).await.unwrap();
     let original = engine.export("old").await.unwrap().to_string();
 
-    let fork = engine.fork("old", "a:implement:2").graph(with_retries(2)).budget(Usd::cents(10));
+    let fork = engine.fork("old", "a:implement:2").graph(&with_retries(2)).budget(Usd::cents(10));
     assert_eq!(fork.create("new").await.unwrap().status(), Status::Interrupted);
     assert_eq!(engine.export("old").await.unwrap().to_string(), original);
     engine.delete("old").await.unwrap();
@@ -67,7 +67,7 @@ async fn a_fork_needs_a_step_that_was_reached_the_same_steps_and_a_free_id() {
     assert!(
         engine
             .fork("r", "plan")
-            .graph(other)
+            .graph(&other)
             .create("x")
             .await
             .unwrap_err()

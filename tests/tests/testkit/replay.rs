@@ -117,3 +117,45 @@ async fn a_damaged_or_newer_recording_is_refused_without_a_panic() {
         (0..lines.len()).filter(|gap| without(*gap).parse::<Recording>().is_err()).count() >= 3
     );
 }
+
+#[tokio::test]
+async fn a_retry_that_no_longer_happens_is_a_change_and_a_fork_replays_from_where_it_began() {
+    let graph = Graph::standard_loop(&LoopConfig::default()).unwrap().build().unwrap();
+    let lenient =
+        Script::new().children(["a"]).always("implement", Play::new().costs(Usd::cents(2)));
+    let strict = lenient.clone().child("a", "quality", [Play::rules(Ruling::Fail)]).nodes(&graph);
+    let engine = engine();
+    engine.run("r").graph(&graph, &Task::new("t", "g").unwrap(), &strict).await.unwrap();
+    let failure =
+        replay(&engine.export("r").await.unwrap(), &lenient.nodes(&graph)).await.unwrap_err();
+    assert!(failure.to_string().starts_with("call `work` in a:implement:2 is no longer made"));
+
+    engine.fork("r", "implement:2").budget(Usd::cents(2)).create("f").await.unwrap();
+    engine.run("f").resume(&strict).await.unwrap();
+    let replayed = replay(&engine.export("f").await.unwrap(), &strict).await.unwrap();
+    assert_eq!(replayed.to_string(), Transcript::of(&engine, "f").await.unwrap().to_string());
+}
+
+#[tokio::test]
+async fn a_call_that_the_node_timed_out_times_out_again() {
+    let agent = |seconds: u64| {
+        move |cx: Context| async move {
+            tokio::select! {
+                reply = cx.call("slow", &(), Usd::cents(1), |_| std::future::pending::<Result<bool, BoxError>>()) => reply,
+                () = cx.sleep(std::time::Duration::from_secs(seconds)) => Ok(false),
+            }
+        }
+    };
+    let engine = engine();
+    engine.run("r").function(agent(5)).await.unwrap();
+    let recording = engine.export("r").await.unwrap();
+    assert!(
+        !replay(&recording, &Nodes::function(agent(5)))
+            .await
+            .unwrap()
+            .report()
+            .output::<bool>()
+            .unwrap()
+    );
+    assert!(replay(&recording, &Nodes::function(agent(5000))).await.is_err());
+}

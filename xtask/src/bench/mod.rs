@@ -63,6 +63,11 @@ impl Shape {
         }
     }
 
+    /// Otherwise the steps are only set-up, and a rate or a peak of memory would mislead.
+    fn is_timed_whole(self) -> bool {
+        !matches!(self, Self::Resume | Self::List)
+    }
+
     fn steps(self) -> u64 {
         let (children, runs, _) = self.size();
         (runs * (7 + 4 * children)) as u64
@@ -75,7 +80,7 @@ struct Line {
     shape: Shape,
     steps: u64,
     seconds: f64,
-    steps_per_s: f64,
+    steps_per_s: Option<f64>,
     peak_rss_mib: Option<f64>,
     db_bytes: u64,
     synchronous: &'static str,
@@ -91,6 +96,7 @@ struct Measured {
 }
 
 pub(crate) fn run(options: &Options) -> Result<()> {
+    ensure!(options.shape.is_timed_whole() || !options.floor, "this shape has no floor");
     // Not the system's temporary folder, which may be in memory.
     let parent = options
         .dir
@@ -112,14 +118,16 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     };
     ensure!(steps == shape.steps(), "{steps} steps were executed, not {}", shape.steps());
 
-    let peak_rss_mib = peak_rss_mib();
+    let peak_rss_mib = peak_rss_mib().filter(|_| shape.is_timed_whole());
     Connection::open(&path)?.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
     let line = Line {
         peer,
         shape,
         steps,
         seconds: (time.as_secs_f64() * 1e6).round() / 1e6,
-        steps_per_s: (steps as f64 / time.as_secs_f64() * 10.0).round() / 10.0,
+        steps_per_s: shape
+            .is_timed_whole()
+            .then(|| (steps as f64 / time.as_secs_f64() * 10.0).round() / 10.0),
         peak_rss_mib,
         db_bytes: path.metadata()?.len(),
         synchronous: ["OFF", "NORMAL", "FULL", "EXTRA"]
@@ -139,7 +147,7 @@ async fn engine(path: &Path, shape: Shape, metering: Metering) -> Result<Measure
     let (engine, nodes) = (Engine::new(store.clone()), workload.nodes());
     let graph = Graph::standard_loop(&LoopConfig::default())?.parallel(children).build()?;
     let task = Task::new("t", "measure")?.with_budget(Usd::dollars(1000));
-    if matches!(shape, Shape::Resume | Shape::List) {
+    if !shape.is_timed_whole() {
         let stalling = nodes
             .clone()
             .add("retrospect", async |cx: Context, _: Outcome| Err::<(), _>(cx.aborted()));

@@ -106,7 +106,7 @@ fn a_damaged_or_newer_database_is_refused_untouched() {
         assert_eq!(std::fs::read(&path).unwrap(), before);
     };
 
-    change("UPDATE entries SET entry = replace(entry, 'A goal', 'A goat') WHERE key = 1 << 32");
+    change("UPDATE entries SET entry = replace(entry, 'A goal', 'A goat') WHERE key = 1");
     is_refused("entry 0 of its journal is damaged");
     sandbox.flyball("show t-2").exits(0);
     change("PRAGMA user_version = 99");

@@ -5,10 +5,13 @@ mod tape;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use flyball_contracts::{Budget, Clock, Payload};
+use flyball_contracts::{Clock, Payload};
+use futures_util::FutureExt;
+use futures_util::future::{Either, select};
 use player::Player;
-use tape::{Place, Tape};
+use tape::{Place, Subject, Tape};
 
 use crate::machine::{Input, Machine, Workers};
 use crate::{Nodes, Recording, Result, Status};
@@ -27,7 +30,8 @@ pub enum Replayed {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Divergence {
     place: Place,
-    subject: String,
+    subject: Subject,
+    name: String,
     recorded: Option<Payload>,
     replayed: Option<Payload>,
 }
@@ -53,7 +57,8 @@ impl fmt::Display for Divergence {
             (_, None) => "is no longer made",
             _ => "has changed",
         };
-        write!(f, "{} in {child}{step}:{attempt} {what}", self.subject)
+        let subject = if self.subject == Subject::Call { "call" } else { "question" };
+        write!(f, "{subject} `{}` in {child}{step}:{attempt} {what}", self.name)
     }
 }
 
@@ -62,24 +67,35 @@ impl Recording {
     ///
     /// Each call gets its last recorded result, and each question its recorded answer. The run's
     /// crashes, and its limit on time, are left out. Where the recording stops short, so does the
-    /// replay. Code outside calls does run, so give the nodes nothing that they could harm.
+    /// replay, and that of a fork begins where it left its original. Code outside calls does run, so give the nodes nothing that they could harm.
     pub async fn replay(&self, nodes: &Nodes<'_>, clock: impl Clock + 'static) -> Result<Replayed> {
         let (report, clock) = (self.report(), Arc::new(clock));
-        let budget = match report.forked_from() {
-            // A fork's budget did not have to cover the history that it shares.
-            Some(_) => Budget::new().with_mode(flyball_contracts::BudgetMode::Unlimited),
-            None => report.budget().without_time(),
+        let (tape, budget) = (Tape::of(self)?, report.budget().without_time());
+        let mut records = self.records()[..tape.shared].to_vec();
+        let mut machine = match tape.shared {
+            0 => {
+                Machine::new(report.id(), report.graph(), &report.input, Some(budget), clock.now())?
+            }
+            _ => Machine::restore(records.iter().cloned())?,
         };
-        let mut player = Player::new(Tape::of(self)?, report.status() == Status::Completed);
-        let mut machine =
-            Machine::new(report.id(), report.graph(), &report.input, Some(budget), clock.now())?;
+        let mut player = Player::new(tape, report.status() == Status::Completed, budget);
         let mut workers = Workers::new(report.graph(), nodes, clock.clone())?;
-        let mut records = Vec::new();
         while player.divergence.is_none() {
             let input = match player.inputs.pop_front() {
                 Some(input) => input,
                 None if machine.is_at_rest() => break,
-                None => Input::Message(player.hear(workers.next().await)),
+                None if !player.has_hung => Input::Message(player.hear(workers.next().await)),
+                None => {
+                    // Today's node may no longer drop the call, so wait no longer than the run took.
+                    let patience = clock.now() + report.elapsed() + Duration::from_secs(1);
+                    let (until, due) = machine
+                        .deadline()
+                        .map_or((patience, Input::Interrupt), |at| (at, Input::Tick));
+                    match select(workers.next().boxed(), clock.sleep_until(until)).await {
+                        Either::Left((message, _)) => Input::Message(player.hear(message)),
+                        Either::Right(_) => due,
+                    }
+                }
             };
             let commands = machine.handle(clock.now(), input)?;
             records.extend(commands.records);
@@ -89,6 +105,9 @@ impl Recording {
                 .into_iter()
                 .filter_map(|order| player.intercept(order))
                 .for_each(|order| workers.obey(order));
+        }
+        if machine.summary().status == Status::Completed {
+            player.check_all_made(None);
         }
         Ok(match player.divergence {
             Some(divergence) => Replayed::Diverged(divergence),

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use flyball_contracts::{Payload, Spend};
+use flyball_contracts::{Budget, Payload, Spend};
 
 use super::Divergence;
-use super::tape::{NodeTape, Place, Tape, Taped};
+use super::tape::{Place, Subject, Tape};
 use crate::machine::message::{Action, Body, Message, Order, Reply, Request, Ticket};
 use crate::machine::record::{Exit, Slot};
 use crate::machine::{Input, Signal};
@@ -19,26 +19,23 @@ pub(super) struct Player {
     reserving: HashMap<(Ticket, u64), (Slot, Payload)>,
     /// For the question that a node has just asked, whose id the machine is about to give.
     answer: Option<Payload>,
+    /// Whether a call has been left to hang, as it did until the node or a time limit dropped it.
+    pub(super) has_hung: bool,
     pub(super) inputs: VecDeque<Input>,
     pub(super) divergence: Option<Divergence>,
 }
 
-#[derive(Clone, Copy)]
-enum Subject {
-    Call,
-    Question,
-}
-
 impl Player {
-    pub(super) fn new(tape: Tape, is_whole: bool) -> Self {
-        let (places, reserving, answer, divergence) = Default::default();
+    pub(super) fn new(tape: Tape, is_whole: bool, budget: Budget) -> Self {
+        let (places, reserving, answer, has_hung, divergence) = Default::default();
         Self {
             tape,
             is_whole,
             places,
             reserving,
             answer,
-            inputs: [Input::Open(None)].into(),
+            has_hung,
+            inputs: [Input::Open(Some(budget))].into(),
             divergence,
         }
     }
@@ -57,7 +54,7 @@ impl Player {
                     _ => None,
                 };
             }
-            Body::Exit(Exit::Returned(_)) => self.check_all_made(ticket),
+            Body::Exit(Exit::Returned(_)) => self.check_all_made(self.places.get(&ticket).cloned()),
             _ => {}
         }
         message
@@ -69,7 +66,7 @@ impl Player {
             EventKind::Asked { question } if question.refusal().is_none() => {
                 let answer = match question.topic() {
                     Topic::Asked { .. } => self.answer.take(),
-                    _ => self.tape.decisions.remove(question.id()),
+                    _ => self.tape.decisions.get_mut(&question.child).and_then(VecDeque::pop_front),
                 };
                 self.inputs.extend(
                     answer
@@ -100,6 +97,10 @@ impl Player {
             Action::Reply(number, Reply::Go(_)) => {
                 let (slot, request) = self.reserving.remove(&(ticket, *number))?;
                 let taped = self.look_up(ticket, Subject::Call, &slot, &request);
+                if matches!(taped, Some((_, CallResult::InDoubt))) {
+                    self.has_hung = true;
+                    return None;
+                }
                 let (cost, result) = taped.unwrap_or((Some(Spend::ZERO), CallResult::InDoubt));
                 let body = Body::Request(*number, Request::Settle { slot, cost, result });
                 self.inputs.push_back(Input::Message(Message { ticket, body }));
@@ -110,6 +111,7 @@ impl Player {
         Some(order)
     }
 
+    /// How the call or question ended, if the recording says.
     fn look_up(
         &mut self,
         ticket: Ticket,
@@ -117,69 +119,49 @@ impl Player {
         slot: &Slot,
         request: &Payload,
     ) -> Option<(Option<Spend>, CallResult)> {
-        let node = self.tape.nodes.entry(self.places.get(&ticket)?.clone()).or_default();
+        let place = self.places.get(&ticket)?.clone();
+        let node = self.tape.nodes.entry(place.clone()).or_default();
         let is_complete = self.is_whole || node.has_returned;
-        let recorded = subject.of(node);
-        if let Some(taped) = recorded.get_mut(slot) {
+        if let Some(taped) = node.entries.get_mut(&(subject, slot.clone())) {
             taped.is_replayed = true;
-            let result = match &taped.result {
-                CallResult::InDoubt if is_complete => CallResult::Failed("it was cut off".into()),
-                result => result.clone(),
-            };
-            return Some((taped.cost, result));
+            let given_up =
+                || is_complete.then(|| (None, CallResult::Failed("it was cut off".into())));
+            return taped.ending.clone().or_else(given_up);
         }
-        let namesakes = recorded.iter().filter(|(it, taped)| it.0 == slot.0 && !taped.is_replayed);
-        let changed = namesakes.map(|(_, taped)| taped).min_by_key(|taped| taped.order);
-        let recorded = changed.map(|taped| taped.request.clone());
-        if recorded.is_none() && !is_complete {
-            return None;
+        let namesakes = node.entries.iter().filter(|((kind, it), taped)| {
+            (*kind, &it.0) == (subject, &slot.0) && !taped.is_replayed
+        });
+        let recorded = namesakes
+            .min_by_key(|(_, taped)| taped.position)
+            .map(|(_, taped)| taped.request.clone());
+        if recorded.is_some() || is_complete {
+            let (name, replayed) = (slot.0.clone(), Some(request.clone()));
+            self.divergence.get_or_insert(Divergence { place, subject, name, recorded, replayed });
         }
-        self.diverge(ticket, subject, slot, recorded, Some(request.clone()));
         None
     }
 
-    fn check_all_made(&mut self, ticket: Ticket) {
-        for subject in [Subject::Call, Subject::Question] {
-            let node = self.places.get(&ticket).and_then(|place| self.tape.nodes.get_mut(place));
-            let was_used = |taped: &Taped| matches!(taped.result, CallResult::Returned(_));
-            let missed = node.and_then(|node| {
-                subject.of(node).iter().find(|(_, it)| was_used(it) && !it.is_replayed)
-            });
-            if let Some((slot, request)) =
-                missed.map(|(slot, taped)| (slot.clone(), taped.request.clone()))
-            {
-                self.diverge(ticket, subject, &slot, Some(request), None);
-            }
-        }
-    }
-
-    fn diverge(
-        &mut self,
-        ticket: Ticket,
-        subject: Subject,
-        Slot(name, _): &Slot,
-        recorded: Option<Payload>,
-        replayed: Option<Payload>,
-    ) {
-        let subject = match subject {
-            Subject::Call => format!("call `{name}`"),
-            Subject::Question => format!("question `{name}`"),
+    /// Looks for a recorded result that was not asked for, in one node run or in all.
+    pub(super) fn check_all_made(&mut self, only: Option<Place>) {
+        let nodes: Vec<_> = match &only {
+            Some(place) => self.tape.nodes.get_key_value(place).into_iter().collect(),
+            None => self.tape.nodes.iter().collect(),
         };
-        let found = self.places.get(&ticket).map(|place| Divergence {
-            place: place.clone(),
-            subject,
-            recorded,
-            replayed,
-        });
-        self.divergence = self.divergence.take().or(found);
-    }
-}
-
-impl Subject {
-    fn of(self, node: &mut NodeTape) -> &mut std::collections::BTreeMap<Slot, Taped> {
-        match self {
-            Self::Call => &mut node.calls,
-            Self::Question => &mut node.asks,
+        let missed = nodes
+            .into_iter()
+            .flat_map(|(place, node)| node.missed().map(move |entry| (place, entry)));
+        if let Some((place, ((subject, slot), taped))) =
+            missed.min_by_key(|(_, (_, taped))| taped.position)
+        {
+            let (place, name, recorded) =
+                (place.clone(), slot.0.clone(), Some(taped.request.clone()));
+            self.divergence.get_or_insert(Divergence {
+                place,
+                subject: *subject,
+                name,
+                recorded,
+                replayed: None,
+            });
         }
     }
 }

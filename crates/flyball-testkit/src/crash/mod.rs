@@ -63,13 +63,20 @@ impl CrashTest {
     ///
     /// Fails with a diff unless the status, every step's output, the calls paid for and every
     /// child's ending are as with no crash, costs aside. A run may instead stop as out of budget
-    /// because of what a crash cost.
+    /// because of what a crash cost, having done only part of the same. It also fails if the run
+    /// fails with no crash, or if answers are given and it ends on a question that has none.
     pub async fn check(
         &self,
         run: impl AsyncFn(&Engine) -> flyball_engine::Result<Report>,
     ) -> Result<usize, Failure> {
         let undisturbed = DyingStore::at(usize::MAX);
-        let (_, expected) = self.finish(&undisturbed, &run).await?;
+        let (baseline, expected) = self.finish(&undisturbed, &run).await?;
+        if let Some(fault) = baseline.fault() {
+            return Err(Failure::new(format!("the run fails with no crash: {fault}")));
+        }
+        if let Some(question) = baseline.questions().first().filter(|_| !self.answers.is_empty()) {
+            return Err(Failure::new(format!("no answer is given to {}", question.id())));
+        }
         for moment in 0..undisturbed.moments() {
             let when =
                 format!("a crash {} commit {}", ["before", "after"][moment % 2], moment / 2 + 1);
@@ -77,7 +84,7 @@ impl CrashTest {
             let (report, actual) =
                 finished.map_err(|error| Failure::new(format!("after {when}: {error}")))?;
             let paid_for_the_crash =
-                report.status() == Status::OutOfBudget && !report.presumed().is_zero();
+                report.status() == Status::OutOfBudget && is_part_of(&actual, &expected);
             if actual != expected && !paid_for_the_crash {
                 let message = format!("the run ends differently after {when}");
                 return Err(Failure::with_diff(
@@ -136,6 +143,12 @@ impl CrashTest {
         }
         Ok(has_answered)
     }
+}
+
+/// Whether, its status aside, a story tells nothing that the whole one does not, nor more often.
+fn is_part_of(story: &str, whole: &str) -> bool {
+    let count = |text: &str, line| text.lines().filter(|other| *other == line).count();
+    story.lines().skip(1).all(|line| count(story, line) <= count(whole, line))
 }
 
 /// The run, if its driver had stored a stop that a resume would go past.

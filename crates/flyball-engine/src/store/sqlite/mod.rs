@@ -15,8 +15,8 @@ use worker::{Failure, Worker};
 use super::{Lease, Store, busy, conflict, exists, unknown};
 use crate::{Error, ErrorKind, Result};
 
-/// An entry's key is its run's number in the high 32 bits and its position in the low ones. That
-/// keeps a run's entries together in one tree, so a commit writes no index.
+/// Entries are kept in the order in which they came, not by run, so that a group commit of many runs
+/// fills a few pages at the end of the table and does not rewrite one for each run.
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"FlyR"),
     migrations: &["
@@ -26,7 +26,8 @@ const SCHEMA: Schema = Schema {
             epoch INTEGER NOT NULL,
             summary TEXT NOT NULL
         );
-        CREATE TABLE entries (key INTEGER PRIMARY KEY, entry TEXT NOT NULL);
+        CREATE TABLE entries (key INTEGER PRIMARY KEY, run INTEGER NOT NULL, entry TEXT NOT NULL);
+        CREATE INDEX entries_by_run ON entries (run);
         CREATE TABLE signals (
             run INTEGER NOT NULL,
             position INTEGER NOT NULL,
@@ -105,12 +106,7 @@ fn find(db: &Connection, run: &str) -> Result<(i64, u64), Failure> {
 }
 
 fn add_entry(db: &Connection, number: i64, entry: &str) -> rusqlite::Result<()> {
-    let mut insert = db.prepare_cached(
-        "INSERT INTO entries (key, entry) VALUES (
-            (SELECT coalesce(max(key) + 1, ?1 << 32) FROM entries
-             WHERE key >= ?1 << 32 AND key < (?1 + 1) << 32),
-            ?2)",
-    )?;
+    let mut insert = db.prepare_cached("INSERT INTO entries (run, entry) VALUES (?, ?)")?;
     insert.execute(params![number, entry]).map(drop)
 }
 
@@ -182,9 +178,8 @@ impl Store for SqliteStore {
     async fn entries(&self, run: &str) -> Result<Vec<String>> {
         let run = run.to_owned();
         let entries = move |db: &Connection| {
-            let mut query = db.prepare_cached(
-                "SELECT entry FROM entries WHERE key >= ?1 << 32 AND key < (?1 + 1) << 32 ORDER BY key",
-            )?;
+            let mut query =
+                db.prepare_cached("SELECT entry FROM entries WHERE run = ? ORDER BY key")?;
             let rows = query.query_map([find(db, &run)?.0], |row| text(row, 0))?;
             Ok(rows.collect::<Result<_, _>>()?)
         };
@@ -234,10 +229,7 @@ impl Store for SqliteStore {
         let run = run.to_owned();
         let delete = move |db: &Connection| {
             let (number, _) = find(db, &run)?;
-            db.execute(
-                "DELETE FROM entries WHERE key >= ?1 << 32 AND key < (?1 + 1) << 32",
-                [number],
-            )?;
+            db.execute("DELETE FROM entries WHERE run = ?", [number])?;
             db.execute("DELETE FROM signals WHERE run = ?", [number])?;
             db.execute("DELETE FROM runs WHERE number = ?", [number])?;
             Ok(number)
