@@ -50,7 +50,7 @@ impl<'a> Driver<'a, '_> {
         loop {
             std::future::poll_fn(|task| self.poll(&mut waits, task)).await?;
             self.workers.abort_all();
-            if self.machine.summary().status.is_final() {
+            if self.machine.status().is_final() {
                 return Ok(self.machine.report());
             }
             // Whoever signalled since the last look saw a live driver, and counts on it.
@@ -59,8 +59,7 @@ impl<'a> Driver<'a, '_> {
                 return Ok(self.machine.report());
             }
             waits = Waits::default();
-            let can_help =
-                matches!(self.machine.summary().status, Status::Waiting | Status::OutOfBudget);
+            let can_help = matches!(self.machine.status(), Status::Waiting | Status::OutOfBudget);
             for input in
                 signals.into_iter().map(Input::Signal).chain(can_help.then_some(Input::Open(None)))
             {

@@ -58,6 +58,10 @@ impl Error {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
+    pub(crate) fn config(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::InvalidConfig, message)
+    }
+
     pub(crate) fn corrupt(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Corrupt, message)
     }

@@ -1,8 +1,7 @@
 use flyball_contracts::{Headroom, Payload};
 
 use super::{Contract, FanOut, Gate, Graph, Kind, OnEscalation, Shape, Stage, Step};
-use crate::Result;
-use crate::graph::check::invalid;
+use crate::{Error, Result};
 
 /// Builds a [`Graph`].
 #[derive(Debug, Clone)]
@@ -49,7 +48,8 @@ impl GraphBuilder {
     /// as skipped. Fails if there is none of that name.
     pub fn skip(mut self, name: &str) -> Result<Self> {
         let stage = find(&mut self.0.stages, name);
-        stage.ok_or_else(|| invalid(format!("there is no step `{name}` to skip")))?.skipped = true;
+        stage.ok_or_else(|| Error::config(format!("there is no step `{name}` to skip")))?.skipped =
+            true;
         Ok(self)
     }
 

@@ -4,24 +4,20 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::{Contract, Graph, Kind, Shape, Stage, position_of, source_of};
-use crate::{Error, ErrorKind, Result};
-
-pub(super) fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidConfig, message)
-}
+use crate::{Error, Result};
 
 impl TryFrom<Shape> for Graph {
     type Error = Error;
 
     fn try_from(mut shape: Shape) -> Result<Self> {
         if shape.parallel == 0 {
-            return Err(invalid("`parallel` must be at least 1"));
+            return Err(Error::config("`parallel` must be at least 1"));
         }
         let mut names = HashSet::new();
         if let Some(stage) =
             shape.all_stages().find(|s| s.name.is_empty() || !names.insert(&s.name))
         {
-            return Err(invalid(format!(
+            return Err(Error::config(format!(
                 "each step needs a name of its own, not `{}`",
                 stage.name
             )));
@@ -36,13 +32,13 @@ impl TryFrom<Shape> for Graph {
 
 fn check_chain(owner: &str, chain: &[Stage]) -> Result<()> {
     if chain.iter().all(|stage| stage.skipped) {
-        return Err(invalid(format!("{owner} has no step to run; add one")));
+        return Err(Error::config(format!("{owner} has no step to run; add one")));
     }
     for (position, stage) in chain.iter().enumerate() {
         let retry_from = stage.retry().map(|retry| retry.from.as_str());
         for name in retry_from.into_iter().chain(stage.input.as_deref()) {
             if position_of(&chain[..position], name).is_none() {
-                return Err(invalid(format!(
+                return Err(Error::config(format!(
                     "`{}` refers to `{name}`, which is not before it in the same chain",
                     stage.name
                 )));
@@ -58,10 +54,10 @@ fn check_fan_out(shape: &mut Shape, position: usize) -> Result<()> {
     let owner = format!("fan-out `{}`", shape.stages[position].name);
     check_chain(&owner, stages)?;
     if stages.iter().any(|stage| matches!(stage.kind, Kind::FanOut { .. })) {
-        return Err(invalid(format!("{owner} holds another fan-out, and they do not nest")));
+        return Err(Error::config(format!("{owner} holds another fan-out, and they do not nest")));
     }
     if !specialists.is_empty() && shape.input != Contract::Task {
-        return Err(invalid(format!("{owner} has specialists, so the input must be a task")));
+        return Err(Error::config(format!("{owner} has specialists, so the input must be a task")));
     }
     let feed = match source_of(&shape.stages, position).map(|at| &mut shape.stages[at].kind) {
         None => Some(&mut shape.input),
@@ -70,7 +66,11 @@ fn check_fan_out(shape: &mut Shape, position: usize) -> Result<()> {
     };
     match feed {
         Some(contract @ (Contract::Any | Contract::Tasks)) => *contract = Contract::Tasks,
-        _ => return Err(invalid(format!("{owner} needs a step before it that returns its tasks"))),
+        _ => {
+            return Err(Error::config(format!(
+                "{owner} needs a step before it that returns its tasks"
+            )));
+        }
     }
     Ok(())
 }

@@ -277,6 +277,10 @@ impl Machine {
         self.state.report()
     }
 
+    pub(crate) fn status(&self) -> Status {
+        self.state.status
+    }
+
     pub(crate) fn summary(&self) -> Summary {
         self.state.summary()
     }

@@ -106,7 +106,7 @@ impl Recording {
                 .filter_map(|order| player.intercept(order))
                 .for_each(|order| workers.obey(order));
         }
-        if machine.summary().status == Status::Completed {
+        if machine.status() == Status::Completed {
             player.check_all_made(None);
         }
         Ok(match player.divergence {

@@ -7,7 +7,7 @@ use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::vote::VoteConfig;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The settings of the [standard loop](crate::Graph::standard_loop).
 ///
@@ -114,7 +114,11 @@ impl TryFrom<String> for Name {
     type Error = Error;
 
     fn try_from(name: String) -> Result<Self> {
-        if name.is_empty() { Err(invalid("a name must not be empty")) } else { Ok(Self(name)) }
+        if name.is_empty() {
+            Err(Error::config("a name must not be empty"))
+        } else {
+            Ok(Self(name))
+        }
     }
 }
 
@@ -127,7 +131,7 @@ impl LoopConfig {
 
         serde_path_to_error::deserialize(json).map(|Table(config)| config).map_err(|error| {
             let key = error.path().to_string();
-            invalid(format!("setting `{key}`: {}", error.inner())).about(&key)
+            Error::config(format!("setting `{key}`: {}", error.inner())).about(&key)
         })
     }
 
@@ -169,7 +173,7 @@ impl LoopConfig {
             "quality" => &mut overrides.quality,
             "review" => &mut overrides.review,
             "parsimony" => &mut overrides.parsimony,
-            _ => return Err(invalid(format!("the standard loop has no gate `{gate}`"))),
+            _ => return Err(Error::config(format!("the standard loop has no gate `{gate}`"))),
         };
         swap.gate = Some(key.into().try_into()?);
         Ok(self)
@@ -226,12 +230,8 @@ impl LoopConfig {
     }
 }
 
-fn invalid(message: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::InvalidConfig, message)
-}
-
 fn bound(max: u32) -> Result<NonZeroU32> {
-    NonZeroU32::new(max).ok_or_else(|| invalid("a number of retries must be at least 1"))
+    NonZeroU32::new(max).ok_or_else(|| Error::config("a number of retries must be at least 1"))
 }
 
 fn at_least_one<'de, D: Deserializer<'de>>(input: D) -> Result<NonZeroU32, D::Error> {

@@ -81,7 +81,7 @@ impl TryFrom<usize> for Panel {
         let panel =
             [Self::Three, Self::Seven].into_iter().find(|panel| panel.roles().len() == size);
         let message = || format!("a panel has 3 or 7 voters, not {size}");
-        panel.ok_or_else(|| crate::Error::new(crate::ErrorKind::InvalidConfig, message()))
+        panel.ok_or_else(|| crate::Error::config(message()))
     }
 }
 
