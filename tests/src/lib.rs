@@ -5,3 +5,5 @@
 #[doc = include_str!("../../docs/composing.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;
+
+pub mod server;

@@ -111,13 +111,28 @@ pub(crate) struct RunArgs {
     /// A path that no child may change; may be repeated
     #[arg(long, value_name = "PATTERN")]
     pub(crate) protect: Vec<String>,
+    /// A command that prepares each checkout; may be repeated
+    #[arg(long, value_name = "CMD")]
+    pub(crate) setup: Vec<String>,
+    /// The model: provider/model, or a name under [models] in the task file
+    #[arg(long, value_name = "M")]
+    pub(crate) model: Option<String>,
+    /// A coding agent to do the work: claude, codex, gemini, aider or opencode
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["model", "command"])]
+    pub(crate) agent: Option<String>,
+    /// What one attempt of an agent may cost [default: half of the budget]
+    #[arg(long, value_name = "USD", allow_negative_numbers = true, conflicts_with = "command")]
+    pub(crate) max_usd: Option<Usd>,
+    /// Say what would run, with which models, and the most that it could cost
+    #[arg(long)]
+    pub(crate) dry_run: bool,
     /// In place of a task file: what is to be done
-    #[arg(long, value_name = "TEXT", requires_all = ["check", "command"])]
+    #[arg(long, value_name = "TEXT", requires = "check")]
     pub(crate) goal: Option<String>,
     /// With --goal: a command that must pass; may be repeated
     #[arg(long, value_name = "CMD", requires = "goal")]
     pub(crate) check: Vec<String>,
-    /// With --goal: the command that does the work
+    /// With --goal: a command to do the work
     #[arg(long = "run", value_name = "CMD", requires = "goal")]
     pub(crate) command: Option<String>,
 }
@@ -171,7 +186,7 @@ pub(crate) struct Answer {
     /// Try again with all retries restored; the worker gets the note as a finding
     #[arg(long, value_name = "NOTE", allow_hyphen_values = true)]
     retry: Option<String>,
-    /// End that child
+    /// End that child, or for a plan the run
     #[arg(long)]
     give_up: bool,
 }

@@ -20,7 +20,7 @@ use crate::live::Live;
 use crate::next::Next;
 use crate::report::Report;
 use crate::terminal::{plain, print, print_json, tell};
-use crate::{log, report};
+use crate::{log, preview, report};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -113,28 +113,29 @@ impl Options {
 
     async fn run(&self, args: RunArgs) -> Result<ExitCode> {
         let (limits, project) = (args.limits.checked()?, self.project().await?);
-        let path = match args.task {
-            Some(path) if path.exists() || self.repository.is_none() => path,
+        let path = match &args.task {
+            Some(path) if path.exists() || self.repository.is_none() => path.clone(),
             Some(path) => self.dir().join(path),
             None => project.repository().root().join(TASK_FILE),
         };
-        let task = match args.goal.zip(args.command) {
-            Some((goal, command)) => TaskFile::from_command(&goal, &args.check, &command)?,
-            None => TaskFile::read(&path)?,
-        };
-        let task = if args.no_ask { task.without_asking()? } else { task }.with_limits(limits);
-        let task =
-            args.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
+        let task = task_of(&args, &path)?.with_limits(limits);
         let stem = path.file_stem().filter(|_| !path.ends_with(TASK_FILE)).unwrap_or_default();
         let id = match args.id {
             Some(id) => id,
             None => project.free_name(&stem.to_string_lossy()).await?,
         };
+        if args.dry_run {
+            let run = project.preview(&id, &task).await?;
+            return self.say(&run, || preview::render(&run)).map(|()| ExitCode::SUCCESS);
+        }
         self.start(&project, &id, &task).await
     }
 
     async fn start(&self, project: &Project, id: &Name, task: &TaskFile) -> Result<ExitCode> {
         let watch = watch(Live::new(id.as_str(), task.budget()))?;
+        for note in project.preview(id, task).await?.notes {
+            tell(format_args!("note: {}", plain(&note)));
+        }
         if project.repository().has_uncommitted_changes().await? {
             tell(
                 "note: a run starts from the last commit; it does not see uncommitted changes, and leaves them alone",
@@ -220,6 +221,24 @@ impl Options {
     fn say(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result {
         if self.json { print_json(json) } else { print(text()) }
     }
+}
+
+/// The task in a file or in the flags, with the flags' changes.
+fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
+    let mut task = match &args.goal {
+        None => TaskFile::read(path)?,
+        Some(goal) if path.exists() && (args.model.is_some() || args.agent.is_some()) => {
+            TaskFile::new(goal, &args.check)?.with_definitions_in(path)?
+        }
+        Some(goal) => TaskFile::new(goal, &args.check)?,
+    };
+    task = args.command.iter().try_fold(task, |task, command| task.with_command(command))?;
+    task = args.model.iter().try_fold(task, |task, name| task.with_model(name))?;
+    task = args.agent.iter().try_fold(task, |task, name| task.with_agent(name))?;
+    task = args.max_usd.into_iter().try_fold(task, TaskFile::with_max_usd)?;
+    task = args.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
+    task = args.setup.iter().try_fold(task, |task, command| task.with_setup(command))?;
+    Ok(if args.no_ask { task.without_asking() } else { task })
 }
 
 fn environment() -> Environment {

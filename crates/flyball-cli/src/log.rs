@@ -2,13 +2,14 @@
 
 use std::fmt::Write;
 
-use flyball::contracts::Finding;
+use flyball::contracts::model::Reply;
+use flyball::contracts::{Finding, Payload};
 use flyball::engine::{CallResult, Charge, Event, EventKind};
 
 use flyball::workbench::Progress;
 
 use crate::report::local_time;
-use crate::terminal::plain;
+use crate::terminal::{headline, plain};
 
 pub(crate) fn render(events: &[Event]) -> String {
     let width = events.iter().filter_map(Event::child).map(str::len).max().unwrap_or(0);
@@ -61,7 +62,7 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
                 CallResult::InDoubt => format!("{call} was cut off: {cost} charged{how}"),
                 CallResult::Failed(why) => format!("{call} failed: {cost} charged{how}\n{why}"),
                 CallResult::Returned(result) => {
-                    let output = Progress::output_in(result).map(|output| format!("\n{output}"));
+                    let output = said_in(result).map(|output| format!("\n{output}"));
                     format!("{call}: {cost} charged{how}{}", output.unwrap_or_default())
                 }
                 _ => return None,
@@ -90,4 +91,13 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
         EventKind::Stopped { status, .. } => format!("the driver stopped: {status}"),
         _ => return None,
     })
+}
+
+/// What a worker printed, or a model's words and the tools that it called.
+fn said_in(result: &Payload) -> Option<String> {
+    let Ok(reply) = result.parse::<Reply>() else { return Progress::output_in(result) };
+    let calls = reply.tool_calls().iter();
+    let calls = calls.map(|call| headline(&format!("> {} {}", call.name(), call.arguments())));
+    let lines: Vec<_> = reply.text().trim().lines().map(str::to_owned).chain(calls).collect();
+    (!lines.is_empty()).then(|| lines.join("\n"))
 }

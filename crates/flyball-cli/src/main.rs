@@ -5,6 +5,7 @@ mod commands;
 mod live;
 mod log;
 mod next;
+mod preview;
 mod report;
 mod terminal;
 

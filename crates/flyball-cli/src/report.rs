@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 use console::{Style, style};
 use flyball::contracts::{Budget, BudgetMode, Spend, Timestamp};
 use flyball::runtime::{CheckView, ChildStatus, ChildView, Listed, RunStatus, RunView};
+use flyball::workbench::Confined;
 
 use crate::terminal::{headline, plain};
 
@@ -24,6 +25,14 @@ impl fmt::Display for Report<'_> {
         writeln!(f, "  {}", headline(&run.goal))?;
         run.reason.iter().try_for_each(|reason| excerpt(f, 2, reason))?;
 
+        if let Some(plan) = &run.plan {
+            writeln!(f, "\nPlan")?;
+            excerpt(f, 2, plan)?;
+        }
+        for ballot in &run.ballots {
+            let (vote, voter) = (ballot.vote().to_string(), plain(ballot.name()));
+            writeln!(f, "  {vote:7}  {voter}: {}", headline(ballot.reasoning()))?;
+        }
         if !run.children.is_empty() {
             writeln!(f, "\nChildren")?;
         }
@@ -45,11 +54,14 @@ impl fmt::Display for Report<'_> {
         if !run.skipped.is_empty() {
             writeln!(f, "Skipped  {} (no model)", run.skipped.join(", "))?;
         }
+        if run.confined != Confined::NotNeeded {
+            writeln!(f, "Confined {}", run.confined)?;
+        }
         write!(f, "Spent    {} in {:.1} s", against(run.spend, run.budget), run.seconds)?;
         if !run.presumed.is_zero() {
             write!(
                 f,
-                "; {} of it is presumed, for attempts that left no usable report",
+                "; {} of it is presumed, for calls that left no usable report",
                 run.presumed
             )?;
         }
@@ -133,7 +145,7 @@ fn excerpt(f: &mut fmt::Formatter<'_>, indent: usize, text: &str) -> fmt::Result
 /// Such as `$0.48 of $0.50`.
 pub(crate) fn against(spend: Spend, budget: Budget) -> String {
     let is_enforced = budget.mode() == BudgetMode::Enforce;
-    let mut text = spend.usd().to_string();
+    let mut text = spend.dollars().to_string();
     if let Some(limit) = budget.usd().filter(|_| is_enforced) {
         let _ = write!(text, " of {limit}");
     }

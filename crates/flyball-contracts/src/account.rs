@@ -37,10 +37,14 @@ pub enum Fit {
 }
 
 impl Account {
-    /// Whether a call with this bound fits. Equality fits.
+    /// Whether a call with this bound fits. Equality fits. One of unknown price never fits a limit in
+    /// dollars.
     pub fn fit(&self, budget: &Budget, headroom: Headroom, bound: Spend) -> Fit {
         if budget.mode() == BudgetMode::Unlimited {
             return Fit::Now;
+        }
+        if !bound.is_priced() && budget.usd().is_some() {
+            return Fit::Never;
         }
         let need = headroom.reserve(budget, bound);
         let fit = |limit: Option<u64>, part: fn(Spend) -> u64| {
@@ -109,7 +113,7 @@ impl Headroom {
             (u128::from(limit) * u128::from(self.billionths)).div_ceil(Self::WHOLE.into()) as u64
         };
         let usd = Usd::nanos(budget.usd().map_or(0, |limit| share(limit.as_nanos())));
-        Spend::new(bound.usd().max(usd), bound.tokens().max(budget.tokens().map_or(0, share)))
+        bound + Spend::new(usd, budget.tokens().map_or(0, share)).saturating_sub(bound)
     }
 }
 

@@ -1,87 +1,10 @@
 use std::collections::BTreeMap;
-use std::fmt;
-use std::iter::Sum;
-use std::ops::{Add, AddAssign};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::text::Text;
-use crate::{Result, Usd};
-
-/// Dollars and tokens: what a call cost, or the most that it can cost.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Spend {
-    usd: Usd,
-    tokens: u64,
-}
-
-impl Spend {
-    /// Nothing.
-    pub const ZERO: Self = Self::new(Usd::ZERO, 0);
-
-    /// Dollars and tokens. For dollars alone, use `Spend::from(usd)`.
-    pub const fn new(usd: Usd, tokens: u64) -> Self {
-        Self { usd, tokens }
-    }
-
-    /// The dollars.
-    pub const fn usd(self) -> Usd {
-        self.usd
-    }
-
-    /// The tokens.
-    pub const fn tokens(self) -> u64 {
-        self.tokens
-    }
-
-    /// Whether both parts are zero.
-    pub fn is_zero(self) -> bool {
-        self == Self::ZERO
-    }
-
-    /// The difference in each part, or zero where `other` is larger.
-    pub const fn saturating_sub(self, other: Self) -> Self {
-        Self::new(self.usd.saturating_sub(other.usd), self.tokens.saturating_sub(other.tokens))
-    }
-}
-
-impl From<Usd> for Spend {
-    fn from(usd: Usd) -> Self {
-        Self::new(usd, 0)
-    }
-}
-
-impl fmt::Display for Spend {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.tokens {
-            0 => self.usd.fmt(f),
-            1 => f.pad(&format!("{} and 1 token", self.usd)),
-            tokens => f.pad(&format!("{} and {tokens} tokens", self.usd)),
-        }
-    }
-}
-
-impl Add for Spend {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self::new(self.usd + other.usd, self.tokens.saturating_add(other.tokens))
-    }
-}
-
-impl AddAssign for Spend {
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
-    }
-}
-
-impl Sum for Spend {
-    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-        amounts.fold(Self::ZERO, Add::add)
-    }
-}
+use crate::{Result, Spend, Usd, is_default};
 
 /// What a verdict or an outcome cost. The engine fills in the spend from its ledger.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -89,6 +12,8 @@ impl Sum for Spend {
 pub struct Cost {
     usd: Usd,
     tokens: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    unpriced_calls: u32,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     wall_clock_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -98,7 +23,8 @@ pub struct Cost {
 impl Cost {
     /// Replaces the total.
     pub fn with_spend(self, spend: Spend) -> Self {
-        Self { usd: spend.usd, tokens: spend.tokens, ..self }
+        let Spend { usd, tokens, unpriced_calls } = spend;
+        Self { usd, tokens, unpriced_calls, ..self }
     }
 
     /// Notes how long the work took.
@@ -114,7 +40,7 @@ impl Cost {
 
     /// The total.
     pub fn spend(&self) -> Spend {
-        Spend::new(self.usd, self.tokens)
+        Spend { usd: self.usd, tokens: self.tokens, unpriced_calls: self.unpriced_calls }
     }
 
     /// How long the work took, if that was noted.

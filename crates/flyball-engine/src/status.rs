@@ -165,6 +165,9 @@ impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Time(limit) => write!(f, "the time limit of {limit:?} is used up"),
+            Self::Spend { reserve, usd_left: Some(_), .. } if !reserve.is_priced() => {
+                f.write_str("the next call has no known price, so it fits no budget in dollars")
+            }
             Self::Spend { reserve, usd_left: Some(left), .. } if reserve.usd() > left => {
                 write!(f, "the next call needs {}, and {left} is left", reserve.usd())
             }

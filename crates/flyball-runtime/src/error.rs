@@ -126,7 +126,7 @@ impl From<flyball_engine::Error> for Error {
             }
             Engine::NewerFormat => "nothing was changed; use the newer Flyball that wrote it",
             Engine::UnwiredNode => {
-                "the only gates that can be swapped in are `quality` and `parsimony`"
+                "the only gates that can be swapped in are `quality`, `review` and `parsimony`"
             }
             Engine::Storage => {
                 let hint =
@@ -136,6 +136,12 @@ impl From<flyball_engine::Error> for Error {
             _ => return Self::input(error),
         };
         Self::input(error).with_hint(hint)
+    }
+}
+
+impl From<flyball_models::Error> for Error {
+    fn from(error: flyball_models::Error) -> Self {
+        Self::input(error)
     }
 }
 

@@ -1,5 +1,5 @@
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
-use flyball_workbench::Workbench;
+use flyball_workbench::{Staff, Workbench};
 use serde_json::Value;
 
 use crate::limits::parallel_children;
@@ -41,7 +41,7 @@ impl ForkChanges {
         Self { on_escalation: Some(OnEscalation::GiveUp), ..self }
     }
 
-    pub(crate) fn graph(&self, original: &Graph) -> Result<Graph> {
+    pub(crate) fn graph(&self, original: &Graph, staff: &Staff) -> Result<Graph> {
         let (mut config, mut parallel) =
             (original.config().parse::<Value>().map_err(Error::input)?, original.parallel());
         for (key, value) in &self.settings {
@@ -58,7 +58,7 @@ impl ForkChanges {
             }
             *entry = value.clone();
         }
-        let graph = Workbench::graph(&LoopConfig::from_json(&config)?)?.parallel(parallel);
+        let graph = Workbench::graph(&LoopConfig::from_json(&config)?, staff)?.parallel(parallel);
         Ok(graph.on_escalation(self.on_escalation.unwrap_or(original.on_escalation())).build()?)
     }
 }

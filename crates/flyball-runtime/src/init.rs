@@ -120,8 +120,12 @@ setup = {setup}
 # reruns = 0                   # Repeats of a failed check, for flaky tests.
 # parallel = 4                 # Children that work at once.
 
+# With a model or an agent, and no [[child]], the goal and the checks are all that you need.
+# model = "anthropic/claude-sonnet-5"  # It plans, votes, implements and reviews.
+# agent = "claude"             # Or codex, gemini, aider, opencode.
+
 # [budget]
-# usd = 2.00                   # Needed as soon as a child has `max_usd`.
+# usd = 2.00                   # Needed as soon as anything costs money.
 # minutes = 30
 
 # [loop]

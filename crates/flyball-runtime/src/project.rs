@@ -3,13 +3,18 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::time::Duration;
 
-use flyball_contracts::{Fingerprint, Playbook};
+use flyball_contracts::{Fingerprint, Playbook, Task};
 use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
-use flyball_workbench::{Environment, Name, Progress, Repository, Workbench};
+use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Workbench};
 
+use crate::roster::Roster;
+use crate::task::Prepared;
 use crate::toml_file::TomlFile;
-use crate::{Error, ForkChanges, Listed, NewLimits, Result, RunStatus, RunView, TaskFile, Watch};
+use crate::voters::with_track_records;
+use crate::{
+    Error, ForkChanges, Listed, NewLimits, Preview, Result, RunStatus, RunView, TaskFile, Watch,
+};
 
 const PLAYBOOK_FILE: &str = "flyball-playbook.toml";
 
@@ -65,20 +70,48 @@ impl Project {
         Ok(name)
     }
 
+    /// What [`Project::start`] would do. It fails where that would, except for a key that is not
+    /// set, and it stores, runs and sends nothing.
+    pub async fn preview(&self, id: &Name, task: &TaskFile) -> Result<Preview> {
+        let prepared = task.prepare(self.environment())?;
+        Preview::of(&self.input(id, &prepared).await?, &prepared, self.environment())
+    }
+
     /// Starts a run from the current commit, and drives it until it stops.
     pub async fn start(&self, id: &Name, task: &TaskFile, watch: Watch<'_>) -> Result<RunView> {
-        self.check_id_is_free(id).await?;
-        let input = self.workbench.task(id, &task.assignment(self.playbook()?)?).await?;
-        let (run, nodes) = (self.engine.run(id.as_str()).only_if_new(), self.workbench.nodes());
-        let report = watch.follow(run, |run| run.graph(task.graph(), &input, &nodes)).await?;
+        let mut prepared = task.prepare(self.environment())?;
+        if prepared.config.vote().precision_weighted() {
+            prepared.staff = with_track_records(prepared.staff, &self.engine).await?;
+        }
+        let input = self.input(id, &prepared).await?;
+        let models = prepared.roster.connect(self.environment())?;
+        let (run, nodes) =
+            (self.engine.run(id.as_str()).only_if_new(), self.workbench.nodes(&models));
+        let report = watch.follow(run, |run| run.graph(&prepared.graph, &input, &nodes)).await?;
         self.wind_up(id, &report).await
+    }
+
+    async fn input(&self, id: &Name, prepared: &Prepared) -> Result<Task> {
+        self.check_id_is_free(id).await?;
+        let assignment = prepared.assignment.clone().with_staff(prepared.staff.clone());
+        let task = self.workbench.task(id, &assignment.with_playbook(self.playbook()?)).await?;
+        prepared.roster.check_budget(&Order::of(&task)?, task.budget())?;
+        Ok(task)
+    }
+
+    fn environment(&self) -> &Environment {
+        self.repository().environment()
     }
 
     /// Goes on with a run, and drives it until it stops. One that is over is only reported.
     pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
         let mut report = self.engine.report(id.as_str()).await?;
         if !report.status().is_final() {
-            let (run, nodes) = (self.engine.run(id.as_str()), self.workbench.nodes());
+            let order = Order::of(&report.input()?)?;
+            let roster = Roster::of(&order)?;
+            roster.check_budget(&order, limits.apply(report.budget()))?;
+            let models = roster.connect(self.environment())?;
+            let (run, nodes) = (self.engine.run(id.as_str()), self.workbench.nodes(&models));
             let run = if limits == NewLimits::new() {
                 run
             } else {
@@ -100,8 +133,8 @@ impl Project {
     ) -> Result<RunView> {
         self.check_id_is_free(id).await?;
         let original = self.engine.report(origin.as_str()).await?;
-        let graph = changes.graph(original.graph())?;
-        self.workbench.nodes().check(&graph)?;
+        let graph = changes.graph(original.graph(), Order::of(&original.input()?)?.staff())?;
+        self.workbench.nodes(&Models::new()).check(&graph)?;
         self.workbench.prepare_fork(origin, id).await?;
         let fork = self
             .engine
@@ -166,7 +199,7 @@ impl Project {
         let report = self.engine.report(id.as_str()).await?;
         let progress = Progress::of(&report)?;
         if let (None, Some(commit)) = (child, progress.commit()) {
-            return Ok(self.repository().diff(progress.base(), commit).await?);
+            return Ok(self.repository().diff(progress.order().base(), commit).await?);
         }
         let wanted: Vec<_> =
             report.children().iter().filter(|it| child.is_none_or(|id| it.id() == id)).collect();

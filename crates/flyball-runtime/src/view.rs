@@ -5,12 +5,12 @@ use std::fmt;
 
 use flyball_contracts::{
     Budget, BudgetMode, Finding, Outcome, OutcomeStatus, Ruling, Spend, Task, Timestamp, Usd,
-    Verdict,
+    Verdict, Voter,
 };
 use flyball_engine::{
     Cause, Child, ChildState, Question, Report, Shortfall, Status, Summary, Topic,
 };
-use flyball_workbench::{CheckResult, Progress};
+use flyball_workbench::{CheckResult, Confined, Progress};
 use serde::Serialize;
 
 use crate::Result;
@@ -126,6 +126,12 @@ pub struct RunView {
     pub shortfall: Option<Shortfall>,
     /// How long it has had a driver.
     pub seconds: f64,
+    /// The latest plan that a model has made.
+    pub plan: Option<String>,
+    /// The ballots of the latest vote.
+    pub ballots: Vec<Voter>,
+    /// How far its commands are confined.
+    pub confined: Confined,
     /// Its children, in order.
     pub children: Vec<ChildView>,
     /// Its open questions.
@@ -230,6 +236,7 @@ impl RunView {
         let status = RunStatus::of(report.status(), outcome);
         let mut children =
             report.children().iter().map(ChildView::of).collect::<Result<Vec<_>>>()?;
+        let vote: Option<Verdict> = report.output_of("vote")?;
         let left_out: HashSet<_> = progress.left_out().collect();
         for child in children
             .iter_mut()
@@ -260,7 +267,7 @@ impl RunView {
             reason: report.reason().or_else(|| (status == RunStatus::Failed).then(shortcomings)),
             goal: task.goal().to_owned(),
             branch: progress.branch().to_owned(),
-            base: progress.base().to_owned(),
+            base: progress.order().base().to_owned(),
             commit: progress.commit().map(str::to_owned),
             spend: report.spend(),
             presumed: report.presumed(),
@@ -270,6 +277,9 @@ impl RunView {
             budget: report.budget(),
             shortfall: report.shortfall(),
             seconds: report.elapsed().as_secs_f64(),
+            plan: progress.plan().map(str::to_owned),
+            ballots: vote.map(|verdict| verdict.voters().to_vec()).unwrap_or_default(),
+            confined: progress.order().confined(),
             questions: report.questions().iter().map(QuestionView::of).collect(),
             skipped: report.graph().skipped().map(str::to_owned).collect(),
             children,
@@ -287,7 +297,10 @@ impl ChildView {
             ChildState::Done => (ChildStatus::Done, None),
             ChildState::Escalated(why) if why.cause() == Cause::Overrun => (
                 ChildStatus::Failed,
-                Some("the command reported a cost above its `max_usd`".to_owned()),
+                Some(
+                    "a call cost more than the `max_usd` or the bound that it had reserved"
+                        .to_owned(),
+                ),
             ),
             ChildState::Escalated(why) => (ChildStatus::Failed, Some(why.to_string())),
             ChildState::Stalled(fault) | ChildState::Error(fault) => {
@@ -346,7 +359,10 @@ impl CheckView {
     }
 }
 
-fn as_in_task_file<S: serde::Serializer>(budget: &Budget, out: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn as_in_task_file<S: serde::Serializer>(
+    budget: &Budget,
+    out: S,
+) -> Result<S::Ok, S::Error> {
     #[derive(Serialize)]
     struct Limits {
         mode: BudgetMode,

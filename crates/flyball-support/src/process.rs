@@ -16,6 +16,8 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 
+use crate::confine::{Allowance, confined};
+
 const MARK: &str = "FLYBALL_PROCESS_TREE";
 const WATCHDOG: &str = r#"
 trap '' HUP INT TERM
@@ -49,9 +51,11 @@ pub enum Exit {
 /// Runs `command` with `input` on its standard input, and passes each line of its standard output
 /// and error to `on_line`.
 ///
-/// `lock` stays open until the command's processes are gone, even if this process is killed.
+/// `lock` stays open until the command's processes are gone, even if this process is killed. With an
+/// `allowance` the command is confined to it; the watchdog never is.
 pub async fn supervise(
     mut command: Command,
+    allowance: Option<&Allowance>,
     input: &[u8],
     limit: Duration,
     lock: &File,
@@ -61,8 +65,16 @@ pub async fn supervise(
     let (output, writer) = io::pipe()?;
     command.env(MARK, &watchdog.mark).process_group(watchdog.shell.id().cast_signed());
     command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
+    let runtime = tokio::runtime::Handle::current();
     // The temporary drops our copies of the writing end, so that the output can end.
-    let mut child = tokio::process::Command::from(command).spawn()?;
+    let spawn = move || {
+        let _context = runtime.enter();
+        tokio::process::Command::from(command).spawn()
+    };
+    let mut child = match allowance {
+        Some(allowance) => confined(allowance, spawn)?,
+        None => spawn()?,
+    };
 
     let mut output = BufReader::new(pipe::Receiver::from_owned_fd(output.into())?);
     let read = async {
@@ -159,7 +171,7 @@ mod tests {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
         let (mut output, lock) = (Vec::new(), tempfile::tempfile().unwrap());
-        let exit = supervise(command, input, limit, &lock, |line| output.extend(line)).await;
+        let exit = supervise(command, None, input, limit, &lock, |line| output.extend(line)).await;
         (exit.unwrap(), String::from_utf8(output).unwrap())
     }
 

@@ -1,54 +1,26 @@
 use std::path::{Component, PathBuf};
 use std::time::Duration;
 
-use flyball_contracts::{Authority, Budget, Check, Playbook, Task};
-use serde::{Deserialize, Serialize};
+use flyball_contracts::{Authority, Budget, Check, Playbook, Usd};
+use serde_json::Value;
 
-use crate::git::Oid;
+use crate::order::Rules;
 use crate::part::{check, check_goal};
 use crate::shell::check_command;
-use crate::{Error, Name, Part, Result, protect};
+use crate::{Confinement, Error, Part, Result, Staff, protect};
 
 /// What a run is to do in a repository, and how that is checked.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Assignment {
-    goal: String,
-    checks: Vec<Check>,
-    budget: Budget,
-    authority: Authority,
-    rules: Rules,
-    parts: Vec<Part>,
-}
-
-/// How commands are run and changes are judged. A run stores these, so no child can alter them.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Rules {
-    pub(crate) protect: Vec<String>,
-    pub(crate) setup: Vec<String>,
-    pub(crate) copy: Vec<PathBuf>,
-    pub(crate) pass_env: Vec<String>,
-    pub(crate) command_limit: Duration,
-    pub(crate) reruns: u32,
-    pub(crate) max_diff_lines: u64,
-    pub(crate) playbook: Playbook,
-}
-
-/// The payload of the task that `frame` returns: all that a child needs to know of the run.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Frame {
-    pub(crate) base: Oid,
+    pub(crate) goal: String,
+    pub(crate) checks: Vec<Check>,
+    pub(crate) budget: Budget,
+    pub(crate) authority: Authority,
     pub(crate) rules: Rules,
-    pub(crate) is_only_child: bool,
-}
-
-/// The payload of the run's task.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Order {
-    pub(crate) frame: Frame,
-    pub(crate) children: Vec<Task>,
+    pub(crate) parts: Vec<Part>,
+    pub(crate) staff: Staff,
+    pub(crate) max_usd: Option<Usd>,
+    pub(crate) attachment: Value,
 }
 
 impl Assignment {
@@ -74,16 +46,47 @@ impl Assignment {
             command_limit: Duration::from_secs(20 * 60),
             reruns: 0,
             max_diff_lines: 2000,
+            max_turns: 40,
             playbook: Playbook::default(),
+            confinement: Some(Confinement::new()),
         };
-        let (budget, authority, parts) = Default::default();
-        Ok(Self { goal, checks, budget, authority, rules, parts })
+        let (budget, authority, parts, staff, max_usd, attachment) = Default::default();
+        Ok(Self { goal, checks, budget, authority, rules, parts, staff, max_usd, attachment })
     }
 
-    /// Adds a child.
+    /// Adds a child. With none, a model splits the task, or else it is one child, `work`.
     pub fn with_part(mut self, part: Part) -> Self {
         self.parts.push(part);
         self
+    }
+
+    /// Says who works on it.
+    pub fn with_staff(self, staff: Staff) -> Self {
+        Self { staff, ..self }
+    }
+
+    /// Says what one attempt of an agent may cost, where its part does not say. The default is half
+    /// of the budget, divided among the children that agents work on.
+    pub fn with_max_usd(self, max: Usd) -> Self {
+        Self { max_usd: Some(max), ..self }
+    }
+
+    /// Sets how often a model is asked in one attempt. The default is 40.
+    pub fn with_max_turns(mut self, turns: u32) -> Self {
+        self.rules.max_turns = turns;
+        self
+    }
+
+    /// Sets what commands may do in a run where a model or an agent writes code. With `None` they
+    /// have the user's rights.
+    pub fn with_confinement(mut self, confinement: Option<Confinement>) -> Self {
+        self.rules.confinement = confinement;
+        self
+    }
+
+    /// Stores data of your own with the run, such as how to reach its models again.
+    pub fn with_attachment(self, attachment: Value) -> Self {
+        Self { attachment, ..self }
     }
 
     /// Sets the run's budget.
@@ -155,7 +158,7 @@ impl Assignment {
         self
     }
 
-    /// Sets the playbook, whose guidance for `implement` every worker receives.
+    /// Sets the playbook, whose guidance for a node goes to its model or worker.
     pub fn with_playbook(mut self, playbook: Playbook) -> Self {
         self.rules.playbook = playbook;
         self
@@ -166,28 +169,8 @@ impl Assignment {
         self.budget
     }
 
-    /// Whether an attempt at some child can cost money.
-    pub fn can_spend(&self) -> bool {
-        self.parts.iter().any(Part::can_spend)
-    }
-
     /// The files that are brought into every checkout.
     pub(crate) fn copies(&self) -> &[PathBuf] {
         &self.rules.copy
-    }
-
-    pub(crate) fn task(&self, run: &Name, base: Oid) -> Result<Task> {
-        if self.parts.is_empty() {
-            return Err(Error::invalid("the assignment has no part, so nothing would do the work"));
-        }
-        let root = Task::new(run.as_str(), &self.goal)?
-            .with_budget(self.budget)
-            .with_authority(self.authority);
-        let children =
-            self.parts.iter().map(|part| part.task_under(&root)).collect::<Result<Vec<_>>>()?;
-        flyball_engine::task_order(&children)?;
-        let frame = Frame { base, rules: self.rules.clone(), is_only_child: children.len() == 1 };
-        let root = self.checks.iter().cloned().fold(root, Task::with_check);
-        Ok(root.with_payload(&Order { frame, children })?)
     }
 }

@@ -4,6 +4,8 @@
 //! tree/       the files
 //! tree/.git/  a git directory for commands to use, made anew for each use
 //! git/        the workbench's own, so that no command can hide a change from it
+//! tmp/        the temporary folder of confined commands
+//! output      what an agent prints
 //! ready       the commit for which setup last ran; without it, all is made again
 //! ```
 
@@ -13,13 +15,14 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
 use crate::error::At;
 use crate::git::{Git, Oid};
 use crate::pool::{Pool, remove_folder};
+use crate::shell::Rights;
+use crate::{Error, Result};
 
 /// What tools leave behind is never part of a change, even in a repository that does not ignore it.
-const NEVER_ADDED: &str = "node_modules/\n__pycache__/\n.pytest_cache/\n";
+const NEVER_ADDED: &str = "node_modules/\n__pycache__/\n.pytest_cache/\n.aider.*\n";
 
 /// A change to one of these may change what setup installs.
 const MANIFESTS: &[&str] = &[
@@ -68,6 +71,26 @@ impl<'a> Checkout<'a> {
         self.dir.join("tree")
     }
 
+    pub(crate) fn tmp(&self) -> PathBuf {
+        self.dir.join("tmp")
+    }
+
+    pub(crate) fn agent_output(&self) -> PathBuf {
+        self.dir.join("output")
+    }
+
+    /// Sets this checkout up again, as one of another pool.
+    pub(crate) async fn set_up_in<'p>(
+        self,
+        pool: &'p Pool<'p>,
+        commit: &str,
+    ) -> Result<Checkout<'p>> {
+        let mut checkout = Checkout { pool, dir: self.dir, lock: self.lock, setup_failure: None };
+        checkout.switch_to(commit).await?;
+        checkout.set_up(commit).await?;
+        Ok(checkout)
+    }
+
     async fn reuse(&mut self, commit: &str) -> Result<bool> {
         let Ok(set_up_for) = fs::read_to_string(self.dir.join("ready")) else { return Ok(false) };
         self.switch_to(commit).await?;
@@ -111,6 +134,11 @@ impl<'a> Checkout<'a> {
         for file in &self.pool.rules.copy {
             let (from, to) = (self.pool.repository.root().join(file), self.tree().join(file));
             // A command may have put a link there, which a copy would write through.
+            let mut folders = to.ancestors().skip(1).take(file.components().count() - 1);
+            if let Some(link) = folders.find(|folder| folder.is_symlink()) {
+                let (file, link) = (file.display(), link.display());
+                return Err(Error::system(format!("cannot copy {file}, as {link} is a link")));
+            }
             let _ = fs::remove_file(&to);
             write(&to, b"")?;
             fs::copy(&from, &to).at(&from)?;
@@ -139,7 +167,7 @@ impl<'a> Checkout<'a> {
         let ready = self.dir.join("ready");
         let _ = fs::remove_file(&ready);
         for command in &self.pool.rules.setup {
-            self.setup_failure = self.run(command).await?.failure(command);
+            self.setup_failure = self.run(command, Rights::Setup).await?.failure(command);
             if self.setup_failure.is_some() {
                 return Ok(());
             }

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::checkout::Checkout;
 use crate::counts::Suites;
+use crate::shell::Rights;
 
 /// What came of one check, as the workbench itself ran it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +13,7 @@ pub struct CheckResult {
     failure: Option<String>,
     is_flaky: bool,
     pub(crate) could_not_run: bool,
+    pub(crate) could_not_start: bool,
     suites: Suites,
 }
 
@@ -24,6 +26,7 @@ impl CheckResult {
             failure,
             is_flaky: false,
             could_not_run: true,
+            could_not_start: false,
             suites: Suites::default(),
         }
     }
@@ -53,6 +56,10 @@ impl CheckResult {
         self.suites.total().map(|counts| counts.passed)
     }
 
+    pub(crate) fn passes_fewer_than(&self, other: &Self) -> bool {
+        self.tests_passed() < other.tests_passed()
+    }
+
     /// How its tests fall short of those at baseline, in words.
     pub(crate) fn lost_tests(&self, baseline: &[Self]) -> Option<String> {
         let before = baseline.iter().find(|before| before.command == self.command)?;
@@ -76,9 +83,9 @@ impl Checkout<'_> {
                 continue;
             }
             let reruns = if is_expected(command) { self.pool.rules.reruns } else { 0 };
-            let (mut ran, mut repeats) = (self.run(command).await?, 0);
+            let (mut ran, mut repeats) = (self.run(command, Rights::Check).await?, 0);
             while ran.failure(command).is_some() && repeats < reruns {
-                (ran, repeats) = (self.run(command).await?, repeats + 1);
+                (ran, repeats) = (self.run(command, Rights::Check).await?, repeats + 1);
             }
             let failure = ran.failure(command);
             let (is_flaky, could_not_run) = (repeats > 0 && failure.is_none(), ran.could_not_run());
@@ -87,6 +94,7 @@ impl Checkout<'_> {
                 failure,
                 is_flaky,
                 could_not_run,
+                could_not_start: ran.could_not_start(),
                 suites: ran.suites,
             });
         }

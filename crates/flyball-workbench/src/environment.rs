@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 /// What a command needs to find its tools, its language and the certificates that it trusts.
 const MINIMAL: &[&str] = &[
@@ -49,6 +50,25 @@ impl Environment {
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
         Self(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+    }
+
+    /// A variable's value, unless it is unset, empty or not text.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(std::ffi::OsStr::new(name))?.to_str().filter(|value| !value.is_empty())
+    }
+
+    /// A path with its `~/` spelled out; `None` if it needs a home folder and there is none.
+    pub(crate) fn expand(&self, path: &str) -> Option<PathBuf> {
+        match path.strip_prefix("~/") {
+            Some(rest) => Some(Path::new(self.get("HOME")?).join(rest)),
+            None => Some(path.into()),
+        }
+    }
+
+    /// Whether a shell may find this program. A path could lead into a checkout, so it passes.
+    pub(crate) fn finds(&self, program: &str) -> bool {
+        let mut folders = self.get("PATH").into_iter().flat_map(std::env::split_paths);
+        program.contains('/') || folders.any(|folder| folder.join(program).is_file())
     }
 
     pub(crate) fn select<'a>(

@@ -2,30 +2,71 @@ use flyball_contracts::{Budget, Check, Task, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::shell::check_command;
-use crate::{Error, Name, Result};
+use crate::{Agent, Error, Name, Result};
 
-/// One child of an [`Assignment`](crate::Assignment): a goal, and the command that works on it.
+/// One child of an [`Assignment`](crate::Assignment). Unless it is given a worker of its own, the
+/// [staff's](crate::Staff) agent or model works on it.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Part {
     task: Task,
-    worker: Worker,
-}
-
-/// The payload of a child's task.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Worker {
-    pub(crate) run: String,
+    pub(crate) worker: Option<Worker>,
     pub(crate) allow_empty: bool,
     pub(crate) max_usd: Option<Usd>,
 }
 
+/// What changes a child's files.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Worker {
+    /// A command for the shell.
+    Command(String),
+    /// A coding agent.
+    Agent(Agent),
+    /// The model that has the role `implement`, with the built-in tools.
+    Model,
+}
+
+/// How a child is worked on and judged. It is the payload of the child's task.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Terms {
+    pub(crate) worker: Worker,
+    pub(crate) max_usd: Option<Usd>,
+    pub(crate) allow_empty: bool,
+    /// Whether it must pass all of the task's checks.
+    pub(crate) is_only_child: bool,
+    /// Whether a model made it up, checks and all.
+    pub(crate) is_planned: bool,
+}
+
+impl Terms {
+    /// What changes the files.
+    pub fn worker(&self) -> &Worker {
+        &self.worker
+    }
+
+    /// What one attempt of a command or an agent reserves.
+    pub fn max_usd(&self) -> Option<Usd> {
+        self.max_usd
+    }
+}
+
 impl Part {
-    /// `command` goes to the shell in the child's checkout. Fails if it or the goal is blank.
-    pub fn new(id: Name, goal: impl Into<String>, command: impl Into<String>) -> Result<Self> {
-        let worker =
-            Worker { run: check_command(command.into())?, allow_empty: false, max_usd: None };
-        Ok(Self { task: Task::new(id.as_str(), check_goal(goal.into())?)?, worker })
+    /// Fails if the goal is blank.
+    pub fn new(id: Name, goal: impl Into<String>) -> Result<Self> {
+        let task = Task::new(id.as_str(), check_goal(goal.into())?)?;
+        Ok(Self { task, worker: None, allow_empty: false, max_usd: None })
+    }
+
+    /// Has a command do the work. It goes to the shell in the child's checkout. Fails if it is blank.
+    pub fn with_command(self, command: impl Into<String>) -> Result<Self> {
+        Ok(Self { worker: Some(Worker::Command(check_command(command.into())?)), ..self })
+    }
+
+    /// Has an agent do the work.
+    pub fn with_agent(self, agent: Agent) -> Self {
+        Self { worker: Some(Worker::Agent(agent)), ..self }
     }
 
     /// Adds a check that this child must pass. Fails if it is blank.
@@ -40,13 +81,13 @@ impl Part {
 
     /// Says whether changing nothing can be success. By default it cannot.
     pub fn with_allow_empty(self, allow_empty: bool) -> Self {
-        Self { worker: Worker { allow_empty, ..self.worker }, ..self }
+        Self { allow_empty, ..self }
     }
 
-    /// Says what one attempt may cost. That much is reserved, and is charged if the command reports
-    /// no cost.
+    /// Says what one attempt of a command or an agent may cost. That much is reserved, and is
+    /// charged if no cost is reported.
     pub fn with_max_usd(self, max: Usd) -> Self {
-        Self { worker: Worker { max_usd: Some(max), ..self.worker }, ..self }
+        Self { max_usd: Some(max), ..self }
     }
 
     /// Limits all of this child's attempts together.
@@ -59,16 +100,12 @@ impl Part {
         &self.task
     }
 
-    pub(crate) fn can_spend(&self) -> bool {
-        self.worker.max_usd.is_some_and(|max| max > Usd::ZERO)
-    }
-
-    pub(crate) fn task_under(&self, parent: &Task) -> Result<Task> {
+    pub(crate) fn task_under(&self, parent: &Task, terms: &Terms) -> Result<Task> {
         let mut task =
             parent.child(self.task.id(), self.task.goal())?.with_budget(self.task.budget());
         task = self.task.after().try_fold(task, Task::with_after)?;
         task = self.task.checks().iter().cloned().fold(task, Task::with_check);
-        Ok(task.with_payload(&self.worker)?)
+        Ok(task.with_payload(terms)?)
     }
 }
 

@@ -8,14 +8,15 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::assignment::Rules;
 use crate::checkout::Checkout;
 use crate::error::At;
-use crate::{Error, Repository, Result};
+use crate::order::Rules;
+use crate::{Confinement, Error, Repository, Result};
 
 pub(crate) struct Pool<'a> {
     pub(crate) repository: &'a Repository,
     pub(crate) rules: &'a Rules,
+    pub(crate) confinement: Option<&'a Confinement>,
     pub(crate) dir: PathBuf,
 }
 

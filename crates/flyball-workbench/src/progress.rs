@@ -1,16 +1,15 @@
 use flyball_contracts::{Brief, Outcome, Payload, Task};
 use flyball_engine::{Child, Report};
 
-use crate::assignment::Order;
-use crate::git::Oid;
-use crate::nodes::{Attempt, Integration, baseline_in};
-use crate::{CheckResult, Result, repository};
+use crate::nodes::{Attempt, Integration, baseline_in, plan_in};
+use crate::{CheckResult, Order, Result, repository};
 
 /// What a workbench run has made so far, read from its report.
 #[derive(Debug, Clone)]
 pub struct Progress {
     branch: String,
-    base: Oid,
+    order: Order,
+    plan: Option<String>,
     baseline: Vec<CheckResult>,
     integration: Option<Integration>,
 }
@@ -23,9 +22,11 @@ impl Progress {
             report.output_of::<Brief>("research")?.as_ref().map(baseline_in).transpose()?;
         let integration =
             report.output_of::<Outcome>("integrate")?.map(|outcome| outcome.payload());
+        let plan = report.output_of::<Brief>("plan")?.as_ref().map(plan_in).transpose()?;
         Ok(Self {
             branch: repository::branch(report.id()),
-            base: order.frame.base,
+            order,
+            plan: plan.filter(|plan| !plan.is_empty()),
             baseline: baseline.unwrap_or_default(),
             integration: integration.transpose()?,
         })
@@ -36,12 +37,17 @@ impl Progress {
         &self.branch
     }
 
-    /// The commit that the run started from.
-    pub fn base(&self) -> &str {
-        &self.base
+    /// What the run was told to do.
+    pub fn order(&self) -> &Order {
+        &self.order
     }
 
-    /// The task's checks on that commit; none until they have run.
+    /// The latest plan that a model has made, in words.
+    pub fn plan(&self) -> Option<&str> {
+        self.plan.as_deref()
+    }
+
+    /// The task's checks on the commit that it started from; none until they have run.
     pub fn baseline(&self) -> &[CheckResult] {
         &self.baseline
     }

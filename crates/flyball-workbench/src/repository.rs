@@ -88,6 +88,11 @@ impl Repository {
         &self.git_dir
     }
 
+    /// The variables that it was opened with.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
     /// Whether any file differs from the current commit. A run does not see such changes.
     pub async fn has_uncommitted_changes(&self) -> Result<bool> {
         Ok(!self.git(&["status", "--porcelain", "--ignore-submodules"]).bytes().await?.is_empty())
@@ -126,6 +131,11 @@ impl Repository {
             Some(1) => Ok(None),
             _ => Err(git.failure(&output)),
         }
+    }
+
+    /// The patch for a model to read, with no binary data.
+    pub(crate) async fn readable_diff(&self, from: &str, to: &str) -> Result<String> {
+        self.git(&["diff-tree", "--patch", "--find-renames", from, to]).text().await
     }
 
     pub(crate) async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {

@@ -7,7 +7,9 @@ use flyball_engine::{Graph, GraphBuilder, LoopConfig, Nodes, OnEscalation};
 
 use crate::git::Oid;
 use crate::pool::remove_folder;
-use crate::{Assignment, Error, Name, Repository, Result, nodes, repository};
+use crate::{
+    Assignment, Error, Models, Name, Order, Repository, Result, Role, Staff, nodes, repository,
+};
 
 /// A repository, a place for checkouts of it, and the nodes that work in them.
 #[derive(Debug)]
@@ -29,23 +31,25 @@ impl Workbench {
     }
 
     /// The standard loop as the workbench runs it: escalations become questions, and `vote` and
-    /// `review`, which need a model, are skipped.
-    pub fn graph(config: &LoopConfig) -> Result<GraphBuilder> {
-        if let Some(name) = config.specialists().next() {
+    /// `review` are skipped unless the staff has a model for them.
+    pub fn graph(config: &LoopConfig, staff: &Staff) -> Result<GraphBuilder> {
+        if let Some(name) = config.specialists().next().filter(|_| !staff.can_implement()) {
             return Err(Error::invalid(format!(
-                "specialist `{name}` would have no command to run; list it as a child instead"
+                "specialist `{name}` needs a model or an agent; name one, or list it as a child"
             )));
         }
-        Ok(Graph::standard_loop(config)?
-            .skip("vote")?
-            .skip("review")?
-            .on_escalation(OnEscalation::Ask))
+        let mut graph = Graph::standard_loop(config)?.on_escalation(OnEscalation::Ask);
+        for role in [Role::Vote, Role::Review].into_iter().filter(|role| !staff.has(*role)) {
+            graph = graph.skip(&role.to_string())?;
+        }
+        Ok(graph)
     }
 
     /// The input of a run of this name, starting from the current commit.
     ///
     /// Fails if the repository has no commit, the run's branch is taken, a file to copy is missing,
-    /// or the parts are none, share an id or wait for each other.
+    /// an agent's program is not installed, or the parts have no worker, share an id or wait for
+    /// each other.
     pub async fn task(&self, run: &Name, assignment: &Assignment) -> Result<Task> {
         let root = self.repository.root();
         let Some(base) = self.repository.resolve("HEAD").await? else {
@@ -70,7 +74,17 @@ impl Workbench {
                 )));
             }
         }
-        assignment.task(run, base)
+        let task = assignment.task(run, base)?;
+        let environment = &self.repository.environment;
+        if let Some(agent) = Order::of(&task)?.agents().find(|it| !environment.finds(it.program()))
+        {
+            return Err(Error::invalid(format!(
+                "agent `{}` needs the program `{}`, which is not on the PATH; install it",
+                agent.name(),
+                agent.program()
+            )));
+        }
+        Ok(task)
     }
 
     /// Prepares for a fork of `origin` to be stored as `run`. Fails if that run's branch is taken.
@@ -96,8 +110,8 @@ impl Workbench {
     }
 
     /// The executors for [`Workbench::graph`]. They keep nothing of a run but what it has stored.
-    pub fn nodes(&self) -> Nodes<'_> {
-        nodes::all(self)
+    pub fn nodes<'a>(&'a self, models: &'a Models) -> Nodes<'a> {
+        nodes::all(self, models)
     }
 
     /// The repository.

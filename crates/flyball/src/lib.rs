@@ -6,6 +6,7 @@
 //! |---|---|---|
 //! | `contracts` | always | Tasks, verdicts, money, time and the `Model` trait |
 //! | `engine` | `engine` (default) | Calls, questions, graphs, budgets and the journal |
+//! | `models` | `models` (default) | Prices and bounds; with `http` (default), model clients |
 //! | `testkit` | `testkit` | Scripted nodes, a virtual clock and transcripts |
 //! | `workbench` | `workbench` | Nodes that work on a git repository |
 //! | `runtime` | `runtime` | From a task file to a finished run |
@@ -21,6 +22,8 @@
 pub use flyball_contracts as contracts;
 #[cfg(feature = "engine")]
 pub use flyball_engine as engine;
+#[cfg(feature = "models")]
+pub use flyball_models as models;
 #[cfg(feature = "runtime")]
 pub use flyball_runtime as runtime;
 #[cfg(feature = "testkit")]

@@ -53,7 +53,7 @@ fn what_an_attempt_is_charged() {
     let run = sandbox
         .run()
         .exits(1)
-        .says("above its `max_usd`")
+        .says("more than the `max_usd`")
         .says("usage report is unreadable")
         .json();
     let dollars: Vec<_> = each(&run, "spend").iter().map(|spend| spend["usd"].clone()).collect();

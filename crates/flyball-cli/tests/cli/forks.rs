@@ -57,7 +57,7 @@ async fn an_exported_run_replays_without_running_a_worker() {
     let replayed = exported
         .parse::<Recording>()
         .unwrap()
-        .replay(&workbench.nodes(), SystemClock::new())
+        .replay(&workbench.nodes(&flyball::workbench::Models::new()), SystemClock::new())
         .await
         .unwrap();
     let Replayed::Same(replayed) = replayed else { panic!("{replayed:?}") };

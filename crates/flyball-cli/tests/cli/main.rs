@@ -1,11 +1,18 @@
-//! The real program, on real repositories, with shell commands as workers.
+//! The real program, on real repositories, with shell commands and scripted models as workers.
 
+mod agents;
 mod bad_input;
+mod billing;
 mod budget;
 mod checkouts;
 mod commands;
+mod confinement;
 mod false_success;
 mod forks;
 mod kills;
 mod merging;
+mod models;
+mod real_model;
 mod sandbox;
+mod scripted;
+mod tools;

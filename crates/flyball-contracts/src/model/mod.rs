@@ -1,13 +1,17 @@
 //! The [`Model`] trait, and what goes in and out of it.
 
 mod error;
+mod profile;
 mod reply;
 mod request;
+mod usage;
 
 use async_trait::async_trait;
 pub use error::ModelError;
+pub use profile::Profile;
 pub use reply::{Finish, Reply, ToolCall};
 pub use request::{Message, Request};
+pub use usage::Usage;
 
 use crate::Spend;
 
@@ -17,6 +21,11 @@ use crate::Spend;
 /// belong to the caller.
 #[async_trait]
 pub trait Model: Send + Sync {
+    /// Its name and its limits.
+    fn profile(&self) -> Profile {
+        Profile::default()
+    }
+
     /// The most that one attempt at this request can cost. Fails if that is not known.
     fn bound(&self, request: &Request) -> Result<Spend, ModelError>;
 

@@ -1,7 +1,9 @@
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Served, Spend};
+use super::Usage;
+use crate::{ContractError, Result, Served, Spend};
 
 /// What a model answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,6 +17,12 @@ pub struct Reply {
     cost: Option<Spend>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     served: Option<Served>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    usage: Option<Usage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    flaw: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    provider_state: Option<Value>,
 }
 
 /// Why a model stopped.
@@ -28,13 +36,16 @@ pub enum Finish {
     CutOff,
     /// It declined, or a filter stopped it.
     Refused,
+    /// The request did not fit in the model's context. A shorter one may.
+    ContextFull,
 }
 
 impl Reply {
     /// A complete reply of unknown cost.
     pub fn new(text: impl Into<String>) -> Self {
         let (text, finish) = (text.into(), Finish::Complete);
-        Self { text, tool_calls: Vec::new(), finish, cost: None, served: None }
+        let (tool_calls, cost, served, usage, flaw, provider_state) = Default::default();
+        Self { text, tool_calls, finish, cost, served, usage, flaw, provider_state }
     }
 
     /// Adds a call of a tool.
@@ -56,6 +67,34 @@ impl Reply {
     /// Names the model that answered.
     pub fn with_served(self, served: Served) -> Self {
         Self { served: Some(served), ..self }
+    }
+
+    /// Says how many tokens the provider counted.
+    pub fn with_usage(self, usage: Usage) -> Self {
+        Self { usage: Some(usage), ..self }
+    }
+
+    /// Says how the text breaks the request's schema. Such a reply is no error: it was paid for, and
+    /// the model may mend it.
+    pub fn with_flaw(self, flaw: impl Into<String>) -> Self {
+        Self { flaw: Some(flaw.into()), ..self }
+    }
+
+    /// Keeps what the provider wants back when the conversation goes on, such as signed reasoning.
+    pub fn with_provider_state(self, state: Value) -> Self {
+        Self { provider_state: Some(state), ..self }
+    }
+
+    /// Reads the text as JSON. Fails, in words that a model can act on, if the reply is not
+    /// complete, breaks the request's schema, or is not a `T`.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        Err(ContractError::new(match (self.finish, &self.flaw) {
+            (Finish::Complete, None) => return Ok(serde_json::from_str(&self.text)?),
+            (Finish::Complete, Some(flaw)) => flaw.as_str(),
+            (Finish::CutOff, _) => "the reply was cut off at its limit of tokens",
+            (Finish::Refused, _) => "the model declined to answer",
+            (Finish::ContextFull, _) => "the request does not fit in the model's context",
+        }))
     }
 
     /// The text.
@@ -81,6 +120,16 @@ impl Reply {
     /// The model that answered.
     pub fn served(&self) -> Option<&Served> {
         self.served.as_ref()
+    }
+
+    /// The tokens that the provider counted.
+    pub fn usage(&self) -> Option<Usage> {
+        self.usage
+    }
+
+    /// What the provider wants back when the conversation goes on.
+    pub fn provider_state(&self) -> Option<&Value> {
+        self.provider_state.as_ref()
     }
 }
 

@@ -22,6 +22,7 @@ pub struct Request {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
+#[expect(clippy::large_enum_variant, reason = "about half of all messages are replies")]
 pub enum Message {
     /// Text for the model.
     User(String),
@@ -52,6 +53,11 @@ impl Request {
     pub fn with_message(mut self, message: Message) -> Self {
         self.messages.push(message);
         self
+    }
+
+    /// Replaces the cap on output.
+    pub fn with_max_output_tokens(self, max_output_tokens: u32) -> Self {
+        Self { max_output_tokens, ..self }
     }
 
     /// Offers a tool.

@@ -1,6 +1,6 @@
 //! One execution of a node: its line to the machine, and whether it has anything left to do.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use flyball_contracts::{Clock, Fingerprint, Payload};
@@ -28,6 +28,8 @@ pub(super) struct Shared {
     requests: u64,
     replies: HashMap<u64, oneshot::Sender<Reply>>,
     slots: HashMap<(Family, String, Fingerprint), u32>,
+    /// Each request to a model so far, with its reply.
+    pub(super) conversations: HashSet<Fingerprint>,
     busy: usize,
     waiting: usize,
     /// How to class the error, if the node returns one.

@@ -132,6 +132,11 @@ impl VoteConfig {
         self.panel
     }
 
+    /// Whether a voter's track record changes its weight.
+    pub fn precision_weighted(&self) -> bool {
+        self.precision_weighted
+    }
+
     /// Whether the executor should spread the panel over providers. The count does not read it.
     pub fn provider_diverse(&self) -> bool {
         self.provider_diverse

@@ -1,9 +1,11 @@
 use flyball_contracts::{OutcomeStatus, Ruling, Verdict};
+use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result};
 
 /// How often a voter has been right of late.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct TrackRecord {
     precision: f64,
     labelled: usize,
@@ -29,7 +31,7 @@ impl TrackRecord {
     }
 
     pub(super) fn weight(self) -> f64 {
-        if self.labelled < Self::MIN_LABELLED { 1.0 } else { 0.5 + self.precision }
+        if self.labelled < Self::MIN_LABELLED { 1.0 } else { 0.5 + self.precision.clamp(0.0, 1.0) }
     }
 }
 

@@ -1,11 +1,14 @@
 //! The keys of a task file, and what each must hold.
 
+use std::collections::BTreeMap;
+
 use flyball_contracts::{Budget, BudgetMode, Usd};
-use flyball_engine::{LoopConfig, task_order};
-use flyball_workbench::{Assignment, Name, Part, Workbench};
+use flyball_engine::{LoopConfig, OnEscalation, task_order};
+use flyball_workbench::{Agent, AgentSpec, Assignment, Confinement, Name, Part};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::crew::{Crew, ModelTable, RoleTable};
 use super::{ONLY_CHILD, TaskFile};
 use crate::limits::{dollars, duration, parallel_children, within};
 use crate::toml_file::TomlFile;
@@ -24,6 +27,8 @@ const TOP_KEYS: &[&str] = &[
     "reruns",
     "parallel",
     "max_diff_lines",
+    "max_turns",
+    "model",
 ];
 
 type Text = Spanned<String>;
@@ -47,9 +52,21 @@ struct File {
     max_diff_lines: Option<u64>,
     run: Option<Text>,
     max_usd: Option<Spanned<Usd>>,
+    model: Option<Text>,
+    agent: Option<Text>,
+    max_turns: Option<Spanned<u32>>,
     #[serde(default)]
     budget: Limits,
-    r#loop: Option<Spanned<LoopConfig>>,
+    #[serde(default)]
+    r#loop: LoopConfig,
+    #[serde(default)]
+    confine: Confine,
+    #[serde(default)]
+    model_for: RoleTable,
+    #[serde(default)]
+    models: BTreeMap<Text, ModelTable>,
+    #[serde(default)]
+    agents: BTreeMap<Text, AgentSpec>,
     #[serde(default)]
     child: Vec<Child>,
 }
@@ -64,12 +81,21 @@ struct Limits {
     mode: BudgetMode,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, default, expecting = "a table, such as { network = true }")]
+struct Confine {
+    enabled: Option<bool>,
+    network: bool,
+    writable: Vec<Text>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a [[child]] table")]
 struct Child {
     id: Spanned<Name>,
     goal: Option<Text>,
-    run: Text,
+    run: Option<Text>,
+    agent: Option<Text>,
     #[serde(default)]
     checks: Vec<Text>,
     #[serde(default)]
@@ -98,37 +124,64 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     assignment = file.max_diff_lines.into_iter().fold(assignment, Assignment::with_max_diff_lines);
     assignment = assignment.with_budget(file.budget.budget(source)?);
 
-    let stray = file.run.as_ref().map(Spanned::span).or(file.max_usd.as_ref().map(Spanned::span));
-    let parts = match (file.run, stray) {
-        (Some(run), _) if file.child.is_empty() => {
-            let part = source.convert(run, |run| Part::new(ONLY_CHILD.parse()?, &goal, run))?;
-            vec![with_max_usd(source, part, file.max_usd)?]
-        }
-        _ if file.child.is_empty() => {
-            let hint = "add `run = \"COMMAND\"` below `checks`, or list [[child]] tables that each have one";
-            return Err(Error::input("the task has nothing to do the work").with_hint(hint));
-        }
-        (_, Some(span)) => {
-            let error = Error::input("a task that lists children has no command of its own");
-            return Err(error.with_hint("move this key into a [[child]]").at(source.place(span)));
-        }
-        _ => parts(source, file.child, &goal)?,
-    };
-
-    let graph = match file.r#loop {
-        Some(config) => source.convert(config, |config| Workbench::graph(&config))?,
-        None => Workbench::graph(&LoopConfig::default())?,
-    };
-    let graph = source.fold(graph, file.parallel, |graph, parallel| {
-        parallel_children(parallel).map(|parallel| graph.parallel(parallel))
+    assignment = source.fold(assignment, file.max_turns, |assignment, turns| {
+        within("max_turns", turns, 1..=1000).map(|turns| assignment.with_max_turns(turns))
     })?;
-    Ok(TaskFile {
-        assignment: parts.into_iter().fold(assignment, Assignment::with_part),
-        graph: graph.build()?,
+    let confinement = Confinement::new().with_network(file.confine.network);
+    let confinement =
+        source.fold(confinement, file.confine.writable, Confinement::with_writable)?;
+    assignment =
+        assignment.with_confinement(file.confine.enabled.unwrap_or(true).then_some(confinement));
+
+    refuse_two_workers(source, file.run.as_ref(), file.agent.as_ref())?;
+    let mut crew = Crew::define(source, file.models, file.agents)?;
+    crew = source.fold(crew, file.model, Crew::with_model)?;
+    crew = source.fold(crew, file.agent, Crew::with_agent)?.with_roles(source, file.model_for)?;
+
+    let parts = match file.run {
+        Some(run) if file.child.is_empty() => {
+            let part = Part::new(ONLY_CHILD.parse()?, &goal)?;
+            let part = source.convert(run, |run| part.with_command(run))?;
+            vec![(with_max_usd(source, part, file.max_usd)?, None)]
+        }
+        Some(run) => {
+            let error = Error::input("a task that lists children has no command of its own");
+            return Err(error
+                .with_hint("move this key into a [[child]]")
+                .at(source.place(run.span())));
+        }
+        None => {
+            let has_command = file.child.iter().any(|it| it.run.is_some() && it.max_usd.is_none());
+            assignment = source.fold(assignment, file.max_usd, |assignment, max| {
+                if has_command && crew.agent.is_none() {
+                    let error =
+                        Error::input("this `max_usd` is for agents, and does not reach a `run`");
+                    return Err(error.with_hint("move this key into a [[child]]"));
+                }
+                dollars(max).map(|max| assignment.with_max_usd(max))
+            })?;
+            parts(source, file.child, &goal, &crew)?
+        }
+    };
+    let parallel =
+        file.parallel.map(|count| source.convert(count, parallel_children)).transpose()?;
+    let (config, on_escalation) = (file.r#loop, OnEscalation::Ask);
+    Ok(TaskFile { goal, assignment, parts, crew, config, parallel, on_escalation })
+}
+
+fn refuse_two_workers(source: &TomlFile, run: Option<&Text>, agent: Option<&Text>) -> Result<()> {
+    agent.filter(|_| run.is_some()).map_or(Ok(()), |agent| {
+        let error = Error::input("both `run` and `agent` are given, but only one can do the work");
+        Err(error.with_hint("remove one").at(source.place(agent.span())))
     })
 }
 
-fn parts(source: &TomlFile, children: Vec<Child>, goal: &str) -> Result<Vec<Part>> {
+fn parts(
+    source: &TomlFile,
+    children: Vec<Child>,
+    goal: &str,
+    crew: &Crew,
+) -> Result<Vec<(Part, Option<Agent>)>> {
     if let Some(extra) = children.get(MAX_CHILDREN) {
         let error = Error::input(format!(
             "{} children are over the limit of {MAX_CHILDREN}",
@@ -137,9 +190,11 @@ fn parts(source: &TomlFile, children: Vec<Child>, goal: &str) -> Result<Vec<Part
         return Err(error.with_hint("split the task").at(source.place(extra.id.span())));
     }
     let ids: Vec<_> = children.iter().map(|child| child.id.clone()).collect();
-    let parts =
-        children.into_iter().map(|child| child.part(source, goal)).collect::<Result<Vec<_>>>()?;
-    task_order(parts.iter().map(Part::task)).map_err(|error| {
+    let parts = children
+        .into_iter()
+        .map(|child| child.part(source, goal, crew))
+        .collect::<Result<Vec<_>>>()?;
+    task_order(parts.iter().map(|(part, _)| part.task())).map_err(|error| {
         let blamed = ids.iter().rfind(|id| Some(id.get_ref().as_str()) == error.subject());
         let hint = "give each child its own id, and let `after` name only other children that can come first";
         Error::input(&error).with_hint(hint).at(source.place(blamed.map(Spanned::span).unwrap_or_default()))
@@ -148,14 +203,21 @@ fn parts(source: &TomlFile, children: Vec<Child>, goal: &str) -> Result<Vec<Part
 }
 
 impl Child {
-    fn part(self, source: &TomlFile, task_goal: &str) -> Result<Part> {
+    fn part(
+        self,
+        source: &TomlFile,
+        task_goal: &str,
+        crew: &Crew,
+    ) -> Result<(Part, Option<Agent>)> {
+        refuse_two_workers(source, self.run.as_ref(), self.agent.as_ref())?;
+        let agent = self.agent.map(|name| source.convert(name, |name| crew.agent_named(&name)));
         let goal = self.goal.map(|goal| source.convert(goal, not_blank)).transpose()?;
         let (id, goal) = (self.id.into_inner(), goal.as_deref().unwrap_or(task_goal));
-        let mut part = source.convert(self.run, |run| Part::new(id, goal, run))?;
+        let mut part = source.fold(Part::new(id, goal)?, self.run, Part::with_command)?;
         part = source.fold(part, self.checks, Part::with_check)?;
         part = self.after.iter().try_fold(part, Part::with_after)?;
         part = part.with_allow_empty(self.allow_empty).with_budget(self.budget.budget(source)?);
-        with_max_usd(source, part, self.max_usd)
+        Ok((with_max_usd(source, part, self.max_usd)?, agent.transpose()?))
     }
 }
 

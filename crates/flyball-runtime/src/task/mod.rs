@@ -1,24 +1,44 @@
 //! A task file, checked and ready to run.
 
+mod crew;
 mod format;
 
 use std::path::Path;
 
-use flyball_contracts::{Budget, BudgetMode, Playbook};
+use crew::Crew;
+use flyball_contracts::{Budget, BudgetMode, Usd};
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
-use flyball_workbench::{Assignment, Part, Workbench};
+use flyball_workbench::{Agent, Assignment, Environment, Part, Staff, Workbench};
 
+use crate::limits::dollars;
+use crate::roster::Roster;
 use crate::toml_file::TomlFile;
 use crate::{Error, NewLimits, Result};
 
-/// The name of the only child of a task that lists none.
+/// The name of the only child of a task whose own command does the work.
 const ONLY_CHILD: &str = "work";
 
 /// A task, with all that a run of it needs.
 #[derive(Debug, Clone)]
 pub struct TaskFile {
+    goal: String,
+    /// Without its parts and its staff, which depend on the environment.
     assignment: Assignment,
-    graph: Graph,
+    /// Each with its own agent, if it has one.
+    parts: Vec<(Part, Option<Agent>)>,
+    crew: Crew,
+    config: LoopConfig,
+    parallel: Option<usize>,
+    on_escalation: OnEscalation,
+}
+
+/// A task as it would run in one environment.
+pub(crate) struct Prepared {
+    pub(crate) assignment: Assignment,
+    pub(crate) staff: Staff,
+    pub(crate) roster: Roster,
+    pub(crate) config: LoopConfig,
+    pub(crate) graph: Graph,
 }
 
 impl TaskFile {
@@ -32,19 +52,54 @@ impl TaskFile {
         format::parse(&TomlFile::new(path.as_ref(), text.into()))
     }
 
-    /// A task with no file: one command works on the goal until the checks pass.
-    pub fn from_command(goal: &str, checks: &[String], command: &str) -> Result<Self> {
-        let assignment = Assignment::new(goal, checks)?.with_part(Part::new(
-            ONLY_CHILD.parse()?,
-            goal,
-            command,
-        )?);
-        Ok(Self { assignment, graph: Workbench::graph(&LoopConfig::default())?.build()? })
+    /// A task with no file. It still needs a command, a model or an agent.
+    pub fn new(goal: &str, checks: &[String]) -> Result<Self> {
+        Ok(Self {
+            goal: goal.to_owned(),
+            assignment: Assignment::new(goal, checks)?,
+            parts: Vec::new(),
+            crew: Crew::default(),
+            config: LoopConfig::default(),
+            parallel: None,
+            on_escalation: OnEscalation::Ask,
+        })
+    }
+
+    /// Takes the `[models]` and `[agents]` of a task file, and nothing else from it, in place of
+    /// this task's models and agents.
+    pub fn with_definitions_in(self, path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { crew: Crew::defined_in(&TomlFile::read(path.as_ref())?)?, ..self })
+    }
+
+    /// Has one command do all of the work, in place of any children. Fails if it is blank.
+    pub fn with_command(self, command: &str) -> Result<Self> {
+        let part = Part::new(ONLY_CHILD.parse()?, &self.goal)?.with_command(command)?;
+        Ok(Self { parts: vec![(part, None)], ..self })
+    }
+
+    /// Replaces `model`. Fails unless it is a name under `[models]`, or `provider/model`.
+    pub fn with_model(self, name: &str) -> Result<Self> {
+        Ok(Self { crew: self.crew.with_model(name.to_owned())?, ..self })
+    }
+
+    /// Replaces `agent`. Fails unless it is a preset or a name under `[agents]`.
+    pub fn with_agent(self, name: &str) -> Result<Self> {
+        Ok(Self { crew: self.crew.with_agent(name.to_owned())?, ..self })
+    }
+
+    /// Says what one attempt of an agent may cost, where its child does not say.
+    pub fn with_max_usd(self, max: Usd) -> Result<Self> {
+        Ok(Self { assignment: self.assignment.with_max_usd(dollars(max)?), ..self })
     }
 
     /// Adds a protected path. Fails if the pattern is malformed.
     pub fn with_protect(self, pattern: &str) -> Result<Self> {
         Ok(Self { assignment: self.assignment.with_protect(pattern)?, ..self })
+    }
+
+    /// Adds a command that prepares a checkout. Fails if it is blank.
+    pub fn with_setup(self, command: &str) -> Result<Self> {
+        Ok(Self { assignment: self.assignment.with_setup(command)?, ..self })
     }
 
     /// Replaces some of the file's limits.
@@ -54,11 +109,8 @@ impl TaskFile {
     }
 
     /// Gives up wherever the run would ask a person.
-    pub fn without_asking(self) -> Result<Self> {
-        Ok(Self {
-            graph: self.graph.to_builder().on_escalation(OnEscalation::GiveUp).build()?,
-            ..self
-        })
+    pub fn without_asking(self) -> Self {
+        Self { on_escalation: OnEscalation::GiveUp, ..self }
     }
 
     /// The budget that a run of it starts with.
@@ -66,22 +118,38 @@ impl TaskFile {
         self.assignment.budget()
     }
 
-    pub(crate) fn graph(&self) -> &Graph {
-        &self.graph
-    }
-
-    /// Fails if the run could spend money without a ceiling, and nobody has said that it may.
-    pub(crate) fn assignment(&self, playbook: Playbook) -> Result<Assignment> {
-        let budget = self.assignment.budget();
-        if self.assignment.can_spend()
-            && budget.usd().is_none()
-            && budget.mode() != BudgetMode::Unlimited
-        {
-            let hint =
-                "pass --budget, or under [budget] set `usd = 2.00` or `mode = \"unlimited\"`";
-            return Err(Error::input("a child has `max_usd`, but the run has no limit in dollars")
-                .with_hint(hint));
+    pub(crate) fn prepare(&self, environment: &Environment) -> Result<Prepared> {
+        let budget = self.budget();
+        // With no key, no dollars and a deadline, only a login can be what pays.
+        let is_timed_only = budget.usd().is_none()
+            && budget.time().is_some()
+            && budget.mode() == BudgetMode::Enforce;
+        let hire = |agent: &Agent| match is_timed_only && !agent.has_key(environment) {
+            true => agent.clone().on_subscription(),
+            false => agent.clone(),
+        };
+        let staff = self.crew.staff(self.config.vote().provider_diverse());
+        let staff = self.crew.agent.iter().map(hire).fold(staff, Staff::with_agent);
+        if self.parts.is_empty() && !staff.can_implement() {
+            return Err(Error::input("the task has nothing to do the work").with_hint(
+                "pass --model or --agent, or in the task file add `model`, `agent` or `run` below `checks`",
+            ));
         }
-        Ok(self.assignment.clone().with_playbook(playbook))
+        let parts = self.parts.iter();
+        let parts =
+            parts.map(|(part, agent)| agent.iter().map(hire).fold(part.clone(), Part::with_agent));
+        let roster = self.crew.roster(&staff, environment)?;
+        let assignment = parts
+            .fold(self.assignment.clone(), Assignment::with_part)
+            .with_attachment(serde_json::to_value(&roster).map_err(Error::input)?);
+        let graph = Workbench::graph(&self.config, &staff)?.on_escalation(self.on_escalation);
+        let graph = self.parallel.into_iter().fold(graph, |graph, count| graph.parallel(count));
+        Ok(Prepared {
+            assignment,
+            staff,
+            roster,
+            config: self.config.clone(),
+            graph: graph.build()?,
+        })
     }
 }

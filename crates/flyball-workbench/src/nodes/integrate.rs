@@ -31,6 +31,15 @@ pub(crate) struct Observation {
     pub(super) attempts: u32,
 }
 
+/// The note with which a child is reopened.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reopening {
+    pub(super) base: Oid,
+    /// The child's work on top of `base`, if it is to go on from that and make every check pass.
+    pub(super) merged: Option<Oid>,
+}
+
 /// The children that are merged, each with the commit that ends with its work.
 struct Stack<'a> {
     base: &'a str,
@@ -62,12 +71,14 @@ pub(super) async fn integrate(job: Job<'_>, children: Vec<Child>) -> Result<Outc
     if let Some(broken) = broken.filter(|_| stack.tip() != stack.base) {
         return job.reopen_culprit(&stack, broken.clone()).await;
     }
+    if stack.layers.len() == children.len() {
+        job.reopen_to_finish(&stack, &checks).await?;
+    }
     if !has_approved_loss(&stack)? {
         stack.objections.extend(checks.iter().filter_map(|check| check.lost_tests(&baseline)));
     }
 
-    if job.frame.is_only_child && stack.layers.len() == 1 && !checks.iter().all(CheckResult::passed)
-    {
+    if children.len() == 1 && stack.layers.len() == 1 && !checks.iter().all(CheckResult::passed) {
         let objection =
             "the checks passed in the child's own checkout, so they may rest on an ignored file";
         stack.objections.push(objection.to_owned());
@@ -133,7 +144,7 @@ impl Job<'_> {
             };
             match stacked {
                 Ok(commit) => stack.layers.push((child, commit)),
-                Err(why) => return self.reopen(child, stack.tip(), why).await,
+                Err(why) => return self.reopen(child, stack.tip(), None, why).await,
             }
             merged.insert(child.id());
         }
@@ -195,12 +206,31 @@ impl Job<'_> {
         let why = format!(
             "the change fails on a fresh checkout, merged with the children before it: {failure}"
         );
-        self.reopen(stack.layers[good].0, stack.commit_with(good), why).await
+        self.reopen(stack.layers[good].0, stack.commit_with(good), None, why).await
     }
 
-    async fn reopen<T>(&self, child: &Child, base: &str, why: String) -> Result<T> {
+    /// A plan may leave a gap that no child's checks show. If a check still fails, the last child
+    /// is given the merged work to finish.
+    async fn reopen_to_finish(&self, stack: &Stack<'_>, checks: &[CheckResult]) -> Result<()> {
+        let [.., (_, base), (last, merged)] = &stack.layers[..] else { return Ok(()) };
+        let Some(failure) = checks.iter().find_map(CheckResult::failure) else { return Ok(()) };
+        if !self.terms_of(stack.layers[0].0.task())?.is_planned {
+            return Ok(());
+        }
+        let why = format!("all parts are merged, and it is now for this one to mend: {failure}");
+        self.reopen(last, base, Some(merged.clone()), why).await
+    }
+
+    async fn reopen<T>(
+        &self,
+        child: &Child,
+        base: &str,
+        merged: Option<Oid>,
+        why: String,
+    ) -> Result<T> {
         self.repository.pin(&self.run, base).await?;
-        Ok(self.cx.reopen(child.id(), findings(Severity::Error, [why])?, base).await?)
+        let note = Reopening { base: base.into(), merged };
+        Ok(self.cx.reopen(child.id(), findings(Severity::Error, [why])?, &note).await?)
     }
 
     async fn check_afresh(&self, commit: &str, commands: &[&str]) -> Result<Vec<CheckResult>> {

@@ -1,43 +1,54 @@
 //! The workbench's executors, and what they all need to know of their run.
 
-mod gates;
 mod implement;
 mod integrate;
 mod opening;
+mod plan;
+mod quality;
 mod retrospect;
+mod review;
+mod vote;
 
+use std::sync::Arc;
+
+use flyball_contracts::model::Model;
 use flyball_contracts::{Brief, Finding, Severity, Task};
 use flyball_engine::{Context, Nodes};
 pub(crate) use implement::Attempt;
 pub(crate) use integrate::Integration;
 pub(crate) use opening::baseline_in;
+pub(crate) use plan::plan_in;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::assignment::Frame;
 use crate::checkout::Checkout;
+use crate::order::Frame;
 use crate::pool::Pool;
-use crate::{CheckResult, Error, Name, Repository, Result, Workbench};
+use crate::seat::Seat;
+use crate::{CheckResult, Error, Models, Name, Repository, Result, Role, Terms, Workbench};
 
-pub(crate) fn all(workbench: &Workbench) -> Nodes<'_> {
+pub(crate) fn all<'a>(workbench: &'a Workbench, models: &'a Models) -> Nodes<'a> {
     let nodes = Nodes::new().add("frame", move |cx: Context, task| async move {
         opening::frame(workbench, &cx, task).await.map_err(|error| cx.unavailable(error))
     });
-    let nodes = add(nodes, workbench, "research", opening::research);
-    let nodes = add(nodes, workbench, "plan", opening::plan);
-    let nodes = add(nodes, workbench, "decompose", opening::decompose);
-    let nodes = add(nodes, workbench, "implement", implement::implement);
-    let nodes = add(nodes, workbench, "quality", gates::quality);
-    let nodes = add(nodes, workbench, "parsimony", gates::parsimony);
-    let nodes = add(nodes, workbench, "integrate", integrate::integrate);
-    add(nodes, workbench, "retrospect", retrospect::retrospect)
+    let means = (workbench, models);
+    let nodes = add(nodes, means, "research", opening::research);
+    let nodes = add(nodes, means, "plan", plan::plan);
+    let nodes = add(nodes, means, "vote", vote::vote);
+    let nodes = add(nodes, means, "decompose", plan::decompose);
+    let nodes = add(nodes, means, "implement", implement::implement);
+    let nodes = add(nodes, means, "quality", quality::quality);
+    let nodes = add(nodes, means, "review", review::review);
+    let nodes = add(nodes, means, "parsimony", review::parsimony);
+    let nodes = add(nodes, means, "integrate", integrate::integrate);
+    add(nodes, means, "retrospect", retrospect::retrospect)
 }
 
-/// Bad work is a verdict, never an error. So any error is git's or the disk's, and stops the run
-/// without using a retry.
+/// Bad work is a verdict, never an error. So any error is git's, the disk's or a provider's, and
+/// stops the run without using a retry.
 fn add<'a, I, O, Fut>(
     nodes: Nodes<'a>,
-    workbench: &'a Workbench,
+    (workbench, models): (&'a Workbench, &'a Models),
     key: &str,
     node: fn(Job<'a>, I) -> Fut,
 ) -> Nodes<'a>
@@ -47,7 +58,7 @@ where
     Fut: Future<Output = Result<O>> + Send + 'a,
 {
     nodes.add(key, move |cx: Context, input| async move {
-        let job = Job::new(workbench, cx.clone()).map_err(|error| cx.unavailable(error))?;
+        let job = Job::new(workbench, models, cx.clone()).map_err(|error| cx.unavailable(error))?;
         node(job, input).await.map_err(|error| cx.unavailable(error))
     })
 }
@@ -56,6 +67,7 @@ where
 struct Job<'a> {
     workbench: &'a Workbench,
     repository: &'a Repository,
+    models: &'a Models,
     cx: Context,
     run: Name,
     root: Task,
@@ -63,17 +75,45 @@ struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    fn new(workbench: &'a Workbench, cx: Context) -> Result<Self> {
+    fn new(workbench: &'a Workbench, models: &'a Models, cx: Context) -> Result<Self> {
         let root: Task = earlier(&cx, "frame")?;
         let (run, frame) = (cx.run_id().parse()?, root.payload()?);
-        Ok(Self { workbench, repository: &workbench.repository, cx, run, root, frame })
+        Ok(Self { workbench, repository: &workbench.repository, models, cx, run, root, frame })
     }
 
     fn pool(&self) -> Pool<'_> {
         Pool {
             repository: self.repository,
             rules: &self.frame.rules,
+            confinement: self.frame.rules.confinement.as_ref(),
             dir: self.workbench.checkouts_of(&self.run),
+        }
+    }
+
+    /// The model for one seat in a role, if the role has any. Only a panel has more than one seat.
+    fn model(&self, role: Role, seat: usize) -> Result<Option<&Arc<dyn Model>>> {
+        let name = self.frame.staff.models(role).iter().cycle().nth(seat);
+        let missing = |name| Error::invalid(format!("the workbench was given no model `{name}`"));
+        name.map(|name| self.models.get(name).ok_or_else(|| missing(name))).transpose()
+    }
+
+    fn seat(&self, role: Role, seat: usize) -> Result<Option<Seat>> {
+        Ok(self.model(role, seat)?.map(|model| Seat::new(role, model.clone())))
+    }
+
+    fn guidance(&self, role: Role) -> &str {
+        self.frame.rules.playbook.guidance(&role.to_string()).unwrap_or_default()
+    }
+
+    fn staff_terms(&self) -> Result<Terms> {
+        self.frame.terms.clone().ok_or_else(|| Error::invalid("no model or agent implements"))
+    }
+
+    /// A specialist comes with none, and may find nothing to do.
+    fn terms_of(&self, child: &Task) -> Result<Terms> {
+        match child.payload()? {
+            Some(terms) => Ok(terms),
+            None => Ok(Terms { allow_empty: true, ..self.staff_terms()? }),
         }
     }
 

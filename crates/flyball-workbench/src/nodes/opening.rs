@@ -1,13 +1,22 @@
-//! The steps before the children: frame, research, plan and decompose.
+//! The steps that spend nothing: frame and research.
+
+use std::collections::HashSet;
 
 use flyball_contracts::{Brief, Payload, Section, Task};
 use flyball_engine::Context;
 
 use super::Job;
-use crate::assignment::Order;
-use crate::{CheckResult, Error, Result, Workbench};
+use crate::draft::{Draft, RepoPath};
+use crate::pool::Pool;
+use crate::prompt::{Prompt, clip};
+use crate::{CheckResult, Error, Order, Result, Role, Workbench};
 
 const BASELINE: &str = "baseline";
+const FILES: &str = "Files";
+/// The first of these that exists tells a model how the project wants things done.
+const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", "CONTRIBUTING.md", "README.md"];
+const MAX_FILES_SHOWN: usize = 4;
+const MAX_SECTION_BYTES: usize = 8000;
 
 /// Pins the commit, and leaves the list of children out of what every child is handed.
 pub(super) async fn frame(workbench: &Workbench, cx: &Context, task: Task) -> Result<Task> {
@@ -19,26 +28,18 @@ pub(super) async fn frame(workbench: &Workbench, cx: &Context, task: Task) -> Re
     Ok(task.with_payload(&frame)?)
 }
 
-/// Runs setup and the checks before anything is changed or paid for.
+/// Runs setup and the checks before anything is changed or paid for, and gathers what a model needs.
 pub(super) async fn research(job: Job<'_>, task: Task) -> Result<Brief> {
-    let pool = job.pool();
-    let checkout = pool.reused(&job.frame.base).await?;
-    if let Some(why) = &checkout.setup_failure {
-        return Err(Error::system(format!("setup failed, so no work was started: {why}")));
-    }
-    let baseline = checkout.check(&job.task_checks(), |_| true).await?;
-    if let Some(why) =
-        baseline.iter().filter(|check| check.could_not_run).find_map(CheckResult::failure)
-    {
-        return Err(Error::system(format!(
-            "a check cannot run, so no work was started (a run sees only what was committed when it began): {why}"
-        )));
-    }
-    let baseline =
+    let baseline = job.measure_baseline().await?;
+    let section =
         Section::new(BASELINE, Payload::new(&baseline)?.json())?.with_source(&job.frame.base)?;
-    Ok(Brief::new(task.id())?
-        .with_section(Section::new("goal", task.goal())?)
-        .with_section(baseline))
+    let brief = Brief::new(task.id())?.with_section(section);
+    if !Role::ALL.iter().any(|role| job.frame.staff.has(*role)) {
+        return Ok(brief);
+    }
+    let failures = baseline.iter().filter_map(CheckResult::failure);
+    let clues: Vec<_> = [task.goal()].into_iter().chain(failures).collect();
+    Ok(job.survey(&clues).await?.into_iter().fold(brief, Brief::with_section))
 }
 
 pub(crate) fn baseline_in(brief: &Brief) -> Result<Vec<CheckResult>> {
@@ -47,16 +48,69 @@ pub(crate) fn baseline_in(brief: &Brief) -> Result<Vec<CheckResult>> {
     serde_json::from_str(section.content()).map_err(Error::invalid)
 }
 
-/// Without a model, the plan is the list of children.
-pub(super) async fn plan(job: Job<'_>, _research: Brief) -> Result<Brief> {
-    let ids: Vec<_> = listed_children(&job)?.iter().map(|child| child.id().to_owned()).collect();
-    Ok(Brief::new(job.root.id())?.with_section(Section::new("children", ids.join("\n"))?))
+/// Adds what research found in the repository.
+pub(super) fn with_survey(prompt: Prompt, research: &Brief) -> Prompt {
+    let sections = research.sections().iter().filter(|section| section.name() != BASELINE);
+    sections.fold(prompt, |prompt, section| prompt.with(section.name(), section.content()))
 }
 
-pub(super) async fn decompose(job: Job<'_>, _cleared: Payload) -> Result<Vec<Task>> {
-    listed_children(&job)
-}
+impl Job<'_> {
+    /// The user's own code runs free first, which fetches what it needs. Then it runs as a model's
+    /// code will, so that no money is spent on failures that only confinement causes.
+    async fn measure_baseline(&self) -> Result<Vec<CheckResult>> {
+        let (pool, checks) = (self.pool(), self.task_checks());
+        let free = Pool { confinement: None, ..self.pool() };
+        let checkout = free.reused(&self.frame.base).await?;
+        if let Some(why) = &checkout.setup_failure {
+            return Err(Error::system(format!("setup failed, so no work was started: {why}")));
+        }
+        let baseline = checkout.check(&checks, |_| true).await?;
+        if let Some(why) =
+            baseline.iter().filter(|check| check.could_not_run).find_map(CheckResult::failure)
+        {
+            return Err(Error::system(format!(
+                "a check cannot run, so no work was started (a run sees only what was committed when it began): {why}"
+            )));
+        }
+        if pool.confinement.is_none() {
+            return Ok(baseline);
+        }
+        let checkout = checkout.set_up_in(&pool, &self.frame.base).await?;
+        let confined = checkout.check(&checks, |_| true).await?;
+        for (free, confined) in baseline.iter().zip(&confined) {
+            let is_worse =
+                free.passed() || confined.could_not_run || confined.passes_fewer_than(free);
+            if let Some(why) = confined.failure().filter(|_| is_worse) {
+                return Err(Error::system(format!(
+                    "a check does worse when it is confined, so no work was started; under [confine], \
+                     set `network = true` or list the folders that it writes as `writable`, and \
+                     start a new run: {why}"
+                )));
+            }
+        }
+        Ok(baseline)
+    }
 
-fn listed_children(job: &Job<'_>) -> Result<Vec<Task>> {
-    Ok(job.cx.run_input::<Task>()?.payload::<Order>()?.children)
+    /// The names of the files, the project's guide, and the files that the clues mention.
+    async fn survey(&self, clues: &[&str]) -> Result<Vec<Section>> {
+        let draft = Draft::of(self.repository, &self.frame.base).await?;
+        let files = draft.list(".").await?;
+        let is_in_path = |c: char| c.is_alphanumeric() || "/._-".contains(c);
+        let words = clues.iter().flat_map(|clue| clue.split(move |c| !is_in_path(c)));
+        let words: HashSet<_> = words.map(|word| word.trim_end_matches('.')).collect();
+        let guide = GUIDES.iter().find_map(|guide| files.iter().find(|file| file == guide));
+        let mentioned =
+            files.iter().filter(|file| words.contains(file.as_str()) && Some(*file) != guide);
+
+        let mut sections = vec![Section::new(FILES, clip(&files.join("\n"), MAX_SECTION_BYTES))?];
+        for file in guide.into_iter().chain(mentioned.take(MAX_FILES_SHOWN)) {
+            let Ok(path) = RepoPath::new(file) else { continue };
+            if let Ok(text) = draft.read(&path).await? {
+                let title = format!("{file}, before the work");
+                sections
+                    .push(Section::new(title, clip(&text, MAX_SECTION_BYTES))?.with_source(file)?);
+            }
+        }
+        Ok(sections)
+    }
 }

@@ -1,9 +1,9 @@
-//! The gates that need no model: quality and parsimony.
+//! The gate that no model has a say in.
 
 use flyball_contracts::{Finding, Outcome, Ruling, Severity, Task, Verdict};
 
+use super::integrate::Reopening;
 use super::{Attempt, Job, findings};
-use crate::part::Worker;
 use crate::repository::Change;
 use crate::{CheckResult, Error, Result, protect};
 
@@ -17,7 +17,7 @@ pub(super) async fn quality(job: Job<'_>, outcome: Outcome) -> Result<Verdict> {
     let changes = job.repository.changes(&attempt.base, &attempt.commit).await?;
     let faults = job.faults_in(task, &attempt, &changes)?;
     let verdict = match faults.is_empty() {
-        true => job.run_checks(task, &attempt).await?,
+        true => job.run_checks(task, &attempt.commit).await?,
         false => job.cx.verdict(Ruling::Fail).with_findings(faults),
     };
     let notes = attempt
@@ -49,7 +49,7 @@ impl Job<'_> {
         changes: &[Change],
     ) -> Result<Vec<Finding>> {
         let mut faults = findings(Severity::Error, attempt.failure.as_ref())?;
-        if changes.is_empty() && faults.is_empty() && !task.payload::<Worker>()?.allow_empty {
+        if changes.is_empty() && faults.is_empty() && !self.terms_of(task)?.allow_empty {
             faults.push(Finding::new(Severity::Error, "the attempt changed nothing")?);
         }
         let protected = protect::matcher(&self.frame.rules.protect)?;
@@ -61,20 +61,34 @@ impl Job<'_> {
         Ok(faults)
     }
 
-    /// A check that failed at baseline may be a sibling's to mend. It is run all the same, to count
-    /// its tests.
-    async fn run_checks(&self, task: &Task, attempt: &Attempt) -> Result<Verdict> {
-        let baseline = self.baseline()?;
+    /// The checks to run for a child, and whether each must pass. One that failed at baseline may be
+    /// a sibling's to mend. It is run all the same, to count its tests.
+    pub(super) fn checks_of<'t>(&'t self, task: &'t Task) -> Result<Vec<(&'t str, bool)>> {
+        let (baseline, reopening) = (self.baseline()?, self.cx.reopened_with::<Reopening>()?);
+        let owes_all =
+            self.terms_of(task)?.is_only_child || reopening.is_some_and(|it| it.merged.is_some());
         let own: Vec<_> = task.checks().iter().map(|check| check.command()).collect();
-        let must_pass = |command: &str| {
-            self.frame.is_only_child
-                || own.contains(&command)
-                || baseline.iter().any(|before| before.command() == command && before.passed())
-        };
         let shared = self.task_checks().into_iter().filter(|command| !own.contains(command));
-        let commands: Vec<_> = own.iter().copied().chain(shared).collect();
-        let pool = self.pool();
-        let results = self.check(pool.reused(&attempt.commit).await?, &commands, must_pass).await?;
+        let shared = shared.map(|command| {
+            (command, owes_all || baseline.iter().any(|it| it.command() == command && it.passed()))
+        });
+        Ok(own.iter().map(|command| (*command, true)).chain(shared).collect())
+    }
+
+    pub(super) async fn run_checks(&self, task: &Task, commit: &str) -> Result<Verdict> {
+        let (baseline, checks, pool) = (self.baseline()?, self.checks_of(task)?, self.pool());
+        let must_pass = |command: &str| checks.contains(&(command, true));
+        let commands: Vec<_> = checks.iter().map(|(command, _)| *command).collect();
+        let results = self.check(pool.reused(commit).await?, &commands, must_pass).await?;
+
+        // No edit could mend a check that a model made up for a program that is not there.
+        let is_planned = self.terms_of(task)?.is_planned;
+        let (void, results): (Vec<_>, Vec<_>) = results.into_iter().partition(|result| {
+            is_planned && result.could_not_start && !self.task_checks().contains(&result.command())
+        });
+        let void = void.iter().map(|it| {
+            format!("the plan's check `{}` cannot start, and was left out", it.command())
+        });
 
         let required = results.iter().filter(|result| must_pass(result.command()));
         let failures = findings(Severity::Error, required.filter_map(CheckResult::failure))?;
@@ -90,22 +104,6 @@ impl Job<'_> {
         let flaky = results.iter().filter(|result| result.is_flaky());
         let flaky =
             flaky.map(|result| format!("`{}` is flaky: it failed, then passed", result.command()));
-        Ok(verdict.with_findings(findings(Severity::Warn, flaky)?))
+        Ok(verdict.with_findings(findings(Severity::Warn, flaky.chain(void))?))
     }
-}
-
-pub(super) async fn parsimony(job: Job<'_>, outcome: Outcome) -> Result<Verdict> {
-    let Some(attempt) = outcome.payload::<Option<Attempt>>()? else {
-        return Ok(job.cx.verdict(Ruling::Pass));
-    };
-    let changes = job.repository.changes(&attempt.base, &attempt.commit).await?;
-    let (lines, limit) = (
-        changes.iter().map(|change| change.added + change.removed).sum::<u64>(),
-        job.frame.rules.max_diff_lines,
-    );
-    if lines <= limit {
-        return Ok(job.cx.verdict(Ruling::Pass));
-    }
-    let message = format!("the diff has {lines} lines, which is over the limit of {limit}");
-    Ok(job.cx.verdict(Ruling::Reject).with_findings(findings(Severity::Warn, [message])?))
 }

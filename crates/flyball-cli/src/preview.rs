@@ -1,0 +1,44 @@
+//! A dry run, as text.
+
+use std::fmt::Write;
+
+use flyball::runtime::Preview;
+
+use crate::terminal::{headline, plain};
+
+pub(crate) fn render(run: &Preview) -> String {
+    let mut text = format!("Would run, from commit {:.10}\n  {}\n", run.base, headline(&run.goal));
+    let mut section = |title: &str, lines: Vec<String>| {
+        if !lines.is_empty() {
+            let _ = writeln!(text, "\n{title}\n  {}", plain(&lines.join("\n  ")));
+        }
+    };
+    section("Setup", run.setup.iter().map(|command| headline(command)).collect());
+    section("Checks", run.checks.iter().map(|command| headline(command)).collect());
+
+    let children = run.children.iter().map(|child| {
+        let worker =
+            child.command.as_deref().map_or("the model, with the built-in tools".into(), headline);
+        let cost = child.max_usd.map(|max| format!("  ({max} an attempt)")).unwrap_or_default();
+        format!("{}: {worker}{cost}", child.id.as_deref().unwrap_or("as the plan says"))
+    });
+    section(
+        &format!("Children, with up to {} attempts each", run.max_attempts),
+        children.collect(),
+    );
+    let models = run.models.iter().map(|it| {
+        let (node, most) = (it.node.to_string(), it.largest_call.dollars());
+        format!("{node:9}  {} at {}; a long call reserves {most}", it.model, it.base_url)
+    });
+    section("Models", models.collect());
+    section("Notes", run.notes.clone());
+
+    text.push('\n');
+    if !run.skipped.is_empty() {
+        let _ = writeln!(text, "Skipped  {} (no model)", run.skipped.join(", "));
+    }
+    let _ = writeln!(text, "Confined {}", run.confined);
+    let most = run.max_usd.map_or("has no limit in dollars".into(), |usd| format!("at most {usd}"));
+    let _ = writeln!(text, "Cost     {most}; nothing was run or spent");
+    text
+}

@@ -1,0 +1,133 @@
+//! Coding agents. The programs here are scripts that print what the real ones do.
+
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use crate::sandbox::{Ran, Sandbox, each};
+
+const GOAL: &str = "run --id t --json --goal Work --check ./check";
+
+/// A repository whose check wants the file `made`, and a program that keeps its arguments, input and
+/// key in its own folder.
+fn with_program(name: &str, script: &str) -> Sandbox {
+    let sandbox = Sandbox::new(&[("check", "test -f made")]);
+    let program = sandbox.path("bin").join(name);
+    std::fs::create_dir(sandbox.path("bin")).unwrap();
+    let keep = format!(
+        r#"{{ echo "$*" "key=$ANTHROPIC_API_KEY" "other=$OTHER_KEY"; cat; }} >> ~/.{name}/log"#
+    );
+    std::fs::write(&program, format!("#!/bin/sh\n{keep}\n{script}")).unwrap();
+    for file in [program, sandbox.repo().join("check")] {
+        std::fs::set_permissions(file, PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    sandbox.commit();
+    sandbox
+}
+
+fn flyball(sandbox: &Sandbox, args: &str, key: &str) -> Ran {
+    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    let mut command = sandbox.command(args);
+    command.env("PATH", path).env("HOME", sandbox.path("")).env("OTHER_KEY", "another");
+    command
+        .env("ANTHROPIC_API_KEY", key)
+        .env_remove("ANTHROPIC_AUTH_TOKEN")
+        .output()
+        .unwrap()
+        .into()
+}
+
+const CLAUDE: &str = r#"
+[ "$FLYBALL_ATTEMPT" = 1 ] && touch half || touch made
+echo '{"is_error":false,"result":"I used '$ANTHROPIC_API_KEY'","total_cost_usd":0.12,"modelUsage":{"m":{"inputTokens":90,"outputTokens":10}}}'"#;
+
+#[test]
+fn an_attempt_reserves_a_printed_share_passes_it_on_and_reads_back_its_cost() {
+    let sandbox = with_program("claude", CLAUDE);
+    flyball(&sandbox, &format!("{GOAL} --agent claude"), "sk-secret")
+        .exits(2)
+        .says("no limit in dollars");
+    let ran = flyball(&sandbox, &format!("{GOAL} --agent claude --budget 2"), "sk-secret");
+    let run = ran.exits(0).says("each attempt of claude reserves $1.00").json();
+    assert_eq!(
+        (&run["spend"], each(&run, "attempts")),
+        (&json!({"usd": 0.24, "tokens": 200}), vec![json!(2)])
+    );
+
+    let log = sandbox.lines(".claude/log").join("\n");
+    assert!(log.contains("--max-budget-usd 1.00 key=sk-secret other=\n"), "{log}");
+    assert!(
+        log.contains("Faults of earlier attempts, oldest first\n- error: `./check` exited with 1"),
+        "{log}"
+    );
+    sandbox.flyball("log t").says("I used [ANTHROPIC_API_KEY]");
+}
+
+#[test]
+fn on_a_subscription_the_dollars_are_unknown() {
+    let sandbox = with_program("claude", CLAUDE);
+    let run = flyball(&sandbox, &format!("{GOAL} --agent claude --minutes 5"), "").exits(0).json();
+    assert_eq!((&run["spend"]["usd"], &run["spend"]["tokens"]), (&json!(null), &json!(200)));
+    sandbox.flyball("show t").says("Spent    unknown dollars");
+
+    let task = "goal = 'g'\nchecks = ['./check']\nagent = 'claude'\n[agents.claude]\nsubscription = true\nargs = ['--model', 'a b']";
+    let sandbox = with_program("claude", CLAUDE).task(task);
+    flyball(&sandbox, "run ../t.toml", "sk-secret").exits(0);
+    assert!(sandbox.lines(".claude/log")[0].ends_with("--model a b key= other="));
+}
+
+#[test]
+fn a_login_or_a_quota_stops_the_run_uses_no_retry_and_keeps_the_work() {
+    let script = r#"
+case $(grep -c '^--print' ~/.claude/log) in
+1) echo '{"is_error":true,"result":"Not logged in · Please run /login","total_cost_usd":0}'; exit 1;;
+2) touch half; echo '{"is_error":true,"result":"Credit balance is too low","total_cost_usd":0.3}'; exit 1;;
+*) mv half made; echo '{"is_error":false,"result":"ok","total_cost_usd":0.1}';;
+esac"#;
+    let sandbox = with_program("claude", script);
+    let run = flyball(&sandbox, &format!("{GOAL} --agent claude --budget 2"), "")
+        .exits(1)
+        .says("/login")
+        .json();
+    assert_eq!((&run["status"], &run["spend"]["usd"]), (&json!("error"), &json!(0.0)));
+    flyball(&sandbox, "resume t", "").exits(1).says("Credit balance");
+    let run = flyball(&sandbox, "resume t --json", "").exits(0).json();
+    assert_eq!((&run["spend"]["usd"], each(&run, "attempts")), (&json!(0.4), vec![json!(1)]));
+}
+
+#[test]
+fn a_cost_that_is_missing_or_not_credible_is_presumed_and_one_over_the_cap_stops_the_child() {
+    let crash = r#"touch made; echo '{"is_error":true,"subtype":"error_during_execution","total_cost_usd":0}'"#;
+    let args = format!("{GOAL} --agent claude --budget 0.25 --max-usd 0.1");
+    let run = flyball(&with_program("claude", crash), &args, "").exits(4).json();
+    assert_eq!(run["presumed"]["usd"], 0.2);
+
+    let run = flyball(&with_program("claude", CLAUDE), &args, "")
+        .exits(1)
+        .says("more than the `max_usd`")
+        .json();
+    assert_eq!((&run["spend"]["usd"], each(&run, "attempts")), (&json!(0.12), vec![json!(1)]));
+
+    let codex = r#"touch made; echo '{"type":"turn.completed","usage":{"input_tokens":7,"output_tokens":3}}'"#;
+    let ran = flyball(&with_program("codex", codex), &args.replace("claude", "codex"), "");
+    assert_eq!(
+        ran.exits(0).says("reported no cost").json()["spend"],
+        json!({"usd": 0.1, "tokens": 10})
+    );
+}
+
+#[test]
+fn an_agent_that_is_unknown_or_not_installed_is_refused_before_a_run_is_made() {
+    let sandbox = Sandbox::with_task(
+        "goal = 'g'\nchecks = ['true']\nagent = 'mine'\n[agents.mine]\ncommand = ['no-such-agent']",
+    );
+    sandbox
+        .flyball("run ../t.toml --budget 1")
+        .exits(2)
+        .says("`no-such-agent`, which is not on the PATH");
+    sandbox
+        .flyball(&format!("{GOAL} --agent cloud"))
+        .exits(2)
+        .says("aider, claude, codex, gemini, opencode");
+    assert_eq!(sandbox.flyball("runs --json").json(), json!([]));
+}

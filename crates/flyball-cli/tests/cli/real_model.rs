@@ -1,0 +1,104 @@
+//! Whole runs against a real model. `cargo xtask services` starts one and runs these.
+
+use std::process::Command;
+use std::sync::{Arc, Mutex};
+
+use flyball_tests::server::{Answer, Server};
+use serde_json::Value;
+
+use crate::sandbox::Sandbox;
+
+/// Passes requests on to the real server, and adds up the tokens that it counts.
+pub(crate) fn counting_proxy() -> (Server, Arc<Mutex<u64>>) {
+    let url = std::env::var("FLYBALL_TEST_URL").expect("run `cargo xtask services`");
+    let counted = Arc::new(Mutex::new(0));
+    let tokens = counted.clone();
+    let proxy = Server::start(move |request| {
+        let folder = tempfile::tempdir().unwrap();
+        let passed = ["content-type", "authorization", "x-api-key", "anthropic-version"].iter();
+        let headers =
+            passed.filter_map(|name| Some(format!("{name}: {}\n", request.headers.get(*name)?)));
+        std::fs::write(folder.path().join("headers"), headers.collect::<String>()).unwrap();
+        std::fs::write(folder.path().join("body"), request.body.to_string()).unwrap();
+        let mut curl = Command::new("curl");
+        curl.args(["-sS", "-H", "@headers", "--data-binary", "@body", "-w", "\n%{http_code}"]);
+        curl.arg(format!(
+            "{}{}",
+            url.trim_end_matches('/'),
+            request.path.trim_start_matches("/v1")
+        ));
+        let output = String::from_utf8(curl.current_dir(&folder).output().unwrap().stdout).unwrap();
+        let (body, status) = output.rsplit_once('\n').unwrap();
+
+        let usage = &serde_json::from_str::<Value>(body).unwrap_or_default()["usage"];
+        let parts = [
+            "total_tokens",
+            "input_tokens",
+            "output_tokens",
+            "cache_read_input_tokens",
+            "cache_creation_input_tokens",
+        ];
+        *tokens.lock().unwrap() +=
+            parts.iter().filter_map(|part| usage[part].as_u64()).sum::<u64>();
+        Answer::new(status.parse().unwrap(), body)
+    });
+    (proxy, counted)
+}
+
+/// The table of the model `real`, at a price that is made up.
+pub(crate) fn real_model_table(api: &str, proxy: &Server) -> String {
+    let (url, name) = (proxy.url(), std::env::var("FLYBALL_TEST_MODEL").unwrap());
+    format!(
+        "[models.real]\napi = '{api}'\nbase_url = '{url}'\nname = '{name}'\nkey_env = 'FLYBALL_TEST_KEY'\n\
+         price = {{ input = 1, output = 5 }}\ncontext_tokens = 8192\nmax_output_tokens = 200\ntimeout_seconds = 1800\n"
+    )
+}
+
+#[expect(clippy::print_stdout, reason = "the report is for a person to read")]
+fn run_from_a_goal(api: &str) {
+    let (proxy, counted) = counting_proxy();
+    let settings = "max_turns = 3\nloop = { max_replans = 1, max_retries = 1 }\nbudget.usd = 0.10";
+    let task = format!(
+        "goal = 'In the file greeting.txt, change Helo to Hello.'\nchecks = ['grep Hello greeting.txt']\n\
+         model = 'real'\n{settings}\n{}",
+        real_model_table(api, &proxy)
+    );
+    let sandbox = Sandbox::new(&[("greeting.txt", "Helo, world\n")]).task(&task);
+    let mut ran = sandbox.flyball("run ../t.toml");
+    // A small model's panel may never agree. The rest of the loop is to be tried all the same.
+    if ran.code == 3 && sandbox.flyball("answer t --approve").code == 0 {
+        println!("{}", ran.stdout);
+        ran = sandbox.flyball("resume t");
+    }
+    println!("{}", ran.stdout);
+    assert!([0, 1, 3, 4].contains(&ran.code), "{}", ran.stderr);
+
+    let run = sandbox.flyball("show t --json").json();
+    assert_ne!(run["status"], "error", "{}", run["reason"]);
+    assert_eq!(run["spend"]["tokens"], *counted.lock().unwrap());
+    assert!(run["spend"]["usd"].as_f64().unwrap() <= 0.10 && run["presumed"]["tokens"] == 0);
+    if run["status"] == "done" {
+        assert!(sandbox.git("show flyball/t:greeting.txt").contains("Hello"));
+    }
+    let events = sandbox.flyball("log t --json").json();
+    let charges = events.as_array().unwrap().iter().filter_map(|event| event["charge"].as_str());
+    let charges: Vec<_> = charges.collect();
+    assert!(charges.len() > 4 && charges.iter().all(|charge| *charge == "reported"), "{charges:?}");
+    println!(
+        "{api}: {} calls, {} tokens, as the server counted",
+        proxy.received().len(),
+        run["spend"]["tokens"]
+    );
+}
+
+#[test]
+#[ignore = "needs a real model: cargo xtask services"]
+fn a_run_through_openais_api_records_what_the_server_counts() {
+    run_from_a_goal("openai");
+}
+
+#[test]
+#[ignore = "needs a real model: cargo xtask services"]
+fn a_run_through_anthropics_api_records_what_the_server_counts() {
+    run_from_a_goal("anthropic");
+}

@@ -1,0 +1,230 @@
+use std::time::Duration;
+
+use flyball_contracts::Tier;
+use flyball_contracts::model::Profile;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::{Api, Error, Price, Rates, Result, catalog};
+
+/// A provider that [`Endpoint::named`] knows: its name, API and address.
+const PROVIDERS: &[(&str, Api, &str)] = &[
+    ("anthropic", Api::Anthropic, "https://api.anthropic.com/v1"),
+    ("ollama", Api::OpenAi, "http://127.0.0.1:11434/v1"),
+    ("openai", Api::OpenAi, "https://api.openai.com/v1"),
+    ("openrouter", Api::OpenAi, "https://openrouter.ai/api/v1"),
+];
+
+/// Ollama drops, without a word, what does not fit this unless it is told to keep more.
+const OLLAMA_CONTEXT_TOKENS: u32 = 4096;
+
+/// A model on a server: where it is, what it costs, and what it can take.
+///
+/// It holds the name of the key's variable and never the key, so it is safe to store and to show.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Endpoint {
+    pub(crate) api: Api,
+    base_url: String,
+    pub(crate) name: String,
+    provider: Option<String>,
+    key_env: Option<String>,
+    rates: Option<Rates>,
+    price_percent: u32,
+    cap_field: Option<CapField>,
+    context_tokens: Option<u32>,
+    max_output_tokens: Option<u32>,
+    pub(crate) effort: Option<String>,
+    pub(crate) tier: Tier,
+    pub(crate) timeout: Duration,
+}
+
+/// The name under which a server with OpenAI's API takes the cap on output.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CapField {
+    /// The older name, which Ollama needs.
+    MaxTokens,
+    /// The newer name, which OpenAI's reasoning models need.
+    MaxCompletionTokens,
+}
+
+impl Endpoint {
+    /// A model on any server. `base_url` is like `http://127.0.0.1:8080/v1`; if it has no path,
+    /// `/v1` is added. Fails if it is no such address, or the name is blank.
+    pub fn new(api: Api, base_url: &str, name: impl Into<String>) -> Result<Self> {
+        let name = name.into();
+        if name.trim().is_empty() {
+            return Err(Error::invalid("the model's name is blank; give its name on the server"));
+        }
+        Ok(Self {
+            api,
+            base_url: checked_url(base_url)?,
+            name,
+            provider: None,
+            key_env: None,
+            rates: None,
+            price_percent: 100,
+            cap_field: None,
+            context_tokens: None,
+            max_output_tokens: None,
+            effort: None,
+            tier: Tier::Medium,
+            timeout: Duration::from_secs(600),
+        })
+    }
+
+    /// A model written as `provider/model`, at `anthropic`, `ollama`, `openai` or `openrouter`. The
+    /// key's variable is the usual one, such as `OPENAI_API_KEY`.
+    pub fn named(name: &str) -> Result<Self> {
+        let (provider, model) = name.split_once('/').unwrap_or((name, ""));
+        let Some((_, api, url)) = PROVIDERS.iter().find(|(known, ..)| *known == provider) else {
+            let known: Vec<_> = PROVIDERS.iter().map(|(known, ..)| *known).collect();
+            return Err(Error::invalid(format!(
+                "`{name}` is not written as provider/model, with one of {}",
+                known.join(", ")
+            )));
+        };
+        let endpoint = Self::new(*api, url, model)?.with_provider(provider);
+        match provider {
+            "ollama" => {
+                Ok(endpoint.with_rates(Rates::FREE).with_context_tokens(OLLAMA_CONTEXT_TOKENS))
+            }
+            _ => endpoint.with_key_env(format!("{}_API_KEY", provider.to_uppercase())),
+        }
+    }
+
+    /// Follows the provider's usual variable, such as `OPENAI_BASE_URL`, if this is a
+    /// [named](Endpoint::named) model at its own address. Fails if that holds no address.
+    pub fn redirected(self, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
+        let is_own = |(provider, _, url): &&(&str, Api, &str)| {
+            self.provider.as_deref() == Some(provider) && self.base_url == *url
+        };
+        let Some((provider, ..)) = PROVIDERS.iter().find(is_own) else { return Ok(self) };
+        let name = format!("{}_BASE_URL", provider.to_uppercase());
+        let Some(url) = variable(&name) else { return Ok(self) };
+        self.with_base_url(&url).map_err(|error| Error::invalid(format!("{name}: {error}")))
+    }
+
+    /// Replaces the address. Fails as [`Endpoint::new`] does.
+    pub fn with_base_url(self, base_url: &str) -> Result<Self> {
+        Ok(Self { base_url: checked_url(base_url)?, ..self })
+    }
+
+    /// Says whose prices and habits apply, where the address does not show it: behind a gateway.
+    pub fn with_provider(self, provider: impl Into<String>) -> Self {
+        Self { provider: Some(provider.into()), ..self }
+    }
+
+    /// Names the variable that holds the key. Fails, without repeating it, unless it is a plain name.
+    pub fn with_key_env(self, name: impl Into<String>) -> Result<Self> {
+        let name = name.into();
+        if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        {
+            return Err(Error::invalid(
+                "give the name of the variable that holds the key, such as `OPENAI_API_KEY`",
+            ));
+        }
+        Ok(Self { key_env: Some(name), ..self })
+    }
+
+    /// Sets prices, in place of any that are listed.
+    pub fn with_rates(self, rates: Rates) -> Self {
+        Self { rates: Some(rates), ..self }
+    }
+
+    /// Scales the prices, as [`Price::with_percent`] does.
+    pub fn with_price_percent(self, price_percent: u32) -> Self {
+        Self { price_percent, ..self }
+    }
+
+    /// Sets the name of the cap. The default is the newer name at OpenAI and Azure, else the older.
+    pub fn with_cap_field(self, field: CapField) -> Self {
+        Self { cap_field: Some(field), ..self }
+    }
+
+    /// Sets the size of the context. The default is the listed one, or 128,000.
+    pub fn with_context_tokens(self, tokens: u32) -> Self {
+        Self { context_tokens: Some(tokens), ..self }
+    }
+
+    /// Sets the highest cap on a reply. The default is 16,384.
+    pub fn with_max_output_tokens(self, tokens: u32) -> Self {
+        Self { max_output_tokens: Some(tokens), ..self }
+    }
+
+    /// Asks for this much reasoning, in the provider's own word, such as `low`.
+    pub fn with_effort(self, effort: impl Into<String>) -> Self {
+        Self { effort: Some(effort.into()), ..self }
+    }
+
+    /// Sets the tier with which replies name the model. The default is medium.
+    pub fn with_tier(self, tier: Tier) -> Self {
+        Self { tier, ..self }
+    }
+
+    /// Sets how long one attempt may take. The default is ten minutes.
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The address, with no slash at its end.
+    pub fn base_url(&self) -> &str {
+        &self.base_url
+    }
+
+    /// The variable that holds the key, if the server needs one.
+    pub fn key_env(&self) -> Option<&str> {
+        self.key_env.as_deref()
+    }
+
+    /// The name of the cap.
+    pub fn cap_field(&self) -> CapField {
+        self.cap_field.unwrap_or(match self.provider() {
+            Some("openai" | "azure") => CapField::MaxCompletionTokens,
+            _ => CapField::MaxTokens,
+        })
+    }
+
+    /// The prices that were set, or else the listed ones, or else [`Price::UNKNOWN`].
+    pub fn price(&self) -> Price {
+        let listed = || Price::listed(self.provider()?, &self.name).ok();
+        let price = self.rates.map(Price::from).or_else(listed).unwrap_or(Price::UNKNOWN);
+        price.with_percent(self.price_percent)
+    }
+
+    /// The model's name and limits. A provider that has no name goes by its host.
+    pub fn profile(&self) -> Profile {
+        let host = self.base_url.split('/').nth(2).unwrap_or(&self.base_url);
+        let profile = Profile::new(self.provider().unwrap_or(host), &self.name);
+        let listed = || catalog::context_tokens(self.provider()?, &self.name);
+        let context = self.context_tokens.or_else(listed);
+        let profile = context.into_iter().fold(profile, Profile::with_context_tokens);
+        self.max_output_tokens.into_iter().fold(profile, Profile::with_max_output_tokens)
+    }
+
+    pub(crate) fn provider(&self) -> Option<&str> {
+        self.provider.as_deref().or_else(|| catalog::provider_at(&self.base_url))
+    }
+}
+
+/// The address is stored and shown, so it has no part that could hold a key, and no error repeats it.
+fn checked_url(text: &str) -> Result<String> {
+    let is_web = |url: &Url| matches!(url.scheme(), "http" | "https");
+    let mut url = Url::parse(text).ok().filter(is_web).ok_or_else(|| {
+        Error::invalid("this is not a server's address; write it like http://127.0.0.1:8080/v1")
+    })?;
+    if url.authority().contains('@') || url.query().is_some() || url.fragment().is_some() {
+        return Err(Error::invalid(
+            "a server's address is stored, so it may have no user, password or query; \
+             keep a key in a variable",
+        ));
+    }
+    if url.path() == "/" {
+        url.set_path("/v1");
+    }
+    let url = url.as_str().trim_end_matches('/');
+    let routes = ["/chat/completions", "/messages"];
+    Ok(routes.iter().find_map(|route| url.strip_suffix(route)).unwrap_or(url).to_owned())
+}

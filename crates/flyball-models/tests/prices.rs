@@ -1,0 +1,136 @@
+//! Usage, prices and bounds.
+
+use flyball_models::contracts::model::Usage;
+use flyball_models::contracts::{Account, Budget, Fit, Headroom, Spend, Usd};
+use flyball_models::{Api, Endpoint, ErrorKind, Price, Rates};
+use serde_json::json;
+
+fn own_price() -> Price {
+    let rates = Rates::new(Usd::dollars(4), Usd::dollars(20));
+    rates.with_cache_read(Usd::cents(40)).into()
+}
+
+#[test]
+fn each_token_is_priced_once_however_it_is_reported() {
+    let reports = [
+        (
+            Api::OpenAi,
+            json!({
+                "prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1100,
+                "prompt_tokens_details": {"cached_tokens": 500, "cache_write_tokens": 200},
+                "completion_tokens_details": {"reasoning_tokens": 60},
+            }),
+        ),
+        // Reasoning beside the completion.
+        (
+            Api::OpenAi,
+            json!({
+                "prompt_tokens": 1000, "completion_tokens": 40, "total_tokens": 1100,
+                "prompt_tokens_details": {"cached_tokens": 500, "cache_write_tokens": 200},
+                "completion_tokens_details": {"reasoning_tokens": 60},
+            }),
+        ),
+        (
+            Api::Anthropic,
+            json!({
+                "input_tokens": 300, "output_tokens": 100, "cache_creation": null,
+                "cache_read_input_tokens": 500, "cache_creation_input_tokens": 200,
+            }),
+        ),
+    ];
+    for (api, usage) in reports {
+        let usage = api.usage(&usage).unwrap();
+        // 300 × $4 + 500 × $0.40 + 200 × $5 + 100 × $20, for a million.
+        assert_eq!(own_price().cost(usage).unwrap(), Spend::new(Usd::nanos(4_400_000), 1100));
+        // 300 × $3 + 500 × $0.30 + 200 × $3.75 + 100 × $15.
+        let listed = Price::listed("anthropic", "claude-sonnet-4-5").unwrap();
+        assert_eq!(listed.cost(usage).unwrap().usd(), Usd::nanos(3_300_000));
+    }
+}
+
+#[test]
+fn usage_that_cannot_be_trusted_is_unknown() {
+    let broken = [
+        json!(null),
+        json!({}),
+        json!({"prompt_tokens": 10}),
+        json!({"prompt_tokens": "10", "completion_tokens": 1}),
+        json!({"prompt_tokens": 10, "completion_tokens": -1}),
+        json!({"prompt_tokens": 0, "completion_tokens": 0}),
+        json!({"input_tokens": 1, "output_tokens": 1, "cache_read_input_tokens": "many"}),
+        json!({"input_tokens": u64::MAX, "output_tokens": 1, "cache_read_input_tokens": 1}),
+    ];
+    for usage in broken {
+        assert_eq!(
+            [Api::OpenAi, Api::Anthropic].map(|api| api.usage(&usage)),
+            [None; 2],
+            "{usage}"
+        );
+    }
+}
+
+#[test]
+fn a_bound_takes_the_tier_and_the_cache_that_the_request_can_reach() {
+    let price = Price::listed("anthropic", "claude-haiku-5-5").unwrap();
+    let bound = |request: &serde_json::Value| price.bound(request, 1000).unwrap().usd().as_nanos();
+    // With its quotes and the margin, this is 100,000 tokens, at $0.125 and $0.50.
+    assert_eq!(bound(&json!("x".repeat(97_950))), 13_000_000);
+    assert_eq!(bound(&json!("x".repeat(97_951))), 65_000_625);
+    assert_eq!(bound(&json!({"ttl": "1h"})), (2048 + 12) * 200 + 500_000);
+}
+
+#[test]
+fn no_usage_within_a_request_costs_more_than_its_bound() {
+    let mut random = fastrand::Rng::with_seed(4);
+    let list = genai_prices::Calculator::bundled();
+    let providers = ["openai", "anthropic", "google", "deepseek", "perplexity", "x-ai"];
+    let providers = list.providers().filter(|provider| providers.contains(&provider.id()));
+    let listed = providers.flat_map(|it| {
+        it.models().filter_map(move |model| Price::listed(it.id(), model.id()).ok())
+    });
+    let prices: Vec<_> = listed.chain([own_price(), own_price().with_percent(110)]).collect();
+    assert!(prices.len() > 200);
+    for price in prices {
+        let (bytes, cap) = (random.choice([50, 150_000, 280_000]).unwrap(), random.u32(1..20_000));
+        let bound = price.bound(&"x".repeat(bytes), cap).unwrap();
+        for _ in 0..8 {
+            let mut up_to = |most: u64| if random.bool() { most } else { random.u64(..=most) };
+            let (input, output) = (up_to(bytes as u64 + 2048), up_to(cap.into()));
+            let usage = Usage::new(input, output).with_cache_write(up_to(input));
+            let cost = price
+                .cost(usage.with_cache_read(up_to(input)).with_reasoning(up_to(output)))
+                .unwrap();
+            assert!(
+                cost.usd() <= bound.usd() && cost.tokens() <= bound.tokens(),
+                "{price:?} {usage:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn an_unknown_price_fits_no_dollar_budget_and_is_never_shown_as_a_total() {
+    assert_eq!(Price::listed("openai", "no-such").unwrap_err().kind(), ErrorKind::UnknownPrice);
+    let price = Endpoint::new(Api::OpenAi, "http://127.0.0.1:1", "gpt-5").unwrap().price();
+    let bound = price.bound(&"hello", 10).unwrap();
+    let fit = |budget| Account::default().fit(&budget, Headroom::NONE, bound);
+    assert_eq!(fit(Budget::from(Usd::dollars(1000))), Fit::Never);
+    assert_eq!(fit(Budget::new().with_tokens(5000)), Fit::Now);
+
+    let total = price.cost(Usage::new(7, 3)).unwrap() + Usd::cents(5).into();
+    assert_eq!(total.to_string(), "$0.05 plus unknown dollars and 10 tokens");
+    let stored = json!({"usd": null, "tokens": 10, "known_usd": 0.05, "unpriced_calls": 1});
+    assert_eq!(json!(total), stored);
+    assert_eq!(serde_json::from_value::<Spend>(stored).unwrap(), total);
+}
+
+#[test]
+fn an_address_is_read_as_people_write_it_and_never_holds_a_key() {
+    let read = |url| Endpoint::new(Api::OpenAi, url, "m").map(|it| it.base_url().to_owned());
+    for url in ["http://h:1", "http://h:1/", "http://h:1/v1/", " http://h:1/v1/chat/completions"] {
+        assert_eq!(read(url).unwrap(), "http://h:1/v1");
+    }
+    for url in ["h:1", "", "http://me:secret@h/v1", "http://h/v1?key=secret"] {
+        assert!(!read(url).unwrap_err().to_string().contains("secret"));
+    }
+}

@@ -1,0 +1,176 @@
+//! What a run would do, without doing any of it.
+
+use flyball_contracts::{Budget, BudgetMode, Spend, Task, Usd};
+use flyball_workbench::{Confined, Environment, Order, Role, Terms, Worker};
+use serde::Serialize;
+
+use crate::task::Prepared;
+use crate::{Error, Result};
+
+/// A run that has not been started.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The task's goal.
+    pub goal: String,
+    /// The commit that it would start from.
+    pub base: String,
+    /// The commands that prepare a checkout.
+    pub setup: Vec<String>,
+    /// The task's checks.
+    pub checks: Vec<String>,
+    /// The children. Those that a plan would make up are one entry with no id.
+    pub children: Vec<ChildPreview>,
+    /// How often each child may be attempted before a person is asked.
+    pub max_attempts: u32,
+    /// The model at each node that has one.
+    pub models: Vec<ModelPreview>,
+    /// The steps that are left out, because they have no model.
+    pub skipped: Vec<String>,
+    /// How far its commands would be confined.
+    pub confined: Confined,
+    /// Its limits.
+    #[serde(serialize_with = "crate::view::as_in_task_file")]
+    pub budget: Budget,
+    /// The most that it could cost, if its calls keep to their bounds; `None` if nothing limits that.
+    pub max_usd: Option<Usd>,
+    /// What to know before starting it.
+    pub notes: Vec<String>,
+}
+
+/// A child that a run would have.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ChildPreview {
+    /// Its id, if that is known before the plan.
+    pub id: Option<String>,
+    /// The command that would do the work, an agent's included; `None` for the built-in tools.
+    pub command: Option<String>,
+    /// What one attempt would reserve.
+    pub max_usd: Option<Usd>,
+}
+
+/// A model at one node.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ModelPreview {
+    /// The node.
+    pub node: Role,
+    /// The model's name in the task.
+    pub model: String,
+    /// Its server.
+    pub base_url: String,
+    /// About what one call reserves once its prompt is as long as it may be.
+    pub largest_call: Spend,
+}
+
+impl Preview {
+    pub(crate) fn of(task: &Task, prepared: &Prepared, environment: &Environment) -> Result<Self> {
+        let (order, budget) = (Order::of(task)?, task.budget());
+        let listed = order.children().map(|(child, terms)| (Some(child.id().to_owned()), terms));
+        let specialists = prepared.config.specialists().map(|name| format!("{}.{name}", task.id()));
+        let specialists =
+            specialists.filter_map(|id| Some((Some(id), order.staff_terms()?.clone())));
+        let planned = order.planned().map(|terms| (None, terms.clone()));
+        let children: Vec<_> = listed.chain(planned).chain(specialists).collect();
+        let has_tool_loop = children.iter().any(|(_, terms)| *terms.worker() == Worker::Model);
+
+        let models = models(prepared, has_tool_loop)?;
+        let limit = budget.usd().filter(|_| budget.mode() == BudgetMode::Enforce);
+        let mut notes: Vec<_> =
+            children.iter().filter_map(|(_, terms)| agent_note(terms)).collect();
+        let keys = prepared.roster.models.values().filter_map(|endpoint| endpoint.key_env());
+        notes.extend(
+            keys.filter(|key| environment.get(key).is_none())
+                .map(|key| format!("{key} is not set")),
+        );
+        let too_dear =
+            models.iter().find(|it| limit.is_some_and(|usd| it.largest_call.usd() > usd));
+        notes.extend(too_dear.map(|ModelPreview { node, largest_call, .. }| {
+            format!(
+                "a long call at {node} reserves {}, which is more than the budget",
+                largest_call.usd()
+            )
+        }));
+        if matches!(order.confined(), Confined::Off | Confined::Unavailable) {
+            notes.push(format!("confined: {}", order.confined()));
+        }
+        notes.sort();
+        notes.dedup();
+
+        let max_attempts = prepared.config.max_retries().saturating_add(1);
+        let by_attempts =
+            children.iter().map(|(id, terms)| match (terms.worker(), terms.max_usd()) {
+                (_, Some(max)) if id.is_some() => {
+                    Some(Usd::nanos(max.as_nanos().saturating_mul(max_attempts.into())))
+                }
+                (Worker::Agent(_), _) => None,
+                _ => Some(Usd::ZERO),
+            });
+        let by_attempts =
+            by_attempts.sum::<Option<Usd>>().filter(|_| prepared.roster.paid_model().is_none());
+        Ok(Self {
+            goal: task.goal().to_owned(),
+            base: order.base().to_owned(),
+            setup: order.setup().to_vec(),
+            checks: task.checks().iter().map(|check| check.command().to_owned()).collect(),
+            children: children.into_iter().map(ChildPreview::new).collect::<Result<_>>()?,
+            max_attempts,
+            models,
+            skipped: prepared.graph.skipped().map(str::to_owned).collect(),
+            confined: order.confined(),
+            budget,
+            max_usd: limit.into_iter().chain(by_attempts).min(),
+            notes,
+        })
+    }
+}
+
+fn models(prepared: &Prepared, has_tool_loop: bool) -> Result<Vec<ModelPreview>> {
+    // A bound needs no key, and nothing is sent.
+    let is_key = |name: &str| prepared.roster.models.values().any(|it| it.key_env() == Some(name));
+    let connected =
+        prepared.roster.connect_with(|name| is_key(name).then(|| "unused".to_owned()))?;
+    let mut models = Vec::new();
+    for &node in Role::ALL.iter().filter(|role| has_tool_loop || **role != Role::Implement) {
+        for name in prepared.staff.models(node) {
+            let Some((model, endpoint)) = connected.get(name).zip(prepared.roster.models.get(name))
+            else {
+                continue;
+            };
+            let bound = node.largest_bound(model).map_err(Error::input)?;
+            let cents = Usd::cents(bound.usd().as_nanos().div_ceil(Usd::cents(1).as_nanos()));
+            let largest_call = bound + cents.saturating_sub(bound.usd()).into();
+            let (model, base_url) = (name.clone(), endpoint.base_url().to_owned());
+            models.push(ModelPreview { node, model, base_url, largest_call });
+        }
+    }
+    Ok(models)
+}
+
+fn agent_note(terms: &Terms) -> Option<String> {
+    let Worker::Agent(agent) = terms.worker() else { return None };
+    let name = agent.name();
+    Some(match terms.max_usd() {
+        Some(max) => format!(
+            "each attempt of {name} reserves {max}; that is no hard cap, as Flyball cannot stop it from spending more"
+        ),
+        None if agent.is_on_subscription() => {
+            format!(
+                "{name} is on a subscription: its dollars are unknown, and only minutes and attempts limit it"
+            )
+        }
+        None => format!("nothing limits what {name} spends"),
+    })
+}
+
+impl ChildPreview {
+    fn new((id, terms): (Option<String>, Terms)) -> Result<Self> {
+        let command = match terms.worker() {
+            Worker::Command(command) => Some(command.clone()),
+            Worker::Agent(agent) => Some(agent.command_line(terms.max_usd())?),
+            _ => None,
+        };
+        Ok(Self { id, command, max_usd: terms.max_usd() })
+    }
+}

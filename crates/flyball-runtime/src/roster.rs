@@ -1,0 +1,95 @@
+//! The models of a run, as the run stores them so that a resume can reach them again.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use flyball_contracts::{Budget, BudgetMode, Usd};
+use flyball_models::{Endpoint, HttpModel};
+use flyball_workbench::{Environment, Models, Order, Terms, Worker};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Roster {
+    pub(crate) models: BTreeMap<String, Endpoint>,
+}
+
+impl Roster {
+    pub(crate) fn of(order: &Order) -> Result<Self> {
+        let stored = Option::<Self>::deserialize(order.attachment());
+        Ok(stored.map_err(Error::input)?.unwrap_or_default())
+    }
+
+    /// Fails if a key is not set.
+    pub(crate) fn connect(&self, environment: &Environment) -> Result<Models> {
+        self.connect_with(|name| environment.get(name).map(str::to_owned))
+    }
+
+    pub(crate) fn connect_with(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Models> {
+        self.models.iter().try_fold(Models::new(), |models, (name, endpoint)| {
+            let model = HttpModel::new(endpoint.clone(), &variable)
+                .map_err(|error| Error::input(format!("model `{name}`: {error}")))?;
+            Ok(models.with(name, Arc::new(model)))
+        })
+    }
+
+    /// The first model that is not known to be free.
+    pub(crate) fn paid_model(&self) -> Option<&str> {
+        let is_free = |endpoint: &Endpoint| {
+            let bound = endpoint.price().bound(&(), 1_000_000);
+            bound.is_ok_and(|bound| bound.dollars().is_zero())
+        };
+        self.models.iter().find(|(_, endpoint)| !is_free(endpoint)).map(|(name, _)| name.as_str())
+    }
+
+    /// Fails if the run could spend money without a ceiling, and nobody has said that it may.
+    pub(crate) fn check_budget(&self, order: &Order, budget: Budget) -> Result<()> {
+        if budget.mode() == BudgetMode::Unlimited {
+            return Ok(());
+        }
+        if let Some((name, _)) = self.models.iter().find(|(_, it)| !it.price().is_known()) {
+            let table = toml::Table::from_iter([(name.clone(), 0.into())]).to_string();
+            let key = table.trim_end().trim_end_matches(" = 0");
+            return Err(Error::input(format!(
+                "no price is known for model `{name}`, so no budget in dollars can hold it"
+            ))
+            .with_hint(format!(
+                "put its price in the task file, in dollars for a million tokens, or 0 if it is free:\n\n\
+                 [models.{key}]\nprice = {{ input = 3.00, output = 15.00 }}"
+            )));
+        }
+        let all_terms: Vec<_> =
+            order.children().map(|(_, terms)| terms).chain(order.planned().cloned()).collect();
+        let billed_agent = |terms: &Terms| match terms.worker() {
+            Worker::Agent(agent) if !agent.is_on_subscription() => Some(agent.name().to_owned()),
+            _ => None,
+        };
+        let unbounded = |why: String, otherwise: &str| {
+            let fix = "pass --budget, or under [budget] set `usd = 2.00` or `mode = \"unlimited\"`";
+            Err(Error::input(format!("{why}, but the run has no limit in dollars"))
+                .with_hint(format!("{fix}{otherwise}")))
+        };
+        if budget.usd().is_some() {
+            let unreserved = all_terms.iter().filter(|terms| terms.max_usd().is_none());
+            return unreserved.filter_map(billed_agent).next().map_or(Ok(()), |name| {
+                Err(Error::input(format!(
+                    "agent `{name}` has no `max_usd`, so no budget can hold it"
+                ))
+                .with_hint("start a new run with the budget"))
+            });
+        }
+        if let Some(name) = self.paid_model() {
+            return unbounded(format!("model `{name}` costs money"), "");
+        }
+        if let Some(name) = all_terms.iter().find_map(billed_agent) {
+            let otherwise = "; if a subscription pays for it, unset its key and pass --minutes";
+            return unbounded(format!("agent `{name}` can cost money"), otherwise);
+        }
+        if all_terms.iter().any(|terms| terms.max_usd() > Some(Usd::ZERO)) {
+            return unbounded("a child has `max_usd`".to_owned(), "");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,218 @@
+//! The keys of a task file that say who works: models and agents.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use flyball_contracts::Tier;
+use flyball_models::{Api, CapField, Endpoint, Rates};
+use flyball_workbench::{Agent, AgentSpec, Environment, Role, Staff};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::limits::within;
+use crate::roster::Roster;
+use crate::toml_file::TomlFile;
+use crate::{Error, Result};
+
+type Text = Spanned<String>;
+
+/// One `[models.NAME]`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a [models.NAME] table")]
+pub(super) struct ModelTable {
+    api: Option<Api>,
+    base_url: Option<Text>,
+    name: Option<Text>,
+    key_env: Option<Text>,
+    price: Option<Rates>,
+    price_percent: Option<Spanned<u32>>,
+    provider: Option<String>,
+    cap_field: Option<CapField>,
+    context_tokens: Option<Spanned<u32>>,
+    max_output_tokens: Option<Spanned<u32>>,
+    effort: Option<String>,
+    tier: Option<Tier>,
+    timeout_seconds: Option<Spanned<f64>>,
+}
+
+/// `[model_for]`.
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table, such as { vote = \"cheap\" }")]
+pub(super) struct RoleTable {
+    plan: Option<Spanned<Names>>,
+    vote: Option<Spanned<Names>>,
+    implement: Option<Spanned<Names>>,
+    review: Option<Spanned<Names>>,
+    parsimony: Option<Spanned<Names>>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a model's name, or a list of names")]
+enum Names {
+    One(String),
+    Several(Vec<String>),
+}
+
+/// The models and agents that a file defines, and the choices among them.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Crew {
+    endpoints: BTreeMap<String, Endpoint>,
+    agents: BTreeMap<String, Agent>,
+    model: Option<String>,
+    model_for: BTreeMap<Role, Vec<String>>,
+    pub(super) agent: Option<Agent>,
+}
+
+impl Crew {
+    pub(super) fn define(
+        source: &TomlFile,
+        models: BTreeMap<Text, ModelTable>,
+        agents: BTreeMap<Text, AgentSpec>,
+    ) -> Result<Self> {
+        let mut crew = Self::default();
+        for (name, table) in models {
+            crew.endpoints.insert(name.get_ref().clone(), table.endpoint(source, name)?);
+        }
+        for (name, spec) in agents {
+            let agent = source.convert(name, |name| Agent::new(&name, spec))?;
+            crew.agents.insert(agent.name().to_owned(), agent);
+        }
+        Ok(crew)
+    }
+
+    /// Only the definitions of a task file, whatever else it holds.
+    pub(super) fn defined_in(source: &TomlFile) -> Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Definitions {
+            models: BTreeMap<Text, ModelTable>,
+            agents: BTreeMap<Text, AgentSpec>,
+        }
+
+        let Definitions { models, agents } = source.parse(&[])?;
+        Self::define(source, models, agents)
+    }
+
+    pub(super) fn with_model(self, name: String) -> Result<Self> {
+        self.endpoint(&name)?;
+        Ok(Self { model: Some(name), ..self })
+    }
+
+    pub(super) fn with_agent(self, name: String) -> Result<Self> {
+        Ok(Self { agent: Some(self.agent_named(&name)?), ..self })
+    }
+
+    pub(super) fn with_roles(mut self, source: &TomlFile, table: RoleTable) -> Result<Self> {
+        let RoleTable { plan, vote, implement, review, parsimony } = table;
+        for (role, names) in Role::ALL.iter().zip([plan, vote, implement, review, parsimony]) {
+            let Some(names) = names else { continue };
+            let names = source.convert(names, |names| {
+                let names = match names {
+                    Names::One(name) => vec![name],
+                    Names::Several(names) if names.len() <= 1 || *role == Role::Vote => names,
+                    Names::Several(_) => {
+                        return Err(Error::input("only `vote` takes several models"));
+                    }
+                };
+                names.iter().try_for_each(|name| self.endpoint(name).map(drop)).map(|()| names)
+            })?;
+            self.model_for.insert(*role, names);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn agent_named(&self, name: &str) -> Result<Agent> {
+        match self.agents.get(name) {
+            Some(agent) => Ok(agent.clone()),
+            None => Ok(Agent::new(name, AgentSpec::default())?),
+        }
+    }
+
+    fn endpoint(&self, name: &str) -> Result<Endpoint> {
+        let named = || {
+            Endpoint::named(name).map_err(|error| {
+                let defined: String = self.endpoints.keys().map(|it| format!("`{it}`, ")).collect();
+                Error::input(format!("there is no model `{name}`: {error}")).with_hint(format!(
+                    "use {defined}a name such as `openai/gpt-5-mini`, or define it under [models.NAME]"
+                ))
+            })
+        };
+        self.endpoints.get(name).cloned().map_or_else(named, Ok)
+    }
+
+    /// The models for each role. A panel that is to be diverse takes all that are defined, unless
+    /// its own are named.
+    pub(super) fn staff(&self, is_diverse: bool) -> Staff {
+        let mut staff = self.model.iter().fold(Staff::new(), |staff, name| staff.with_model(name));
+        if let Some(name) = self.model.as_ref().filter(|_| is_diverse) {
+            let others = self.endpoints.keys().filter(|other| *other != name);
+            staff = staff.with_role(Role::Vote, [name].into_iter().chain(others));
+        }
+        self.model_for.iter().fold(staff, |staff, (role, names)| staff.with_role(*role, names))
+    }
+
+    pub(super) fn roster(&self, staff: &Staff, environment: &Environment) -> Result<Roster> {
+        let mut roster = Roster::default();
+        for name in Role::ALL.iter().flat_map(|role| staff.models(*role)) {
+            let variable = |name: &str| environment.get(name).map(str::to_owned);
+            roster.models.insert(name.clone(), self.endpoint(name)?.redirected(variable)?);
+        }
+        Ok(roster)
+    }
+}
+
+impl ModelTable {
+    fn endpoint(self, source: &TomlFile, label: Text) -> Result<Endpoint> {
+        let is_named = self.api.is_none() && self.name.is_none() && label.get_ref().contains('/');
+        let name = self.name.unwrap_or(label);
+        let mut endpoint = match (self.base_url, self.api) {
+            (Some(url), api) if !is_named => {
+                let name = source.convert(name, not_blank)?;
+                source.convert(url, |url| Endpoint::new(api.unwrap_or(Api::OpenAi), &url, name))?
+            }
+            (url, api) => {
+                let endpoint = source.convert(name, |name| hosted(api, &name))?;
+                source.fold(endpoint, url, |endpoint, url| endpoint.with_base_url(&url))?
+            }
+        };
+        endpoint = source.fold(endpoint, self.key_env, Endpoint::with_key_env)?;
+        endpoint = self.price.into_iter().fold(endpoint, Endpoint::with_rates);
+        endpoint = self.provider.into_iter().fold(endpoint, Endpoint::with_provider);
+        endpoint = self.cap_field.into_iter().fold(endpoint, Endpoint::with_cap_field);
+        endpoint = self.effort.into_iter().fold(endpoint, Endpoint::with_effort);
+        endpoint = self.tier.into_iter().fold(endpoint, Endpoint::with_tier);
+        endpoint = source.fold(endpoint, self.price_percent, |endpoint, percent| {
+            within("price_percent", percent, 1..=10_000).map(|it| endpoint.with_price_percent(it))
+        })?;
+        endpoint = source.fold(endpoint, self.context_tokens, |endpoint, tokens| {
+            within("context_tokens", tokens, 2048..=100_000_000)
+                .map(|it| endpoint.with_context_tokens(it))
+        })?;
+        endpoint = source.fold(endpoint, self.max_output_tokens, |endpoint, tokens| {
+            within("max_output_tokens", tokens, 16..=1_000_000)
+                .map(|it| endpoint.with_max_output_tokens(it))
+        })?;
+        source.fold(endpoint, self.timeout_seconds, |endpoint, seconds| {
+            let seconds = within("timeout_seconds", seconds, 0.1..=3600.0)?;
+            Result::<_>::Ok(endpoint.with_timeout(Duration::from_secs_f64(seconds)))
+        })
+    }
+}
+
+/// A model with no `base_url`: at the provider in its name, or else at the maker of its API.
+fn hosted(api: Option<Api>, name: &str) -> Result<Endpoint> {
+    let maker = api.map(|api| if api == Api::Anthropic { "anthropic" } else { "openai" });
+    let at_maker = |error| maker.map_or(Err(error), |it| Endpoint::named(&format!("{it}/{name}")));
+    Endpoint::named(name)
+        .or_else(at_maker)
+        .map_err(|error| Error::input(error).with_hint("or add `base_url` to this table"))
+}
+
+fn not_blank(name: String) -> Result<String> {
+    if name.trim().is_empty() {
+        return Err(
+            Error::input("the name is blank").with_hint("give the model's name on the server")
+        );
+    }
+    Ok(name)
+}

@@ -1,0 +1,214 @@
+//! Reading what an agent says of its own work and its cost.
+
+use flyball_contracts::Usd;
+use regex_lite::Regex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use serde_json_path::JsonPath;
+
+use crate::{Error, Result};
+
+const LOGIN: &str = r"(?i)not logged in|/login|log ?in (again|required|first)|unauthorized|authenticat|auth ?(error|method)|(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(not valid|missing|invalid)|token (has )?expired|\b401\b";
+const SERVICE: &str = r"(?i)quota|credit balance|billing|(usage|rate|spend|session|weekly).?limit|hit your limit|too many requests|overloaded|resource.exhausted|(unable to|cannot|failed to) connect|connection ?(error|refused)|stream disconnected|(error|status):? (402|429|5\d\d)\b";
+
+/// Where things are in an agent's output. Each JSON value that starts a line is put alone in a list,
+/// and the paths are JSONPath queries of that list.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct Layout {
+    counts: Counts,
+    text: Option<String>,
+    error: Vec<String>,
+    usd: Option<String>,
+    tokens: Option<String>,
+    usd_pattern: Option<String>,
+    error_pattern: Option<String>,
+}
+
+/// What the dollars and tokens in one value are of.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Counts {
+    /// All the work so far.
+    #[default]
+    Totals,
+    Steps,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Report {
+    pub(crate) text: String,
+    pub(crate) error: Option<String>,
+    pub(crate) obstacle: Option<Obstacle>,
+    pub(crate) usd: Option<Usd>,
+    pub(crate) tokens: u64,
+}
+
+/// A failure that is not the work's fault.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Obstacle {
+    Login,
+    /// A quota, or an outage.
+    Service,
+}
+
+impl Layout {
+    /// Exit codes mislead in both directions, so an error that the agent states counts too.
+    pub(super) fn read(&self, stdout: &str, stderr: &str, has_succeeded: bool) -> Result<Report> {
+        let values = json_values(stdout);
+        let mut errors = Vec::new();
+        for path in &self.error {
+            // Some write their last error to the other stream.
+            errors.extend(last_text(path, &values)?.or(last_text(path, &json_values(stderr))?));
+        }
+        let stated = self.error_pattern.as_deref().map(pattern).transpose()?;
+        errors.extend(stated.and_then(|it| Some(it.find_iter(stdout).last()?.as_str().to_owned())));
+        let error = errors.into_iter().next();
+
+        let printed = self.usd_pattern.as_deref().map(pattern).transpose()?;
+        let printed =
+            printed.and_then(|it| it.captures_iter(stdout).last()?.get(1)?.as_str().parse().ok());
+        let usd = self.count(self.usd.as_deref(), &values)?.or(printed);
+        let text = match &self.text {
+            Some(path) if !values.is_empty() => last_text(path, &values)?.unwrap_or_default(),
+            _ => stdout.to_owned(),
+        };
+        // Only its last words are searched, as the rest may quote the code that it worked on.
+        let complaint = error.clone().or_else(|| {
+            let unparsed = if values.is_empty() { stdout } else { "" };
+            (!has_succeeded).then(|| [last_lines(unparsed), last_lines(stderr)].join("\n"))
+        });
+        Ok(Report {
+            text,
+            error,
+            obstacle: complaint.as_deref().map(obstacle_in).transpose()?.flatten(),
+            usd: usd.and_then(|usd| Usd::try_from(usd).ok()),
+            tokens: self.count(self.tokens.as_deref(), &values)?.unwrap_or(0.0).ceil() as u64,
+        })
+    }
+
+    fn count(&self, path: Option<&str>, values: &[Value]) -> Result<Option<f64>> {
+        let Some(path) = path.map(query).transpose()? else { return Ok(None) };
+        let in_each = values.iter().filter_map(|value| {
+            path.query(value).iter().filter_map(|found| found.as_f64()).reduce(|a, b| a + b)
+        });
+        Ok(in_each.reduce(|a, b| if self.counts == Counts::Steps { a + b } else { a.max(b) }))
+    }
+}
+
+fn obstacle_in(complaint: &str) -> Result<Option<Obstacle>> {
+    let is_service = pattern(SERVICE)?.is_match(complaint).then_some(Obstacle::Service);
+    Ok(is_service.or(pattern(LOGIN)?.is_match(complaint).then_some(Obstacle::Login)))
+}
+
+fn last_lines(text: &str) -> String {
+    text.lines().rev().filter(|line| !line.trim().is_empty()).take(5).collect::<Vec<_>>().join("\n")
+}
+
+fn json_values(output: &str) -> Vec<Value> {
+    let starts = output.match_indices('{').map(|(at, _)| at);
+    let starts = starts.filter(|at| *at == 0 || output.as_bytes()[at - 1] == b'\n');
+    let value_at = |at| serde_json::Deserializer::from_str(&output[at..]).into_iter().next()?.ok();
+    starts.filter_map(value_at).map(|value| Value::Array(vec![value])).collect()
+}
+
+fn last_text(path: &str, values: &[Value]) -> Result<Option<String>> {
+    let path = query(path)?;
+    Ok(values.iter().rev().find_map(|value| Some(path.query(value).last()?.as_str()?.to_owned())))
+}
+
+fn query(path: &str) -> Result<JsonPath> {
+    JsonPath::parse(path).map_err(|error| Error::invalid(format!("JSONPath {path:?}: {error}")))
+}
+
+fn pattern(text: &str) -> Result<Regex> {
+    Regex::new(text).map_err(|error| Error::invalid(format!("pattern {text:?}: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Agent, AgentSpec};
+
+    fn read(preset: &str, stdout: &str, has_succeeded: bool) -> Report {
+        Agent::new(preset, AgentSpec::default()).unwrap().read(stdout, "", has_succeeded).unwrap()
+    }
+
+    #[test]
+    fn each_preset_counts_each_token_and_dollar_once() {
+        let cases = [
+            (
+                "claude",
+                r#"{"is_error":false,"result":"ok","total_cost_usd":0.25,"usage":{"input_tokens":1},"modelUsage":{"a":{"inputTokens":10,"outputTokens":5,"cacheReadInputTokens":100},"b":{"inputTokens":1,"cacheCreationInputTokens":2}}}"#,
+                (Some(25), 118),
+            ),
+            (
+                "codex",
+                r#"starting {
+{"type":"turn.completed","usage":{"input_tokens":50,"cached_input_tokens":40,"output_tokens":5}}
+{"type":"item.completed","item":{"type":"agent_message","text":"ok"}}
+{"type":"turn.completed","usage":{"input_tokens":100,"cached_input_tokens":90,"output_tokens":10,"reasoning_output_tokens":4}}"#,
+                (None, 110),
+            ),
+            (
+                "gemini",
+                "{\n  \"response\": \"ok\",\n  \"stats\": {\"models\": {\"m\": {\"tokens\":\n  {\"prompt\": 100, \"cached\": 60, \"candidates\": 10, \"thoughts\": 7, \"tool\": 3, \"total\": 120}}}}\n}",
+                (None, 120),
+            ),
+            (
+                "opencode",
+                r#"{"type":"step_finish","part":{"cost":0.01,"tokens":{"total":17,"input":10,"output":2,"cache":{"read":5,"write":0}}}}
+{"type":"text","part":{"text":"ok"}}
+{"type":"step_finish","part":{"cost":0.02,"tokens":{"input":1,"output":1,"reasoning":1}}}"#,
+                (Some(3), 20),
+            ),
+            (
+                "aider",
+                "Cost: $0.01 message, $0.01 session.\nCost: $0.03 message, $0.04 session.\nok",
+                (Some(4), 0),
+            ),
+        ];
+        assert_eq!(cases.len(), Agent::presets().count());
+        for (preset, output, (cents, tokens)) in cases {
+            let report = read(preset, output, true);
+            assert_eq!((report.usd, report.tokens), (cents.map(Usd::cents), tokens), "{preset}");
+            assert!(report.text.ends_with("ok") && report.error.is_none(), "{preset}");
+        }
+    }
+
+    #[test]
+    fn only_a_failure_of_the_login_or_the_service_is_an_obstacle() {
+        let cases = [
+            (
+                "claude",
+                r#"{"is_error":true,"result":"Not logged in · Please run /login"}"#,
+                Some(Obstacle::Login),
+            ),
+            (
+                "claude",
+                r#"{"is_error":true,"result":"Credit balance is too low"}"#,
+                Some(Obstacle::Service),
+            ),
+            ("claude", r#"{"is_error":true,"subtype":"error_max_budget_usd"}"#, None),
+            ("claude", r#"{"is_error":false,"result":"I fixed the rate limit and the 401"}"#, None),
+            (
+                "codex",
+                r#"{"type":"turn.failed","error":{"message":"You've hit your usage limit."}}"#,
+                Some(Obstacle::Service),
+            ),
+            ("aider", "litellm.AuthenticationError: bad key", Some(Obstacle::Login)),
+            (
+                "opencode",
+                r#"{"type":"error","error":{"name":"ProviderAuthError"}}"#,
+                Some(Obstacle::Login),
+            ),
+        ];
+        for (preset, output, obstacle) in cases {
+            assert_eq!(read(preset, output, true).obstacle, obstacle, "{output}");
+        }
+        assert_eq!(
+            read("gemini", "Please set an Auth method", false).obstacle,
+            Some(Obstacle::Login)
+        );
+    }
+}

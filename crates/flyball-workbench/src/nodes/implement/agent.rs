@@ -1,0 +1,126 @@
+//! A coding agent as worker.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use flyball_contracts::{Spend, Usd};
+use flyball_engine::{Call, Permit};
+
+use super::{Attempt, Ending, Work};
+use crate::agent::{Obstacle, Report};
+use crate::checkout::Checkout;
+use crate::error::At;
+use crate::shell::Rights;
+use crate::{Agent, Error, Result};
+
+const MAX_OUTPUT_BYTES: u64 = 32 << 20;
+
+impl Work<'_> {
+    /// A session that a login or a quota ends is recorded, and stops the run. The next goes on from
+    /// its files.
+    pub(super) async fn by_agent(&self, agent: &Agent) -> Result<Attempt> {
+        let pool = self.job.pool();
+        let checkout = &self.checkout(&pool).await?;
+        let is_new = AtomicBool::new(false);
+        loop {
+            let session = |permit| {
+                is_new.store(true, Ordering::Relaxed);
+                self.session(checkout, agent, permit)
+            };
+            let (call, bound) = (Call::new("agent").metered_tokens(), self.terms.max_usd);
+            let call = self.job.cx.call(call, agent.name(), bound.unwrap_or_default(), session);
+            let attempt: Attempt = call.await?;
+            match attempt.obstacle {
+                None => return Ok(attempt),
+                Some(why) if is_new.load(Ordering::Relaxed) => return Err(Error::system(why)),
+                Some(_) => checkout.switch_to(&attempt.commit).await?,
+            }
+        }
+    }
+
+    async fn session(
+        &self,
+        checkout: &Checkout<'_>,
+        agent: &Agent,
+        permit: Permit,
+    ) -> Result<Attempt> {
+        let (name, output) = (agent.name(), checkout.agent_output());
+        File::create(&output).at(&output)?;
+        let script =
+            format!(r#"exec {} >"$FLYBALL_OUTPUT""#, agent.command_line(self.terms.max_usd)?);
+        let mut variables = self.variables(&permit);
+        variables.push(("FLYBALL_OUTPUT", output.clone().into()));
+        let tmp = checkout.tmp().to_string_lossy().into_owned();
+        let settings = agent.settings().iter();
+        variables
+            .extend(settings.map(|(name, value)| (&**name, value.replace("{tmp}", &tmp).into())));
+
+        let rights = Rights::Agent(agent);
+        let ran = checkout.run_with(&script, rights, &self.agent_briefing()?, &variables).await?;
+        let exit_failure = ran.failure(name);
+        let (stdout, is_whole) = end_of(&output).at(&output)?;
+        let mut report = agent.read(&stdout, &ran.output, exit_failure.is_none())?;
+        report.usd.take_if(|_| !is_whole);
+        if ran.could_not_start() {
+            report.obstacle = Some(Obstacle::Login);
+        }
+        let warning = self.charge(&permit, agent, &report, exit_failure.is_some());
+
+        let stated =
+            report.error.map(|error| checkout.excerpt(&format!("`{name}` says: {error}"), rights));
+        let output = checkout.excerpt(&report.text, rights);
+        let failure = stated
+            .or(exit_failure.map(|failure| format!("{failure}\n{output}").trim_end().to_owned()));
+        let obstacle = report.obstacle.and(failure.as_ref()).map(|why| {
+            format!("the agent cannot work; check that it is installed, logged in and within its quota: {why}")
+        });
+        let attempt = self.commit_files(checkout, Ending { failure, warning, output }).await?;
+        Ok(Attempt { obstacle, ..attempt })
+    }
+
+    /// Returns a warning if the cost had to be presumed.
+    fn charge(
+        &self,
+        permit: &Permit,
+        agent: &Agent,
+        report: &Report,
+        has_failed: bool,
+    ) -> Option<String> {
+        // An agent that crashes may report that it cost nothing.
+        let has_crashed = (has_failed || report.error.is_some()) && report.obstacle.is_none();
+        let usd = report.usd.filter(|usd| *usd > Usd::ZERO || (!has_crashed && report.tokens == 0));
+        let never_began = report.obstacle == Some(Obstacle::Login) && report.tokens == 0;
+        match (usd, self.terms.max_usd) {
+            (None, _) if never_began => permit.charge(Spend::ZERO),
+            _ if agent.is_on_subscription() => permit.charge(Spend::unpriced(report.tokens)),
+            (Some(usd), _) => permit.charge(Spend::new(usd, report.tokens)),
+            (None, None) => permit.charge(Spend::unpriced(report.tokens)),
+            (None, Some(max)) => {
+                // With no charge at all, the engine presumes the bound.
+                if report.tokens > 0 {
+                    permit.charge(Spend::new(max, report.tokens));
+                }
+                return Some(format!("`{}` reported no cost, so {max} was charged", agent.name()));
+            }
+        }
+        None
+    }
+
+    /// An agent is also told what a command's author knows already.
+    fn agent_briefing(&self) -> Result<String> {
+        let rules = "Change the files in this folder to reach the goal of your part. Do not commit, \
+                     and do not weaken or skip tests. Nobody is there to answer questions.";
+        Ok(format!("{rules}\n\n{}", self.prompt()?.render(200_000)))
+    }
+}
+
+/// The end of a file, and whether that is all of it.
+fn end_of(path: &Path) -> std::io::Result<(String, bool)> {
+    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
+    let start = file.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok((String::from_utf8_lossy(&bytes).into_owned(), start == 0))
+}

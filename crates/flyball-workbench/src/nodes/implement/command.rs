@@ -1,0 +1,68 @@
+//! A command as worker.
+
+use std::io::Read;
+use std::path::Path;
+
+use flyball_contracts::{Spend, Usd};
+use flyball_engine::{Call, Permit};
+use serde::Deserialize;
+
+use super::{Attempt, Ending, Work};
+use crate::Result;
+use crate::shell::Rights;
+
+const MAX_USAGE_BYTES: u64 = 64 << 10;
+
+impl Work<'_> {
+    pub(super) async fn by_command(&self, script: &str) -> Result<Attempt> {
+        let pool = self.job.pool();
+        let checkout = &self.checkout(&pool).await?;
+        let attempt = async |permit: Permit| {
+            let usage = checkout.dir.join("usage.json");
+            let _ = std::fs::remove_file(&usage);
+            let mut variables = self.variables(&permit);
+            variables.push(("FLYBALL_USAGE", usage.clone().into()));
+            let ran =
+                checkout.run_with(script, Rights::User, &self.briefing()?, &variables).await?;
+            let warning = charge(&permit, &usage).err();
+            let failure = ran.failure(script);
+            self.commit_files(checkout, Ending { failure, warning, output: ran.output }).await
+        };
+        let (call, bound) = (Call::new("command").metered_tokens(), self.terms.max_usd);
+        Ok(self.job.cx.call(call, script, bound.unwrap_or_default(), attempt).await?)
+    }
+}
+
+/// Charges what the worker reported. With no usable report the engine charges the bound.
+fn charge(permit: &Permit, usage: &Path) -> Result<(), String> {
+    #[derive(Deserialize)]
+    struct Usage {
+        usd: Option<Usd>,
+        /// A float, as some languages write every number.
+        tokens: Option<f64>,
+    }
+
+    let bound = permit.bound().usd();
+    let unreadable = |why: &dyn std::fmt::Display| {
+        format!("the usage report is unreadable ({why}), so {bound} was charged")
+    };
+    let mut text = String::new();
+    if usage.is_file() {
+        let read = std::fs::File::open(usage)
+            .and_then(|file| file.take(MAX_USAGE_BYTES).read_to_string(&mut text));
+        read.map_err(|error| unreadable(&error))?;
+    }
+    let text = text.trim_start_matches('\u{feff}').trim();
+    if text.is_empty() {
+        if bound == Usd::ZERO {
+            permit.charge(Spend::ZERO);
+        }
+        return Ok(());
+    }
+    let Usage { usd, tokens } = serde_json::from_str(text).map_err(|error| unreadable(&error))?;
+    if usd.is_none() && tokens.is_none() {
+        return Err(unreadable(&"it has neither `usd` nor `tokens`"));
+    }
+    permit.charge(Spend::new(usd.unwrap_or(bound), tokens.unwrap_or(0.0).ceil() as u64));
+    Ok(())
+}

@@ -1,0 +1,199 @@
+//! One attempt at a child: a worker changes the files, and what it leaves is committed.
+
+mod agent;
+mod command;
+mod tools;
+mod turns;
+
+use std::ffi::OsString;
+use std::fmt::Write;
+
+use flyball_contracts::{Brief, Outcome, OutcomeStatus, Task, Timestamp};
+use flyball_engine::{Child, Permit};
+use serde::{Deserialize, Serialize};
+
+use super::integrate::Reopening;
+use super::plan::approach_in;
+use super::{Job, earlier};
+use crate::checkout::Checkout;
+use crate::git::Oid;
+use crate::pool::Pool;
+use crate::prompt::{Prompt, bullets};
+use crate::repository::Merge;
+use crate::{Error, Result, Role, Terms, Worker, protect};
+
+/// The payload of implement's outcome. It has none if the children that this one comes after
+/// conflict with each other: integrate sorts those out, and then reopens this one.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Attempt {
+    pub(crate) base: Oid,
+    /// All of the child's work so far, as one commit on `base`.
+    pub(crate) commit: Oid,
+    pub(super) failure: Option<String>,
+    pub(super) warning: Option<String>,
+    /// Why an agent could not work, if that is not the work's fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    obstacle: Option<String>,
+    /// What the worker said, if it succeeded. A failure holds its own.
+    pub(crate) output: String,
+    /// The date of `commit` and of its copies, so that stacking it again gives the same commit.
+    pub(super) made: Timestamp,
+}
+
+impl Attempt {
+    pub(crate) fn of_child(child: &Child) -> Result<Option<Self>> {
+        Self::of(child.output_of("implement")?)
+    }
+
+    fn of(outcome: Option<Outcome>) -> Result<Option<Self>> {
+        Ok(outcome.map(|outcome| outcome.payload()).transpose()?.flatten())
+    }
+}
+
+/// An attempt in the making.
+struct Work<'a> {
+    job: &'a Job<'a>,
+    task: &'a Task,
+    terms: Terms,
+    base: Oid,
+    /// The commit with the files that the worker is given.
+    start: Oid,
+}
+
+/// How a worker left off.
+#[derive(Default)]
+struct Ending {
+    failure: Option<String>,
+    warning: Option<String>,
+    output: String,
+}
+
+pub(super) async fn implement(job: Job<'_>, task: Task) -> Result<Outcome> {
+    let Some(base) = job.base().await? else { return Ok(job.cx.outcome(OutcomeStatus::Partial)) };
+    let start = job.attempt_to_build_on(&base).await?.unwrap_or_else(|| base.clone());
+    let work = Work { job: &job, task: &task, terms: job.terms_of(&task)?, base, start };
+    let attempt = match &work.terms.worker {
+        Worker::Command(script) => work.by_command(script).await?,
+        Worker::Agent(agent) => work.by_agent(agent).await?,
+        Worker::Model => work.by_model().await?,
+    };
+    let status =
+        if attempt.failure.is_none() { OutcomeStatus::Success } else { OutcomeStatus::Failure };
+    Ok(job.cx.outcome(status).with_trace_ref(&attempt.commit)?.with_payload(&attempt)?)
+}
+
+impl Job<'_> {
+    /// The commit that this child starts from, or `None` if those that it comes after conflict.
+    async fn base(&self) -> Result<Option<Oid>> {
+        if let Some(Reopening { base, .. }) = self.cx.reopened_with()? {
+            return Ok(Some(base));
+        }
+        let mut base = None::<Oid>;
+        for sibling in self.cx.after() {
+            let Some(Attempt { commit, made, .. }) = Attempt::of_child(sibling)? else {
+                return Ok(None);
+            };
+            base = Some(match base {
+                None => commit,
+                Some(base) => match self.repository.merge(&base, &commit).await? {
+                    Merge::Clean(tree) => {
+                        self.repository.commit(&tree, &[&base, &commit], "Merge", made).await?
+                    }
+                    Merge::Conflict(_) => return Ok(None),
+                },
+            });
+        }
+        Ok(Some(base.unwrap_or_else(|| self.frame.base.clone())))
+    }
+
+    /// A retry goes on from the last attempt, unless that was on another base or is tainted.
+    async fn attempt_to_build_on(&self, base: &str) -> Result<Option<Oid>> {
+        let Some(last) = Attempt::of(self.cx.output_of("implement")?)? else { return Ok(None) };
+        let protected = protect::matcher(&self.frame.rules.protect)?;
+        let changes = self.repository.changes(&last.base, &last.commit).await?;
+        let is_tainted = changes.iter().any(|change| protected.is_match(&change.path));
+        // A merged base is made anew for each attempt, so compare its files and not its id.
+        let is_moved =
+            last.base != base && !self.repository.changes(&last.base, base).await?.is_empty();
+        if !is_tainted && !is_moved {
+            return Ok(Some(last.commit));
+        }
+        Ok(self.cx.reopened_with::<Reopening>()?.and_then(|reopening| reopening.merged))
+    }
+}
+
+impl Work<'_> {
+    async fn checkout<'p>(&self, pool: &'p Pool<'p>) -> Result<Checkout<'p>> {
+        // Set up for the base, since the last attempt may be what breaks setup.
+        let checkout = pool.reused(&self.base).await?;
+        if let Some(why) = &checkout.setup_failure {
+            if self.base == self.job.frame.base {
+                return Err(Error::system(format!("setup failed: {why}")));
+            }
+            self.job.require_setup().await?;
+        }
+        if self.start != self.base {
+            checkout.switch_to(&self.start).await?;
+        }
+        Ok(checkout)
+    }
+
+    fn variables(&self, permit: &Permit) -> Vec<(&str, OsString)> {
+        vec![
+            ("FLYBALL_RUN", self.job.run.as_str().into()),
+            ("FLYBALL_CHILD", self.task.id().into()),
+            ("FLYBALL_ATTEMPT", self.job.cx.attempt().to_string().into()),
+            ("FLYBALL_MAX_USD", permit.bound().usd().to_decimal().into()),
+            ("FLYBALL_KEY", permit.key().into()),
+        ]
+    }
+
+    /// Files that git will not take are the work's fault. If the disk is, the commit fails too.
+    async fn commit_files(&self, checkout: &Checkout<'_>, ending: Ending) -> Result<Attempt> {
+        match checkout.snapshot().await {
+            Ok(tree) => self.commit(&tree, ending).await,
+            Err(error) => {
+                let failure = Some(format!("the files cannot be stored: {error}"));
+                self.commit(&format!("{}^{{tree}}", self.base), Ending { failure, ..ending }).await
+            }
+        }
+    }
+
+    async fn commit(&self, tree: &str, ending: Ending) -> Result<Attempt> {
+        let (job, base, Ending { failure, warning, output }) =
+            (self.job, self.base.clone(), ending);
+        let (message, made) = (job.commit_message(self.task), job.cx.now());
+        let commit = job.repository.commit(tree, &[&base], &message, made).await?;
+        job.repository.pin(&job.run, &commit).await?;
+        let output = if failure.is_none() { output } else { String::new() };
+        Ok(Attempt { base, commit, failure, warning, obstacle: None, output, made })
+    }
+
+    /// What a command reads on its standard input.
+    fn briefing(&self) -> Result<String> {
+        let plan: Brief = earlier(&self.job.cx, "plan")?;
+        let mut text = format!("{}\n", self.task.goal());
+        let parts = [
+            ("Plan", approach_in(&plan).unwrap_or_default()),
+            ("Guidance", self.job.guidance(Role::Implement)),
+            ("Findings so far", &bullets(self.job.cx.findings())),
+        ];
+        for (title, part) in parts.into_iter().filter(|(_, part)| !part.is_empty()) {
+            let _ = write!(text, "\n{title}:\n{}\n", part.trim_end());
+        }
+        Ok(text)
+    }
+
+    /// What a model or an agent is told.
+    fn prompt(&self) -> Result<Prompt> {
+        let (job, plan): (_, Brief) = (self.job, earlier(&self.job.cx, "plan")?);
+        let checks = job.checks_of(self.task)?.into_iter().filter(|(_, is_required)| *is_required);
+        Ok(job
+            .task_prompt(Role::Implement)?
+            .with("Plan", approach_in(&plan).unwrap_or_default())
+            .with("Goal of your part", self.task.goal())
+            .with("Checks that your part must pass", bullets(checks.map(|(command, _)| command)))
+            .with("Faults of earlier attempts, oldest first", bullets(job.cx.findings())))
+    }
+}

@@ -1,0 +1,97 @@
+//! The panel: each voter judges the plan from one angle, at the same time as the others.
+
+use flyball_contracts::{Brief, Verdict};
+use flyball_engine::LoopConfig;
+use flyball_engine::vote::{Ballot, Vote, VoteConfig};
+use futures_util::future::join_all;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::opening::with_survey;
+use super::plan::{describe, plan_in};
+use super::{Job, earlier};
+use crate::prompt::{Prompt, bullets, clip};
+use crate::seat::Question;
+use crate::{Error, Result, Role};
+
+const MAX_REASONING_BYTES: usize = 2000;
+
+#[derive(Deserialize)]
+struct Cast {
+    reasoning: String,
+    vote: Vote,
+}
+
+pub(super) async fn vote(job: Job<'_>, plan: Brief) -> Result<Verdict> {
+    let config: LoopConfig = job.cx.config()?;
+    let (config, roles) = (config.vote(), config.vote().panel().roles());
+    let prompt = job
+        .task_prompt(Role::Vote)?
+        .with("Plan", plan_in(&plan)?)
+        .with("Children", bullets(job.listed_children()?.iter().map(describe)));
+    let prompt = with_survey(prompt, &earlier(&job.cx, "research")?);
+
+    let seats = roles.iter().enumerate();
+    let cast = join_all(seats.map(|(seat, role)| job.ballot(config, seat, role, &prompt))).await;
+    // When no voter can be reached, the plan is not at fault.
+    if let Some(Err(error)) = cast.first().filter(|_| cast.iter().all(Result::is_err)) {
+        return Err(error.clone());
+    }
+    let ballots = roles.iter().zip(cast).map(|(role, ballot)| {
+        let ballot = ballot.unwrap_or_else(|error| Ballot::failed(*role, error.to_string()));
+        job.frame.staff.track_record(role).into_iter().fold(ballot, Ballot::with_track_record)
+    });
+    Ok(config.count(&ballots.collect::<Vec<_>>()).verdict(job.cx.task_id(), job.cx.step())?)
+}
+
+impl Job<'_> {
+    async fn ballot(
+        &self,
+        config: &VoteConfig,
+        seat: usize,
+        role: &str,
+        prompt: &Prompt,
+    ) -> Result<Ballot> {
+        let instructions = format!(
+            "You vote on a plan for a change to a git repository. You are the {role} voter: {} \
+             Reject only for a fault that matters, and say first what to change. Approve a plan \
+             that is good enough.\n\
+             Reply with only JSON: {{\"reasoning\": \"one or two sentences\", \"vote\": \"approve\" or \"reject\" or \"abstain\"}}",
+            concern(role)
+        );
+        let schema = json!({
+            "type": "object",
+            "required": ["reasoning", "vote"],
+            "properties": {
+                "reasoning": {"type": "string"},
+                "vote": {"type": "string", "enum": ["approve", "reject", "abstain"]},
+            },
+        });
+        let call = &format!("{role} ballot");
+        let question = Question { call, instructions: &instructions, prompt, schema };
+        let seat = self.seat(Role::Vote, seat)?.ok_or_else(|| Error::invalid("no model votes"))?;
+        let opinion = seat.consult(&self.cx, question, Ok::<Cast, _>).await?;
+        let ballot = match opinion.value {
+            Ok(cast) => Ballot::new(role, cast.vote, clip(&cast.reasoning, MAX_REASONING_BYTES)),
+            Err(flaw) => Ballot::failed(role, flaw),
+        };
+        let class = opinion.served.filter(|_| config.provider_diverse());
+        Ok(class.into_iter().fold(ballot, Ballot::with_served))
+    }
+}
+
+fn concern(role: &str) -> &'static str {
+    match role {
+        "architecture" => "does the plan reach the goal, and does it fit how the code is built?",
+        "security" => {
+            "does the plan, or a command in it, put data, secrets or the machine at risk?"
+        }
+        "scope" => "does the plan do all that the goal asks and no more, without weakening a test?",
+        "developer_experience" => "will the result be easy to read, test and maintain?",
+        "machine_learning" => {
+            "can a model carry out each child alone, and would its checks catch a mistake?"
+        }
+        "product" => "does the result give users what the goal was meant to give them?",
+        _ => "look for the strongest reason that the plan will fail, and weigh it fairly.",
+    }
+}

@@ -1,0 +1,80 @@
+//! Starting the real servers, and running the tests that need them.
+
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+/// Which model to test against.
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// The base URL of a running server; its key, if any, is read from FLYBALL_TEST_KEY
+    #[arg(long, env = "FLYBALL_TEST_URL", value_name = "URL")]
+    endpoint: Option<String>,
+    /// The model's name on the server
+    #[arg(long, default_value = "local")]
+    model: String,
+    /// Without --endpoint: a program that takes a port, and serves a model there as llama.cpp does
+    #[arg(
+        long,
+        env = "FLYBALL_MODEL_SERVER",
+        default_value = "../shared/tools/local-model",
+        hide_default_value = true
+    )]
+    model_server: PathBuf,
+    /// Run only the tests with this in their name, such as `openai`
+    filter: Option<String>,
+}
+
+/// A server that is stopped when this is dropped.
+struct Service(Child);
+
+impl Drop for Service {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub(crate) fn run(options: Options) -> Result<bool> {
+    let (_service, url) = match options.endpoint {
+        Some(url) => (None, url),
+        None => start_model(&options.model_server).map(|(service, url)| (Some(service), url))?,
+    };
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["test", "--workspace", "--test", "cli"]);
+    cargo.arg(options.filter.as_deref().unwrap_or("real_model"));
+    cargo.args(["--", "--ignored", "--nocapture", "--test-threads=1"]);
+    cargo.env("FLYBALL_TEST_URL", url).env("FLYBALL_TEST_MODEL", options.model);
+    cargo.env("FLYBALL_TEST_KEY", std::env::var_os("FLYBALL_TEST_KEY").unwrap_or("none".into()));
+    Ok(cargo.status()?.success())
+}
+
+fn start_model(program: &std::path::Path) -> Result<(Service, String)> {
+    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let log = std::env::temp_dir().join(format!("flyball-model-{port}.log"));
+    let mut server = Command::new(program);
+    server.arg(port.to_string()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?);
+    let mut service = Service(server.spawn().context(
+        "there is no model server to start; pass --endpoint for one that is running, or --model-server",
+    )?);
+    println!("Waiting for the model; its log is {}", log.display());
+    let address = format!("http://127.0.0.1:{port}");
+    for _ in 0..1200 {
+        if let Some(status) = service.0.try_wait()? {
+            bail!("the model server ended with {status}; see {}", log.display());
+        }
+        if Command::new("curl")
+            .args(["-fs", &format!("{address}/health")])
+            .output()?
+            .status
+            .success()
+        {
+            return Ok((service, format!("{address}/v1")));
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+    bail!("the model server was not ready in 20 minutes; see {}", log.display())
+}
