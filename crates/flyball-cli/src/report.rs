@@ -23,7 +23,8 @@ impl fmt::Display for Report<'_> {
         let status = colour(run.status).bold().apply_to(run.status.to_string().replace('_', " "));
         writeln!(f, "Run {}: {status}", style(&run.id).bold())?;
         writeln!(f, "  {}", headline(&run.goal))?;
-        run.reason.iter().try_for_each(|reason| excerpt(f, 2, reason))?;
+        let is_a_childs = run.children.iter().any(|child| child.reason == run.reason);
+        run.reason.iter().filter(|_| !is_a_childs).try_for_each(|reason| excerpt(f, 2, reason))?;
 
         if let Some(plan) = &run.plan {
             writeln!(f, "\nPlan")?;

@@ -114,7 +114,10 @@ impl Preview {
             base: order.base().to_owned(),
             setup: order.setup().to_vec(),
             checks: task.checks().iter().map(|check| check.command().to_owned()).collect(),
-            children: children.into_iter().map(ChildPreview::new).collect::<Result<_>>()?,
+            children: children
+                .into_iter()
+                .map(|(id, terms)| ChildPreview::new(id, &terms, order.confined()))
+                .collect::<Result<_>>()?,
             max_attempts,
             models,
             skipped: prepared.graph.skipped().map(str::to_owned).collect(),
@@ -165,10 +168,10 @@ fn agent_note(terms: &Terms) -> Option<String> {
 }
 
 impl ChildPreview {
-    fn new((id, terms): (Option<String>, Terms)) -> Result<Self> {
+    fn new(id: Option<String>, terms: &Terms, confined: Confined) -> Result<Self> {
         let command = match terms.worker() {
             Worker::Command(command) => Some(command.clone()),
-            Worker::Agent(agent) => Some(agent.command_line(terms.max_usd())?),
+            Worker::Agent(agent) => Some(agent.command_line(terms.max_usd(), confined)?),
             _ => None,
         };
         Ok(Self { id, command, max_usd: terms.max_usd() })

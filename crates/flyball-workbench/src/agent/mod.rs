@@ -11,7 +11,7 @@ pub(crate) use report::{Obstacle, Report};
 use serde::{Deserialize, Serialize};
 
 use crate::confinement::check_path;
-use crate::{Environment, Error, Result};
+use crate::{Confined, Environment, Error, Result};
 
 static PRESETS: LazyLock<BTreeMap<String, AgentSpec>> =
     LazyLock::new(|| toml::from_str(include_str!("presets.toml")).expect("the presets are valid"));
@@ -24,6 +24,8 @@ pub struct AgentSpec {
     command: Vec<String>,
     args: Vec<String>,
     cap: Vec<String>,
+    confined: Vec<String>,
+    unconfined: Vec<String>,
     keys: Vec<String>,
     env: Vec<String>,
     set: BTreeMap<String, String>,
@@ -56,6 +58,8 @@ impl Agent {
         let spec = AgentSpec {
             command: or(spec.command, preset.command),
             cap: or(spec.cap, preset.cap),
+            confined: or(spec.confined, preset.confined),
+            unconfined: or(spec.unconfined, preset.unconfined),
             keys: [preset.keys, spec.keys].concat(),
             env: [preset.env, spec.env].concat(),
             set: preset.set.into_iter().chain(spec.set).collect(),
@@ -71,7 +75,7 @@ impl Agent {
         }
         spec.folders.iter().try_for_each(|folder| check_path(folder.clone()).map(drop))?;
         let agent = Self { name: name.into(), spec: Box::new(spec) };
-        agent.command_line(Some(Usd::ZERO))?;
+        agent.command_line(Some(Usd::ZERO), Confined::Off)?;
         agent.read("", "", true).map(|_| agent)
     }
 
@@ -98,12 +102,16 @@ impl Agent {
     }
 
     /// The command, as a shell would take it, with `max_usd` in it if the program takes a cap.
-    pub fn command_line(&self, max_usd: Option<Usd>) -> Result<String> {
+    pub fn command_line(&self, max_usd: Option<Usd>, confined: Confined) -> Result<String> {
         let AgentSpec { command, args, cap, .. } = &*self.spec;
+        let sandbox = match confined {
+            Confined::Files | Confined::FilesAndNetwork => &self.spec.confined,
+            _ => &self.spec.unconfined,
+        };
         let cap = max_usd.iter().flat_map(|max| {
             cap.iter().map(|argument| argument.replace("{usd}", &max.to_decimal()))
         });
-        let words: Vec<_> = command.iter().chain(args).cloned().chain(cap).collect();
+        let words: Vec<_> = command.iter().chain(sandbox).chain(args).cloned().chain(cap).collect();
         shlex::try_join(words.iter().map(String::as_str)).map_err(Error::invalid)
     }
 

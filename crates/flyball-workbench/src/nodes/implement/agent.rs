@@ -13,7 +13,7 @@ use crate::agent::{Obstacle, Report};
 use crate::checkout::Checkout;
 use crate::error::At;
 use crate::shell::Rights;
-use crate::{Agent, Error, Result};
+use crate::{Agent, Confined, Error, Result};
 
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 
@@ -48,8 +48,11 @@ impl Work<'_> {
     ) -> Result<Attempt> {
         let (name, output) = (agent.name(), checkout.agent_output());
         File::create(&output).at(&output)?;
-        let script =
-            format!(r#"exec {} >"$FLYBALL_OUTPUT""#, agent.command_line(self.terms.max_usd)?);
+        let confined = Confined::on_this_system(checkout.pool.confinement);
+        let script = format!(
+            r#"exec {} >"$FLYBALL_OUTPUT""#,
+            agent.command_line(self.terms.max_usd, confined)?
+        );
         let mut variables = self.variables(&permit);
         variables.push(("FLYBALL_OUTPUT", output.clone().into()));
         let tmp = checkout.tmp().to_string_lossy().into_owned();
