@@ -4,6 +4,7 @@
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/composing.md")]
 #[doc = include_str!("../../docs/models.md")]
+#[doc = include_str!("../../docs/reasoning.md")]
 #[doc = include_str!("../../docs/testing.md")]
 struct Manual;
 

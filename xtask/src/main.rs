@@ -23,7 +23,7 @@ enum Task {
     },
     /// Measure the engine on SQLite, and print one line of JSON
     Bench(bench::Options),
-    /// Start a real model, and run the slow tests that need it
+    /// Install and start real servers and clients, and run the tests that need them
     Services(services::Options),
     /// Run the engine against seeded faults, and print the seed of any that breaks a promise
     Simulate {
@@ -39,7 +39,7 @@ enum Task {
 fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Conform { kind, file } => conform::run(kind, &file)?,
-        Task::Services(options) => services::run(options)?,
+        Task::Services(options) => services::run(&options).map(|()| true)?,
         Task::Bench(_) | Task::Simulate { .. } if cfg!(debug_assertions) => run_optimized()?,
         Task::Bench(options) => bench::run(&options).map(|()| true)?,
         Task::Simulate { seeds, from } => simulate::run(from..from.saturating_add(seeds)),

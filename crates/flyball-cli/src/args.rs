@@ -84,6 +84,11 @@ pub(crate) enum Command {
         #[arg(long)]
         log: bool,
     },
+    /// Draft, measure, approve and apply changes to the playbook
+    #[command(subcommand)]
+    Proposals(crate::proposals::Command),
+    /// Serve guided reasoning steps, runs and proposals by MCP, on standard input and output
+    Mcp(crate::mcp::Args),
     /// Remove the checkouts of runs that have no driver; branches are never removed
     Clean {
         /// Also delete these runs, which must be over

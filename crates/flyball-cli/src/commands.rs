@@ -20,7 +20,7 @@ use crate::live::Live;
 use crate::next::Next;
 use crate::report::Report;
 use crate::terminal::{plain, print, print_json, tell};
-use crate::{log, preview, report};
+use crate::{log, mcp, preview, proposals, report};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -33,6 +33,8 @@ pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCo
             let live = Live::resuming(&project.view(&run).await?);
             return options.conclude(&project.resume(&run, limits, watch(live)?).await?);
         }
+        Command::Proposals(command) => return proposals::execute(&options, command).await,
+        Command::Mcp(args) => mcp::serve(options, args).await?,
         Command::Init => {
             let path = write_task_file(&Repository::open(options.dir(), environment()).await?)?;
             let next = Next::new(&options).flyball("run");
@@ -101,7 +103,7 @@ impl Options {
         self.repository.as_deref().unwrap_or(Path::new("."))
     }
 
-    async fn project(&self) -> Result<Project> {
+    pub(crate) async fn project(&self) -> Result<Project> {
         let cache = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("flyball"));
         let homeless = || {
             Error::new(ErrorKind::Input, "there is no home folder to work in")
@@ -196,14 +198,7 @@ impl Options {
 
     /// Reports a run that this process drove, and gives the exit code for its status.
     fn conclude(&self, run: &RunView) -> Result<ExitCode> {
-        self.report(run)?;
-        Ok(ExitCode::from(match run.status {
-            RunStatus::Done => 0,
-            RunStatus::Waiting => 3,
-            RunStatus::OutOfBudget => 4,
-            RunStatus::Interrupted | RunStatus::Cancelled => 130,
-            _ => 1,
-        }))
+        self.report(run).map(|()| exit_code(run.status))
     }
 
     fn report(&self, run: &RunView) -> Result {
@@ -218,7 +213,7 @@ impl Options {
         self.say(&Json { run, next }, || Report { run, next }.to_string())
     }
 
-    fn say(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result {
+    pub(crate) fn say(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result {
         if self.json { print_json(json) } else { print(text()) }
     }
 }
@@ -228,7 +223,10 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     let mut task = match &args.goal {
         None => TaskFile::read(path)?,
         Some(goal) if path.exists() && (args.model.is_some() || args.agent.is_some()) => {
-            TaskFile::new(goal, &args.check)?.with_definitions_in(path)?
+            tell(format_args!(
+                "note: of {TASK_FILE}, only `protect`, [confine], [models] and [agents] apply"
+            ));
+            TaskFile::new(goal, &args.check)?.with_shared_settings(path)?
         }
         Some(goal) => TaskFile::new(goal, &args.check)?,
     };
@@ -245,15 +243,29 @@ fn environment() -> Environment {
     Environment::new(std::env::vars_os())
 }
 
-/// Shows progress, and turns Ctrl-C and SIGTERM into an orderly stop.
+pub(crate) fn exit_code(status: RunStatus) -> ExitCode {
+    ExitCode::from(match status {
+        RunStatus::Done => 0,
+        RunStatus::Waiting => 3,
+        RunStatus::OutOfBudget => 4,
+        RunStatus::Interrupted | RunStatus::Cancelled => 130,
+        _ => 1,
+    })
+}
+
 fn watch(mut live: Live) -> Result<Watch<'static>> {
+    Ok(Watch::new().on_event(move |event| live.show(event)).interrupt_on(interrupted()?))
+}
+
+/// Ready at Ctrl-C or SIGTERM, which from now on no longer end the process.
+pub(crate) fn interrupted() -> Result<impl Future<Output = ()> + Send> {
     let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorKind::System, error));
     let (mut interrupt, mut terminate) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    Ok(Watch::new().on_event(move |event| live.show(event)).interrupt_on(async move {
+    Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-    }))
+    })
 }

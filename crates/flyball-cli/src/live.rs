@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use flyball::contracts::{Budget, Spend};
-use flyball::engine::{Event, EventKind};
+use flyball::engine::{CallResult, Event, EventKind};
 use flyball::runtime::RunView;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
@@ -109,7 +109,9 @@ impl Live {
         let Some(words) = describe(event.kind()).filter(|_| is_worth_it) else { return };
         let mut words: Vec<_> = words.lines().take(2).map(headline).collect();
         if matches!(event.kind(), EventKind::Settled { .. }) {
-            words.truncate(1);
+            let has_failed =
+                matches!(event.kind(), EventKind::Settled { result: CallResult::Failed(_), .. });
+            words.truncate(if has_failed { 2 } else { 1 });
             words.push(format!("run: {}", against(self.spend, self.budget)));
         }
         let line =

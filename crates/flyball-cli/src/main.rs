@@ -4,8 +4,10 @@ mod args;
 mod commands;
 mod live;
 mod log;
+mod mcp;
 mod next;
 mod preview;
+mod proposals;
 mod report;
 mod terminal;
 

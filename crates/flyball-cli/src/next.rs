@@ -74,12 +74,16 @@ fn more_budget(run: &RunView) -> String {
         }
         Some(Shortfall::Spend { reserve, .. }) => {
             let usd = run.spend.usd() + std::iter::repeat_n(reserve.usd(), held_back).sum::<Usd>();
+            // One more call of a model gets nowhere, so offer room for as much again.
+            let has_model = reserve.tokens() > 0;
+            let cents = (usd + run.spend.usd()).as_nanos().div_ceil(Usd::cents(1).as_nanos());
+            let offered = if has_model { Usd::cents(cents) } else { usd };
             let tokens = run.spend.tokens().saturating_add(reserve.tokens());
             let usd = run
                 .budget
                 .usd()
                 .filter(|limit| *limit < usd)
-                .map(|_| format!(" --budget {}", usd.to_decimal()));
+                .map(|_| format!(" --budget {}", offered.to_decimal()));
             let tokens = run
                 .budget
                 .tokens()

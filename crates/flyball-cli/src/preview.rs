@@ -31,7 +31,8 @@ pub(crate) fn render(run: &Preview) -> String {
         format!("{node:9}  {} at {}; a long call reserves {most}", it.model, it.base_url)
     });
     section("Models", models.collect());
-    section("Notes", run.notes.clone());
+    let keys = run.missing_keys.iter().map(|key| format!("{key} is not set"));
+    section("Notes", keys.chain(run.notes.clone()).collect());
 
     text.push('\n');
     if !run.skipped.is_empty() {

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use console::{Style, style};
-use flyball::contracts::{Budget, BudgetMode, Spend, Timestamp};
+use flyball::contracts::{Budget, BudgetMode, Severity, Spend, Timestamp};
 use flyball::runtime::{CheckView, ChildStatus, ChildView, Listed, RunStatus, RunView};
 use flyball::workbench::Confined;
 
@@ -55,6 +55,7 @@ impl fmt::Display for Report<'_> {
         if !run.skipped.is_empty() {
             writeln!(f, "Skipped  {} (no model)", run.skipped.join(", "))?;
         }
+        run.playbook.iter().try_for_each(|version| writeln!(f, "Playbook version {version}"))?;
         if run.confined != Confined::NotNeeded {
             writeln!(f, "Confined {}", run.confined)?;
         }
@@ -109,7 +110,12 @@ fn child(f: &mut fmt::Formatter<'_>, child: &ChildView, width: usize) -> fmt::Re
         headline(&child.goal)
     )?;
     child.reason.iter().chain(&child.notes).try_for_each(|text| excerpt(f, 4, text))?;
-    let last = child.findings.last().filter(|_| child.status == ChildStatus::Failed);
+    let last = child
+        .findings
+        .iter()
+        .rfind(|it| it.severity() >= Severity::Error)
+        .or(child.findings.last())
+        .filter(|_| matches!(child.status, ChildStatus::Failed | ChildStatus::OutOfBudget));
     last.map_or(Ok(()), |finding| excerpt(f, 4, &finding.to_string()))
 }
 

@@ -82,7 +82,7 @@ impl Endpoint {
         let Some((_, api, url)) = PROVIDERS.iter().find(|(known, ..)| *known == provider) else {
             let known: Vec<_> = PROVIDERS.iter().map(|(known, ..)| *known).collect();
             return Err(Error::invalid(format!(
-                "`{name}` is not written as provider/model, with one of {}",
+                "`{name}` is not written as provider/model with a known provider; those are {}",
                 known.join(", ")
             )));
         };

@@ -74,6 +74,12 @@ impl Error {
         self
     }
 
+    /// Says in what it is, where there is no line to point to.
+    pub(crate) fn within(mut self, what: impl fmt::Display) -> Self {
+        self.0.message = format!("{what}: {}", self.0.message);
+        self
+    }
+
     pub(crate) fn at(mut self, place: Place) -> Self {
         self.0.place = Some(place);
         self
@@ -142,6 +148,18 @@ impl From<flyball_engine::Error> for Error {
 impl From<flyball_models::Error> for Error {
     fn from(error: flyball_models::Error) -> Self {
         Self::input(error)
+    }
+}
+
+impl From<flyball_proposals::Error> for Error {
+    fn from(error: flyball_proposals::Error) -> Self {
+        match error.kind() {
+            flyball_proposals::ErrorKind::Storage => Self::new(ErrorKind::System, error),
+            flyball_proposals::ErrorKind::UnknownId => {
+                Self::input(error).with_hint("`flyball proposals list --all` lists them")
+            }
+            _ => Self::input(error),
+        }
     }
 }
 

@@ -3,7 +3,7 @@ use flyball_workbench::{Staff, Workbench};
 use serde_json::Value;
 
 use crate::limits::parallel_children;
-use crate::{Error, NewLimits, Result};
+use crate::{Error, NewLimits, Result, settings};
 
 /// How a fork differs from its original.
 #[derive(Debug, Clone, Default)]
@@ -26,13 +26,7 @@ impl ForkChanges {
 
     /// Changes `parallel`, or a key of a task file's `[loop]`. It is written `max_retries=5`.
     pub fn with_setting(mut self, setting: &str) -> Result<Self> {
-        let malformed = || {
-            Error::input(format!("`{setting}` is not a setting"))
-                .with_hint("write it like max_retries=5")
-        };
-        let (key, value) = setting.split_once('=').ok_or_else(malformed)?;
-        let value = serde_json::from_str(value).unwrap_or_else(|_| value.trim().into());
-        self.settings.push((key.trim().trim_start_matches("loop.").to_owned(), value));
+        self.settings.push(settings::parse(setting)?);
         Ok(self)
     }
 
@@ -49,14 +43,7 @@ impl ForkChanges {
                 parallel = parallel_children(serde_json::from_value(value.clone()).unwrap_or(0))?;
                 continue;
             }
-            let mut entry = &mut config;
-            for part in key.split('.').take(8) {
-                if !entry.is_object() {
-                    *entry = Value::Null;
-                }
-                entry = &mut entry[part];
-            }
-            *entry = value.clone();
+            *settings::entry(&mut config, key) = value.clone();
         }
         let graph = Workbench::graph(&LoopConfig::from_json(&config)?, staff)?.parallel(parallel);
         Ok(graph.on_escalation(self.on_escalation.unwrap_or(original.on_escalation())).build()?)

@@ -17,11 +17,15 @@
 mod demo;
 mod error;
 mod fork;
+mod improve;
 mod init;
 mod limits;
+mod playbook;
 mod preview;
 mod project;
 mod roster;
+mod settings;
+mod steps_file;
 mod task;
 mod toml_file;
 mod view;
@@ -31,10 +35,16 @@ mod watch;
 pub use demo::create_demo;
 pub use error::{Error, ErrorKind, Place};
 pub use fork::ForkChanges;
+pub use improve::{
+    Drafted, ListedProposal, Proof, ProposalView, Proposals, Submission, Totals, TrialOptions,
+    TrialView,
+};
 pub use init::{TASK_FILE, write_task_file};
 pub use limits::NewLimits;
+pub use playbook::PLAYBOOK_FILE;
 pub use preview::{ChildPreview, ModelPreview, Preview};
 pub use project::Project;
+pub use steps_file::read_steps;
 pub use task::TaskFile;
 pub use view::{CheckView, ChildStatus, ChildView, Listed, QuestionView, RunStatus, RunView};
 pub use watch::Watch;

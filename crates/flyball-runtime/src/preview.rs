@@ -34,6 +34,8 @@ pub struct Preview {
     pub budget: Budget,
     /// The most that it could cost, if its calls keep to their bounds; `None` if nothing limits that.
     pub max_usd: Option<Usd>,
+    /// The variables for keys that are not set.
+    pub missing_keys: std::collections::BTreeSet<String>,
     /// What to know before starting it.
     pub notes: Vec<String>,
 }
@@ -80,10 +82,8 @@ impl Preview {
         let mut notes: Vec<_> =
             children.iter().filter_map(|(_, terms)| agent_note(terms)).collect();
         let keys = prepared.roster.models.values().filter_map(|endpoint| endpoint.key_env());
-        notes.extend(
-            keys.filter(|key| environment.get(key).is_none())
-                .map(|key| format!("{key} is not set")),
-        );
+        let missing_keys =
+            keys.filter(|key| environment.get(key).is_none()).map(str::to_owned).collect();
         let too_dear =
             models.iter().find(|it| limit.is_some_and(|usd| it.largest_call.usd() > usd));
         notes.extend(too_dear.map(|ModelPreview { node, largest_call, .. }| {
@@ -124,6 +124,7 @@ impl Preview {
             confined: order.confined(),
             budget,
             max_usd: limit.into_iter().chain(by_attempts).min(),
+            missing_keys,
             notes,
         })
     }

@@ -1,6 +1,6 @@
 use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use flyball_contracts::{Fingerprint, Playbook, Task};
@@ -8,21 +8,21 @@ use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
 use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Workbench};
 
+use crate::playbook::{PLAYBOOK_FILE, PlaybookFile};
 use crate::roster::Roster;
 use crate::task::Prepared;
-use crate::toml_file::TomlFile;
 use crate::voters::with_track_records;
 use crate::{
     Error, ForkChanges, Listed, NewLimits, Preview, Result, RunStatus, RunView, TaskFile, Watch,
 };
 
-const PLAYBOOK_FILE: &str = "flyball-playbook.toml";
-
 /// A repository and its runs.
 #[derive(Debug)]
 pub struct Project {
-    engine: Engine,
-    workbench: Workbench,
+    pub(crate) engine: Engine,
+    pub(crate) workbench: Workbench,
+    pub(crate) state: PathBuf,
+    checkouts: PathBuf,
 }
 
 impl Project {
@@ -38,16 +38,25 @@ impl Project {
     ) -> Result<Self> {
         let repository = Repository::open(dir, environment).await?;
         let state = state.map_or_else(|| repository.git_dir().join("flyball"), Path::to_owned);
+        let project = Self::with_state(repository, state, checkouts.as_ref())?;
+        project.settle_playbook();
+        Ok(project)
+    }
+
+    /// The same repository with other runs, in a folder inside this project's state.
+    pub(crate) fn apart(&self, folder: &str) -> Result<Self> {
+        Self::with_state(self.repository().clone(), self.state.join(folder), &self.checkouts)
+    }
+
+    fn with_state(repository: Repository, state: PathBuf, checkouts: &Path) -> Result<Self> {
         let made = std::fs::create_dir_all(&state).and_then(|()| state.canonicalize());
         let state = made.map_err(|error| {
             Error::io(&state, error).with_hint("choose a writable folder with --state")
         })?;
         let engine = Engine::new(SqliteStore::open(state.join("runs.db"))?);
         let own = Fingerprint::of(state.as_os_str().as_bytes()).to_string();
-        Ok(Self {
-            engine,
-            workbench: Workbench::new(repository, checkouts.as_ref().join(&own[..12])),
-        })
+        let workbench = Workbench::new(repository, checkouts.join(&own[..12]));
+        Ok(Self { engine, workbench, state, checkouts: checkouts.to_owned() })
     }
 
     /// The repository.
@@ -73,13 +82,13 @@ impl Project {
     /// What [`Project::start`] would do. It fails where that would, except for a key that is not
     /// set, and it stores, runs and sends nothing.
     pub async fn preview(&self, id: &Name, task: &TaskFile) -> Result<Preview> {
-        let prepared = task.prepare(self.environment())?;
+        let prepared = task.prepare(self.environment(), self.playbook()?)?;
         Preview::of(&self.input(id, &prepared).await?, &prepared, self.environment())
     }
 
     /// Starts a run from the current commit, and drives it until it stops.
     pub async fn start(&self, id: &Name, task: &TaskFile, watch: Watch<'_>) -> Result<RunView> {
-        let mut prepared = task.prepare(self.environment())?;
+        let mut prepared = task.prepare(self.environment(), self.playbook()?)?;
         if prepared.config.vote().precision_weighted() {
             prepared.staff = with_track_records(prepared.staff, &self.engine).await?;
         }
@@ -94,12 +103,12 @@ impl Project {
     async fn input(&self, id: &Name, prepared: &Prepared) -> Result<Task> {
         self.check_id_is_free(id).await?;
         let assignment = prepared.assignment.clone().with_staff(prepared.staff.clone());
-        let task = self.workbench.task(id, &assignment.with_playbook(self.playbook()?)).await?;
+        let task = self.workbench.task(id, &assignment).await?;
         prepared.roster.check_budget(&Order::of(&task)?, task.budget())?;
         Ok(task)
     }
 
-    fn environment(&self) -> &Environment {
+    pub(crate) fn environment(&self) -> &Environment {
         self.repository().environment()
     }
 
@@ -294,8 +303,11 @@ impl Project {
         Ok(self.engine.delete(id.as_str()).await?)
     }
 
-    fn playbook(&self) -> Result<Playbook> {
-        let path = self.repository().root().join(PLAYBOOK_FILE);
-        if path.exists() { TomlFile::read(&path)?.parse(&[]) } else { Ok(Playbook::default()) }
+    pub(crate) fn playbook_path(&self) -> PathBuf {
+        self.repository().root().join(PLAYBOOK_FILE)
+    }
+
+    pub(crate) fn playbook(&self) -> Result<Playbook> {
+        Ok(PlaybookFile::read(&self.playbook_path())?.playbook)
     }
 }

@@ -7,8 +7,19 @@ use flyball_contracts::{Budget, BudgetMode, Usd};
 use flyball_models::{Endpoint, HttpModel};
 use flyball_workbench::{Environment, Models, Order, Terms, Worker};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::{Error, Result};
+
+/// What a run keeps of its task file, beyond what the workbench does.
+pub(crate) fn attachment(roster: &Roster, own_settings: &Value) -> Value {
+    json!({"roster": roster, "loop": own_settings})
+}
+
+/// The keys under the task file's own `[loop]`.
+pub(crate) fn own_settings(order: &Order) -> &Value {
+    &order.attachment()["loop"]
+}
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,7 +29,7 @@ pub(crate) struct Roster {
 
 impl Roster {
     pub(crate) fn of(order: &Order) -> Result<Self> {
-        let stored = Option::<Self>::deserialize(order.attachment());
+        let stored = Option::<Self>::deserialize(&order.attachment()["roster"]);
         Ok(stored.map_err(Error::input)?.unwrap_or_default())
     }
 
@@ -44,11 +55,8 @@ impl Roster {
         self.models.iter().find(|(_, endpoint)| !is_free(endpoint)).map(|(name, _)| name.as_str())
     }
 
-    /// Fails if the run could spend money without a ceiling, and nobody has said that it may.
-    pub(crate) fn check_budget(&self, order: &Order, budget: Budget) -> Result<()> {
-        if budget.mode() == BudgetMode::Unlimited {
-            return Ok(());
-        }
+    /// Fails if a model has no price, or costs money and the budget has no dollars.
+    pub(crate) fn check_models(&self, budget: Budget) -> Result<()> {
         if let Some((name, _)) = self.models.iter().find(|(_, it)| !it.price().is_known()) {
             let table = toml::Table::from_iter([(name.clone(), 0.into())]).to_string();
             let key = table.trim_end().trim_end_matches(" = 0");
@@ -60,16 +68,21 @@ impl Roster {
                  [models.{key}]\nprice = {{ input = 3.00, output = 15.00 }}"
             )));
         }
+        let paid = self.paid_model().filter(|_| budget.usd().is_none());
+        paid.map_or(Ok(()), |name| unbounded(format!("model `{name}` costs money"), ""))
+    }
+
+    /// Fails if the run could spend money without a ceiling, and nobody has said that it may.
+    pub(crate) fn check_budget(&self, order: &Order, budget: Budget) -> Result<()> {
+        if budget.mode() == BudgetMode::Unlimited {
+            return Ok(());
+        }
+        self.check_models(budget)?;
         let all_terms: Vec<_> =
             order.children().map(|(_, terms)| terms).chain(order.planned().cloned()).collect();
         let billed_agent = |terms: &Terms| match terms.worker() {
             Worker::Agent(agent) if !agent.is_on_subscription() => Some(agent.name().to_owned()),
             _ => None,
-        };
-        let unbounded = |why: String, otherwise: &str| {
-            let fix = "pass --budget, or under [budget] set `usd = 2.00` or `mode = \"unlimited\"`";
-            Err(Error::input(format!("{why}, but the run has no limit in dollars"))
-                .with_hint(format!("{fix}{otherwise}")))
         };
         if budget.usd().is_some() {
             let unreserved = all_terms.iter().filter(|terms| terms.max_usd().is_none());
@@ -80,9 +93,6 @@ impl Roster {
                 .with_hint("start a new run with the budget"))
             });
         }
-        if let Some(name) = self.paid_model() {
-            return unbounded(format!("model `{name}` costs money"), "");
-        }
         if let Some(name) = all_terms.iter().find_map(billed_agent) {
             let otherwise = "; if a subscription pays for it, unset its key and pass --minutes";
             return unbounded(format!("agent `{name}` can cost money"), otherwise);
@@ -92,4 +102,10 @@ impl Roster {
         }
         Ok(())
     }
+}
+
+fn unbounded(why: String, otherwise: &str) -> Result<()> {
+    let fix = "pass --budget, or under [budget] set `usd = 2.00` or `mode = \"unlimited\"`";
+    Err(Error::input(format!("{why}, but the run has no limit in dollars"))
+        .with_hint(format!("{fix}{otherwise}")))
 }

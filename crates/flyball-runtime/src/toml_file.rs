@@ -18,22 +18,7 @@ pub(crate) struct TomlFile {
 
 impl TomlFile {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let (mut bytes, shown) = (Vec::new(), path.display());
-        let read = std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        let hint = "check the path; `flyball init` writes a task file to start from";
-        read.map_err(|error| {
-            Error::input(format!("cannot read {shown}: {error}")).with_hint(hint)
-        })?;
-        if bytes.len() as u64 > MAX_BYTES {
-            let hint = "split the task, or move long commands into scripts";
-            return Err(Error::input(format!("{shown} is over the limit of 4 MiB")).with_hint(hint));
-        }
-        let not_text = |error| {
-            Error::input(format!("{shown} is not UTF-8 text ({error})"))
-                .with_hint("save it as UTF-8")
-        };
-        Ok(Self::new(path, String::from_utf8(bytes).map_err(not_text)?))
+        Ok(Self::new(path, read_text(path)?))
     }
 
     pub(crate) fn new(path: &Path, text: String) -> Self {
@@ -74,6 +59,22 @@ impl TomlFile {
     pub(crate) fn place(&self, span: Range<usize>) -> Place {
         Place { path: self.path.clone(), text: self.text.clone(), span }
     }
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let (mut bytes, shown) = (Vec::new(), path.display());
+    let read =
+        std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    let hint = "check the path; `flyball init` writes a task file to start from";
+    read.map_err(|error| Error::input(format!("cannot read {shown}: {error}")).with_hint(hint))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        let hint = "split the task, or move long commands into scripts";
+        return Err(Error::input(format!("{shown} is over the limit of 4 MiB")).with_hint(hint));
+    }
+    let not_text = |error| {
+        Error::input(format!("{shown} is not UTF-8 text ({error})")).with_hint("save it as UTF-8")
+    };
+    String::from_utf8(bytes).map_err(not_text)
 }
 
 /// Puts serde's words into the words of TOML, and adds the likely fix.

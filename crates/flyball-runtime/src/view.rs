@@ -126,6 +126,8 @@ pub struct RunView {
     pub shortfall: Option<Shortfall>,
     /// How long it has had a driver.
     pub seconds: f64,
+    /// The version of the playbook that it works by, unless that is empty.
+    pub playbook: Option<String>,
     /// The latest plan that a model has made.
     pub plan: Option<String>,
     /// The ballots of the latest vote.
@@ -277,6 +279,9 @@ impl RunView {
             budget: report.budget(),
             shortfall: report.shortfall(),
             seconds: report.elapsed().as_secs_f64(),
+            playbook: Some(progress.order().playbook())
+                .filter(|it| !it.is_empty())
+                .map(|it| it.version()),
             plan: progress.plan().map(str::to_owned),
             ballots: vote.map(|verdict| verdict.voters().to_vec()).unwrap_or_default(),
             confined: progress.order().confined(),

@@ -70,7 +70,8 @@ mod system {
 
     pub(super) fn restrict(allowance: &Allowance) -> std::io::Result<()> {
         let restrict = || -> Result<_, RulesetError> {
-            let writes = AccessFs::from_write(OLDEST);
+            // Without this, a command could type into the user's terminal.
+            let writes = AccessFs::from_write(OLDEST) | AccessFs::IoctlDev;
             let mut rules =
                 Ruleset::default().handle_access(writes)?.scope(Scope::from_all(ABI::V6))?;
             if !allowance.has_network {

@@ -13,6 +13,8 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 pub struct Schema {
     /// SQLite's `application_id`.
     pub application_id: i32,
+    /// A file with no mark is taken as version 0 if it has this table, as well as if it is empty.
+    pub adopts_table: Option<&'static str>,
     /// Entry `n` takes a file from version `n` to version `n + 1`.
     pub migrations: &'static [&'static str],
 }
@@ -64,7 +66,8 @@ fn pending_migrations(db: &Connection, schema: Schema) -> Result<&[&str], OpenEr
         [],
         |row| row.try_into(),
     )?;
-    if mark != schema.application_id && (mark != 0 || objects > 0) {
+    let is_adopted = || schema.adopts_table.map_or(Ok(false), |table| db.table_exists(None, table));
+    if mark != schema.application_id && (mark != 0 || (objects > 0 && !is_adopted()?)) {
         return Err(OpenError::Foreign);
     }
     let (found, known) = (version as u32, schema.migrations.len());
@@ -93,8 +96,9 @@ mod tests {
 
     const MIGRATIONS: &[&str] =
         &["CREATE TABLE t (a); INSERT INTO t VALUES (7)", "ALTER TABLE t ADD b"];
-    const OLD: Schema = Schema { application_id: 5, migrations: MIGRATIONS.split_at(1).0 };
-    const NEW: Schema = Schema { application_id: 5, migrations: MIGRATIONS };
+    const OLD: Schema =
+        Schema { application_id: 5, adopts_table: None, migrations: MIGRATIONS.split_at(1).0 };
+    const NEW: Schema = Schema { application_id: 5, adopts_table: None, migrations: MIGRATIONS };
 
     #[test]
     fn an_old_file_is_migrated_and_a_newer_or_foreign_one_is_left_alone() {

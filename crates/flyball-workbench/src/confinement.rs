@@ -81,6 +81,10 @@ pub enum Confined {
 }
 
 impl Confined {
+    pub(crate) fn holds(self) -> bool {
+        matches!(self, Self::Files | Self::FilesAndNetwork)
+    }
+
     pub(crate) fn on_this_system(confinement: Option<&Confinement>) -> Self {
         match (confinement, reach()) {
             (None, _) => Self::Off,

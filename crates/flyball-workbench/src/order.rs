@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use flyball_contracts::{BudgetMode, Playbook, Task, Usd};
+use flyball_contracts::{Authority, BudgetMode, Playbook, Task, Usd};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::git::Oid;
+use crate::part::adopt;
 use crate::{
     Agent, Assignment, Confined, Confinement, Error, Name, Part, Result, Role, Staff, Terms, Worker,
 };
@@ -35,6 +36,7 @@ pub(crate) struct Frame {
     pub(crate) base: Oid,
     pub(crate) rules: Rules,
     pub(crate) staff: Staff,
+    pub(crate) confined: Confined,
     /// For the children that are not listed, if the staff can work on any.
     pub(crate) terms: Option<Terms>,
 }
@@ -46,7 +48,6 @@ pub struct Order {
     pub(crate) frame: Frame,
     /// None if they are left to the plan.
     pub(crate) children: Vec<Task>,
-    confined: Confined,
     attachment: Value,
 }
 
@@ -91,6 +92,11 @@ impl Order {
         &self.frame.rules.setup
     }
 
+    /// The patterns of the paths that no child may change.
+    pub fn protected(&self) -> &[String] {
+        &self.frame.rules.protect
+    }
+
     /// The playbook that it works by.
     pub fn playbook(&self) -> &Playbook {
         &self.frame.rules.playbook
@@ -98,12 +104,29 @@ impl Order {
 
     /// How far its commands were confined on the system where it began.
     pub fn confined(&self) -> Confined {
-        self.confined
+        self.frame.confined
     }
 
     /// What was [attached](Assignment::with_attachment), or `null`.
     pub fn attachment(&self) -> &Value {
         &self.attachment
+    }
+
+    /// The same task from the same commit, as the input of another run that works by `playbook` and
+    /// makes no branch. Fails if `task` was not made by a workbench.
+    pub fn rehearsal(task: &Task, run: &Name, playbook: Playbook) -> Result<Task> {
+        let mut order = Self::of(task)?;
+        order.frame.rules.playbook = playbook;
+        let root = Task::new(run.as_str(), task.goal())?.with_budget(task.budget());
+        let root = task
+            .checks()
+            .iter()
+            .cloned()
+            .fold(root.with_authority(Authority::Observe), Task::with_check);
+        for child in &mut order.children {
+            *child = adopt(&root, child, &child.payload()?)?;
+        }
+        Ok(root.with_payload(&order)?)
     }
 
     pub(crate) fn agents(&self) -> impl Iterator<Item = Agent> {
@@ -136,7 +159,7 @@ impl Assignment {
         for part in parts {
             let terms = Terms { is_only_child: parts.len() == 1, ..self.terms_of(part, sharing)? };
             runs_model_code |= !matches!(terms.worker, Worker::Command(_));
-            children.extend((!is_left_to_plan).then_some(part.task_under(&root, &terms)?));
+            children.extend((!is_left_to_plan).then_some(adopt(&root, part.task(), &terms)?));
         }
         flyball_engine::task_order(&children)?;
 
@@ -147,8 +170,8 @@ impl Assignment {
         };
         rules.confinement.take_if(|_| confined == Confined::NotNeeded);
         let terms = self.terms_of(&whole, sharing).ok();
-        let frame = Frame { base, rules, staff: self.staff.clone(), terms };
-        let order = Order { frame, children, confined, attachment: self.attachment.clone() };
+        let frame = Frame { base, rules, staff: self.staff.clone(), confined, terms };
+        let order = Order { frame, children, attachment: self.attachment.clone() };
         let root = self.checks.iter().cloned().fold(root, Task::with_check);
         Ok(root.with_payload(&order)?)
     }

@@ -99,14 +99,14 @@ impl Part {
     pub fn task(&self) -> &Task {
         &self.task
     }
+}
 
-    pub(crate) fn task_under(&self, parent: &Task, terms: &Terms) -> Result<Task> {
-        let mut task =
-            parent.child(self.task.id(), self.task.goal())?.with_budget(self.task.budget());
-        task = self.task.after().try_fold(task, Task::with_after)?;
-        task = self.task.checks().iter().cloned().fold(task, Task::with_check);
-        Ok(task.with_payload(terms)?)
-    }
+/// `like`, as a child of `parent`.
+pub(crate) fn adopt(parent: &Task, like: &Task, terms: &Terms) -> Result<Task> {
+    let mut task = parent.child(like.id(), like.goal())?.with_budget(like.budget());
+    task = like.after().try_fold(task, Task::with_after)?;
+    task = like.checks().iter().cloned().fold(task, Task::with_check);
+    Ok(task.with_payload(terms)?)
 }
 
 pub(crate) fn check(command: String) -> Result<Check> {

@@ -57,6 +57,8 @@ pub(crate) struct Question<'a> {
 pub(crate) struct Opinion<T> {
     pub(crate) value: Result<T, String>,
     pub(crate) served: Option<Served>,
+    /// The prompt as it was last sent, cut to fit.
+    pub(crate) seen: String,
 }
 
 impl Seat {
@@ -105,7 +107,8 @@ impl Seat {
     ) -> Result<Opinion<U>> {
         let (mut objection, mut repairs) = (Vec::new(), 0);
         loop {
-            let request = self.request(question.instructions, question.prompt.render(self.room));
+            let seen = question.prompt.render(self.room);
+            let request = self.request(question.instructions, seen.clone());
             let request = objection.drain(..).fold(request, Request::with_message);
             let request = request.with_schema(question.schema.clone());
             let reply = self.ask(cx, question.call, &request).await?;
@@ -121,7 +124,7 @@ impl Seat {
                     }
                     repairs += 1;
                 }
-                value => return Ok(Opinion { value, served: reply.served().cloned() }),
+                value => return Ok(Opinion { value, served: reply.served().cloned(), seen }),
             }
         }
     }

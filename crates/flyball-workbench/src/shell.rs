@@ -54,6 +54,10 @@ impl Ran {
         matches!(self.exit, Exit::Status(status) if matches!(status.code(), Some(126 | 127)))
     }
 
+    pub(crate) fn was_killed(&self) -> bool {
+        !matches!(self.exit, Exit::Status(status) if status.code().is_some_and(|code| code < 128))
+    }
+
     /// Whether it gave no answer.
     pub(crate) fn could_not_run(&self) -> bool {
         self.could_not_start() || self.exit == Exit::TimedOut
@@ -145,6 +149,7 @@ impl Checkout<'_> {
         let mut names: Vec<_> = self.pool.rules.pass_env.iter().map(String::as_str).collect();
         if let Rights::Agent(agent) = rights {
             names.extend(agent.variables());
+            names.retain(|name| !agent.withholds(name));
         }
         self.pool.repository.environment.select(names)
     }

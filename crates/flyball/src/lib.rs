@@ -7,11 +7,13 @@
 //! | `contracts` | always | Tasks, verdicts, money, time and the `Model` trait |
 //! | `engine` | `engine` (default) | Calls, questions, graphs, budgets and the journal |
 //! | `models` | `models` (default) | Prices and bounds; with `http` (default), model clients |
+//! | `reasoning` | `reasoning` (default) | The step machine, and the improvement cycle |
+//! | `proposals` | `proposals` (default) | The store of proposals, and trial statistics |
 //! | `testkit` | `testkit` | Scripted nodes, a virtual clock and transcripts |
 //! | `workbench` | `workbench` | Nodes that work on a git repository |
 //! | `runtime` | `runtime` | From a task file to a finished run |
 //!
-//! The default features `sqlite` and `tokio` add the SQLite store and the system clock. `bundled`
+//! The default features `sqlite` and `tokio` add the SQLite stores and the system clock. `bundled`
 //! compiles SQLite in, for a system that lacks its library.
 //!
 //! ```
@@ -24,6 +26,10 @@ pub use flyball_contracts as contracts;
 pub use flyball_engine as engine;
 #[cfg(feature = "models")]
 pub use flyball_models as models;
+#[cfg(feature = "proposals")]
+pub use flyball_proposals as proposals;
+#[cfg(feature = "reasoning")]
+pub use flyball_reasoning as reasoning;
 #[cfg(feature = "runtime")]
 pub use flyball_runtime as runtime;
 #[cfg(feature = "testkit")]

@@ -60,6 +60,7 @@ async fn a_reply_is_held_to_the_whole_schema_whatever_the_server_does() {
     let cases = [
         (r#"{"minimum": 2}"#, None),
         (r#"{"minimum": 0}"#, Some("at $/minimum: value is less than the minimum of 1")),
+        ("```json\n{\"minimum\": 2}\n```\n", None),
         ("{}", Some("\"minimum\" is a required property")),
         ("Sure! {}", Some("not plain JSON")),
     ];

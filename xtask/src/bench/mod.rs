@@ -1,5 +1,6 @@
 //! The benchmark. Each measurement is a fresh process on a fresh database, at default durability.
 
+mod proposals;
 mod workload;
 
 use std::path::{Path, PathBuf};
@@ -49,6 +50,8 @@ enum Shape {
     Resume,
     /// Listing the runs of a database that holds that run
     List,
+    /// A page of proposals, from 1,000 and from 100,000
+    Proposals,
 }
 
 impl Shape {
@@ -60,12 +63,13 @@ impl Shape {
             Self::Wide100 => (100, 1, 1),
             Self::Wide1000 => (1000, 1, 1),
             Self::Wide10000 | Self::Resume | Self::List => (10_000, 1, 1),
+            Self::Proposals => (0, 0, 0),
         }
     }
 
     /// Otherwise the steps are only set-up, and a rate or a peak of memory would mislead.
     fn is_timed_whole(self) -> bool {
-        !matches!(self, Self::Resume | Self::List)
+        !matches!(self, Self::Resume | Self::List | Self::Proposals)
     }
 
     fn steps(self) -> u64 {
@@ -104,6 +108,10 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         .unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../target"));
     std::fs::create_dir_all(&parent)?;
     let dir = tempfile::tempdir_in(parent)?;
+    if options.shape == Shape::Proposals {
+        println!("{}", proposals::run(dir.path())?);
+        return Ok(());
+    }
     let (path, shape) = (dir.path().join("bench.db"), options.shape);
     let (peer, metering) = match (options.floor, options.metered, options.undeclared) {
         (true, ..) => ("floor", None),

@@ -1,6 +1,8 @@
 //! Runs files of conformance cases. The cases use their own names for things, which are translated.
 
 mod config;
+mod import;
+mod steps;
 mod votes;
 mod work_loop;
 
@@ -14,6 +16,9 @@ use serde_json::Value;
 pub(crate) enum Kind {
     Loop,
     Votes,
+    Steps,
+    /// A store of proposals, with what it should hold in a .json file beside it
+    Import,
 }
 
 #[derive(Deserialize)]
@@ -25,6 +30,17 @@ struct Case {
 
 /// Returns whether every case passed.
 pub(crate) fn run(kind: Kind, file: &Path) -> Result<bool> {
+    let run_case = match kind {
+        Kind::Loop => work_loop::run,
+        Kind::Votes => votes::run,
+        Kind::Steps => steps::run,
+        Kind::Import => {
+            let passed =
+                import::run(file).inspect_err(|error| println!("FAILED: {error:#}")).is_ok();
+            println!("passed {} of 1", u8::from(passed));
+            return Ok(passed);
+        }
+    };
     let text = std::fs::read_to_string(file).with_context(|| file.display().to_string())?;
     let cases = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
     let cases: Vec<Case> =
@@ -33,11 +49,7 @@ pub(crate) fn run(kind: Kind, file: &Path) -> Result<bool> {
 
     let mut passed = 0;
     for Case { name, input, expect } in &cases {
-        let actual = match kind {
-            Kind::Loop => work_loop::run(input),
-            Kind::Votes => votes::run(input),
-        };
-        match actual.and_then(|actual| compare("expect", expect, &actual)) {
+        match run_case(input).and_then(|actual| compare("expect", expect, &actual)) {
             Ok(()) => passed += 1,
             Err(error) => println!("FAILED {name}: {error:#}"),
         }

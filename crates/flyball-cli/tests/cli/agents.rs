@@ -70,7 +70,7 @@ fn on_a_subscription_the_dollars_are_unknown() {
     assert_eq!((&run["spend"]["usd"], &run["spend"]["tokens"]), (&json!(null), &json!(200)));
     sandbox.flyball("show t").says("Spent    unknown dollars");
 
-    let task = "goal = 'g'\nchecks = ['./check']\nagent = 'claude'\n[agents.claude]\nsubscription = true\nargs = ['--model', 'a b']";
+    let task = "goal = 'g'\nchecks = ['./check']\nagent = 'claude'\npass_env = ['ANTHROPIC_API_KEY']\n[agents.claude]\nsubscription = true\nargs = ['--model', 'a b']";
     let sandbox = with_program("claude", CLAUDE).task(task);
     flyball(&sandbox, "run ../t.toml", "sk-secret").exits(0);
     assert!(sandbox.lines(".claude/log")[0].ends_with("--model a b key= other="));
@@ -130,4 +130,27 @@ fn an_agent_that_is_unknown_or_not_installed_is_refused_before_a_run_is_made() {
         .exits(2)
         .says("aider, claude, codex, gemini, opencode");
     assert_eq!(sandbox.flyball("runs --json").json(), json!([]));
+}
+
+#[test]
+fn a_session_that_did_work_is_never_free_however_it_ends() {
+    let args = format!("{GOAL} --agent codex --budget 2");
+    let expired = r#"echo '{"type":"turn.failed","error":{"message":"token expired"}}'; exit 1"#;
+    for (script, usd) in [
+        (format!("touch half; {expired}"), 1.0),
+        (expired.into(), 0.0),
+        ("echo 'error: unexpected argument' >&2; exit 2".into(), 0.0),
+    ] {
+        let run = flyball(&with_program("codex", &script), &args, "").exits(1).json();
+        assert_eq!(
+            (&run["status"], &run["spend"]["usd"]),
+            (&json!("error"), &json!(usd)),
+            "{script}"
+        );
+    }
+    let killed = r#"echo '{"type":"step_finish","part":{"cost":0.01}}'; kill -9 $$"#;
+    let run = flyball(&with_program("opencode", killed), &args.replace("codex", "opencode"), "")
+        .exits(4)
+        .json();
+    assert_eq!(run["presumed"]["usd"], 2.0);
 }

@@ -150,7 +150,7 @@ fn an_invalid_reply_is_repaired_twice_at_most_and_is_never_approval() {
     let run = sandbox.run().exits(3).json();
     assert!(sent_by(&server, "plan")[1].has("two children have the id `a`"));
     assert!(run["ballots"].as_array().unwrap().iter().all(|ballot| ballot["vote"] == "abstain"));
-    assert_eq!(["plan", "vote", "implement"].map(|node| sent_by(&server, node).len()), [4, 18, 0]);
+    assert_eq!(["plan", "vote", "implement"].map(|node| sent_by(&server, node).len()), [2, 9, 0]);
 
     sandbox.flyball("answer t --approve").exits(0);
     sandbox.flyball("resume t").exits(3).says("there was no usable review");
@@ -286,4 +286,34 @@ fn a_dry_run_says_what_would_run_and_does_none_of_it() {
 
     let sandbox = sandbox.task("goal = 'g'\nchecks = ['true']\nrun = 'true'\nmax_usd = 0.1");
     assert_eq!(sandbox.flyball("run ../t.toml --dry-run --budget 5 --json").json()["max_usd"], 0.4);
+}
+
+#[test]
+fn a_wrong_check_of_the_plans_own_can_be_overruled() {
+    let server = Server::start(|request| {
+        request.reply(if node_of(request) == "plan" {
+            plan("Go", &[("work", "false")])
+        } else {
+            agreeable(request)
+        })
+    });
+    let sandbox = Sandbox::with_task(&model_task(
+        &format!("{MADE}\nloop.max_retries = 1"),
+        "openai",
+        &server,
+    ));
+    sandbox.run().exits(3).says("only a check that the plan added fails");
+    sandbox.flyball("answer t --approve").exits(0);
+    sandbox.flyball("resume t").exits(0);
+}
+
+#[test]
+fn a_run_from_flags_takes_models_and_protected_paths_from_the_repositorys_task_file() {
+    let server = Server::start(|request| request.reply(agreeable(request)));
+    let sandbox = Sandbox::new(&[(
+        "flyball.toml",
+        &format!("protect = ['made']\n{}", model_table("m", "openai", &server)),
+    )]);
+    sandbox.flyball("run --goal Work --check true --model m --budget 1 --no-ask").exits(1);
+    assert!(sent_by(&server, "implement")[1].has("made is protected"));
 }

@@ -1,4 +1,4 @@
-//! Whole runs against a real model. `cargo xtask services` starts one and runs these.
+//! Whole runs against a real model. `cargo xtask services model` starts one and runs these.
 
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -10,7 +10,7 @@ use crate::sandbox::Sandbox;
 
 /// Passes requests on to the real server, and adds up the tokens that it counts.
 pub(crate) fn counting_proxy() -> (Server, Arc<Mutex<u64>>) {
-    let url = std::env::var("FLYBALL_TEST_URL").expect("run `cargo xtask services`");
+    let url = std::env::var("FLYBALL_TEST_URL").expect("run `cargo xtask services model`");
     let counted = Arc::new(Mutex::new(0));
     let tokens = counted.clone();
     let proxy = Server::start(move |request| {
@@ -92,13 +92,13 @@ fn run_from_a_goal(api: &str) {
 }
 
 #[test]
-#[ignore = "needs a real model: cargo xtask services"]
+#[ignore = "needs a real model: cargo xtask services model"]
 fn a_run_through_openais_api_records_what_the_server_counts() {
     run_from_a_goal("openai");
 }
 
 #[test]
-#[ignore = "needs a real model: cargo xtask services"]
+#[ignore = "needs a real model: cargo xtask services model"]
 fn a_run_through_anthropics_api_records_what_the_server_counts() {
     run_from_a_goal("anthropic");
 }

@@ -48,6 +48,11 @@ impl Reply {
         Self { text, tool_calls, finish, cost, served, usage, flaw, provider_state }
     }
 
+    /// Replaces the text.
+    pub fn with_text(self, text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..self }
+    }
+
     /// Adds a call of a tool.
     pub fn with_tool_call(mut self, call: ToolCall) -> Self {
         self.tool_calls.push(call);

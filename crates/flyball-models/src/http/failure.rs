@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flyball_contracts::Spend;
-use flyball_contracts::model::ModelError;
+use flyball_contracts::model::{Finish, ModelError};
 use serde_json::Value;
 
 use super::transport::Response;
@@ -23,6 +23,8 @@ const TOO_LONG: &[&str] = &[
     "prompt is too long",
 ];
 
+const FILTERED: &[&str] = &["content_filter", "content_policy_violation", "invalid_prompt"];
+
 /// The errors inside a success that no retry mends, besides those with a status as their code.
 const LASTING: &[&str] =
     &["invalid_request_error", "authentication_error", "permission_error", "billing_error"];
@@ -32,8 +34,14 @@ pub(super) fn passing(message: impl Into<String>) -> ModelError {
     ModelError::new(message).with_retry_after(Duration::ZERO)
 }
 
-pub(super) fn is_context_full(response: &Response) -> bool {
-    response.status == 400 && mentions(&response.body, TOO_LONG)
+/// A refusal of this one request, which its sender can work around where an error would stop it.
+pub(super) fn refusal(response: &Response) -> Option<Finish> {
+    match response.status {
+        413 => Some(Finish::ContextFull),
+        400 if mentions(&response.body, TOO_LONG) => Some(Finish::ContextFull),
+        400 if mentions(&response.body, FILTERED) => Some(Finish::Refused),
+        _ => None,
+    }
 }
 
 /// The error for a status that is no success. A server that failed may have billed all the same.
@@ -42,7 +50,7 @@ pub(super) fn of(response: &Response, endpoint: &Endpoint) -> ModelError {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     let fix = match (status, endpoint.key_env()) {
         (401 | 403, Some(name)) => format!("; check the key in {name}"),
-        (401 | 403, None) => "; name the key's variable with `key_env`".to_owned(),
+        (401 | 403, None) => "; name the key's variable with `key_env`, in a new run".to_owned(),
         (300..=399 | 404 | 405, _) => {
             "; check the address, the API and the model's name".to_owned()
         }

@@ -10,7 +10,7 @@ mod transport;
 use std::fmt;
 
 use async_trait::async_trait;
-use flyball_contracts::model::{Finish, Model, ModelError, Profile, Reply, Request};
+use flyball_contracts::model::{Model, ModelError, Profile, Reply, Request};
 use flyball_contracts::{Served, Spend};
 use serde_json::Value;
 use transport::Transport;
@@ -70,7 +70,7 @@ impl HttpModel {
         if let Some(usage) = usage.filter(|usage| usage.output() > cap.into()) {
             return Err(costing(ModelError::new(format!(
                 "the server wrote {} tokens under a cap of {cap}, so its cost has no bound; \
-                 set `cap_field` to the name that it obeys",
+                 start a new run with the `cap_field` that it obeys",
                 usage.output()
             ))));
         }
@@ -89,8 +89,8 @@ impl HttpModel {
     async fn attempt(&self, request: &Request) -> Result<Reply, ModelError> {
         let validator = request.schema().map(schema::Validator::new).transpose()?;
         let response = self.transport.post(&self.body(request)?).await?;
-        if failure::is_context_full(&response) {
-            return Ok(Reply::new("").with_finish(Finish::ContextFull).with_cost(Spend::ZERO));
+        if let Some(finish) = failure::refusal(&response) {
+            return Ok(Reply::new("").with_finish(finish).with_cost(Spend::ZERO));
         }
         if !(200..300).contains(&response.status) {
             return Err(failure::of(&response, &self.endpoint));
@@ -98,9 +98,12 @@ impl HttpModel {
         let body = serde_json::from_str(&response.body)
             .map_err(|error| failure::passing(format!("the reply is not JSON: {error}")))?;
         let reply = self.read(request, &body)?;
-        let validator = validator.filter(|_| reply.tool_calls().is_empty());
-        let flaw = validator.and_then(|validator| validator.flaw(reply.text()));
-        Ok(flaw.into_iter().fold(reply, Reply::with_flaw).with_served(self.served.clone()))
+        let reply = reply.with_served(self.served.clone());
+        let Some(validator) = validator.filter(|_| reply.tool_calls().is_empty()) else {
+            return Ok(reply);
+        };
+        let json = schema::unfenced(reply.text()).to_owned();
+        Ok(validator.flaw(&json).into_iter().fold(reply.with_text(json), Reply::with_flaw))
     }
 }
 

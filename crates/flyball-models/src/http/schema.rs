@@ -61,6 +61,12 @@ pub(super) fn is_strict(schema: &Value) -> bool {
     schema["type"] == "object" && requires_all(schema)
 }
 
+/// Where a server ignores the schema, models like to put their JSON in a Markdown fence.
+pub(super) fn unfenced(text: &str) -> &str {
+    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
+    inside.map_or(text, |inside| inside.trim_start_matches("json").trim())
+}
+
 pub(super) struct Validator(jsonschema::Validator);
 
 impl Validator {
@@ -72,6 +78,7 @@ impl Validator {
     pub(super) fn flaw(&self, text: &str) -> Option<String> {
         let value: Value = match serde_json::from_str(text) {
             Ok(value) => value,
+            Err(_) if text.trim().is_empty() => return Some("the reply is empty".to_owned()),
             Err(error) => return Some(format!("the reply is not plain JSON: {error}")),
         };
         let flaws = self.0.iter_errors(&value).take(MAX_FLAWS).map(|error| {

@@ -15,6 +15,8 @@ const MAX_BODY_BYTES: usize = 4 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A shorter key is a placeholder, and masking it would blot out ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
+/// In a reply, which may become code, even `password` must stay as it is.
+const MIN_SECRET_BYTES_IN_A_REPLY: usize = 20;
 
 type Variable<'a> = &'a dyn Fn(&str) -> Option<String>;
 
@@ -95,7 +97,9 @@ impl Transport {
                 Err(error) => return Err(lost(error)),
             }
         }
-        let body = self.masked(&String::from_utf8_lossy(&bytes));
+        let body = String::from_utf8_lossy(&bytes).into_owned();
+        let is_real = self.key.as_ref().is_some_and(|key| key.len() >= MIN_SECRET_BYTES_IN_A_REPLY);
+        let body = if is_real || !status.is_success() { self.masked(&body) } else { body };
         Ok(Response { status: status.as_u16(), retry_after, body })
     }
 

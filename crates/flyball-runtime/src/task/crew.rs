@@ -80,19 +80,6 @@ impl Crew {
         Ok(crew)
     }
 
-    /// Only the definitions of a task file, whatever else it holds.
-    pub(super) fn defined_in(source: &TomlFile) -> Result<Self> {
-        #[derive(Default, Deserialize)]
-        #[serde(default)]
-        struct Definitions {
-            models: BTreeMap<Text, ModelTable>,
-            agents: BTreeMap<Text, AgentSpec>,
-        }
-
-        let Definitions { models, agents } = source.parse(&[])?;
-        Self::define(source, models, agents)
-    }
-
     pub(super) fn with_model(self, name: String) -> Result<Self> {
         self.endpoint(&name)?;
         Ok(Self { model: Some(name), ..self })

@@ -6,6 +6,7 @@ use flyball_contracts::{Budget, BudgetMode, Usd};
 use flyball_engine::{LoopConfig, OnEscalation, task_order};
 use flyball_workbench::{Agent, AgentSpec, Assignment, Confinement, Name, Part};
 use serde::Deserialize;
+use serde_json::Value;
 use toml::Spanned;
 
 use super::crew::{Crew, ModelTable, RoleTable};
@@ -57,8 +58,8 @@ struct File {
     max_turns: Option<Spanned<u32>>,
     #[serde(default)]
     budget: Limits,
-    #[serde(default)]
-    r#loop: LoopConfig,
+    /// Read as the loop would, so that an error has its place.
+    r#loop: Option<LoopConfig>,
     #[serde(default)]
     confine: Confine,
     #[serde(default)]
@@ -69,6 +70,12 @@ struct File {
     agents: BTreeMap<Text, AgentSpec>,
     #[serde(default)]
     child: Vec<Child>,
+}
+
+/// Only the keys that the file gives, as the playbook may fill in the rest.
+#[derive(Deserialize)]
+struct OwnSettings {
+    r#loop: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -127,11 +134,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     assignment = source.fold(assignment, file.max_turns, |assignment, turns| {
         within("max_turns", turns, 1..=1000).map(|turns| assignment.with_max_turns(turns))
     })?;
-    let confinement = Confinement::new().with_network(file.confine.network);
-    let confinement =
-        source.fold(confinement, file.confine.writable, Confinement::with_writable)?;
-    assignment =
-        assignment.with_confinement(file.confine.enabled.unwrap_or(true).then_some(confinement));
+    assignment = assignment.with_confinement(file.confine.confinement(source)?);
 
     refuse_two_workers(source, file.run.as_ref(), file.agent.as_ref())?;
     let mut crew = Crew::define(source, file.models, file.agents)?;
@@ -165,8 +168,55 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     };
     let parallel =
         file.parallel.map(|count| source.convert(count, parallel_children)).transpose()?;
-    let (config, on_escalation) = (file.r#loop, OnEscalation::Ask);
-    Ok(TaskFile { goal, assignment, parts, crew, config, parallel, on_escalation })
+    let settings = match file.r#loop {
+        Some(_) => source.parse::<OwnSettings>(&[])?.r#loop,
+        None => Value::Null,
+    };
+    Ok(TaskFile {
+        goal,
+        assignment,
+        parts,
+        crew,
+        settings,
+        parallel,
+        on_escalation: OnEscalation::Ask,
+    })
+}
+
+/// What holds for any task in the repository.
+pub(super) struct Shared {
+    pub(super) protect: Vec<String>,
+    pub(super) confinement: Option<Confinement>,
+    pub(super) crew: Crew,
+}
+
+impl Shared {
+    /// The file's other keys are not looked at.
+    pub(super) fn read(source: &TomlFile) -> Result<Self> {
+        #[derive(Default, Deserialize)]
+        #[serde(default)]
+        struct Keys {
+            protect: Vec<String>,
+            confine: Confine,
+            models: BTreeMap<Text, ModelTable>,
+            agents: BTreeMap<Text, AgentSpec>,
+        }
+
+        let Keys { protect, confine, models, agents } = source.parse(&[])?;
+        Ok(Self {
+            protect,
+            confinement: confine.confinement(source)?,
+            crew: Crew::define(source, models, agents)?,
+        })
+    }
+}
+
+impl Confine {
+    fn confinement(self, source: &TomlFile) -> Result<Option<Confinement>> {
+        let confinement = Confinement::new().with_network(self.network);
+        let confinement = source.fold(confinement, self.writable, Confinement::with_writable)?;
+        Ok(self.enabled.unwrap_or(true).then_some(confinement))
+    }
 }
 
 fn refuse_two_workers(source: &TomlFile, run: Option<&Text>, agent: Option<&Text>) -> Result<()> {

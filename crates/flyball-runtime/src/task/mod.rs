@@ -6,12 +6,14 @@ mod format;
 use std::path::Path;
 
 use crew::Crew;
-use flyball_contracts::{Budget, BudgetMode, Usd};
+use flyball_contracts::{Budget, BudgetMode, Playbook, Usd};
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
 use flyball_workbench::{Agent, Assignment, Environment, Part, Staff, Workbench};
+use serde_json::Value;
 
 use crate::limits::dollars;
-use crate::roster::Roster;
+use crate::roster::{Roster, attachment};
+use crate::settings::loop_config;
 use crate::toml_file::TomlFile;
 use crate::{Error, NewLimits, Result};
 
@@ -27,7 +29,8 @@ pub struct TaskFile {
     /// Each with its own agent, if it has one.
     parts: Vec<(Part, Option<Agent>)>,
     crew: Crew,
-    config: LoopConfig,
+    /// The keys under `[loop]`, or `null`.
+    settings: Value,
     parallel: Option<usize>,
     on_escalation: OnEscalation,
 }
@@ -59,16 +62,19 @@ impl TaskFile {
             assignment: Assignment::new(goal, checks)?,
             parts: Vec::new(),
             crew: Crew::default(),
-            config: LoopConfig::default(),
+            settings: Value::Null,
             parallel: None,
             on_escalation: OnEscalation::Ask,
         })
     }
 
-    /// Takes the `[models]` and `[agents]` of a task file, and nothing else from it, in place of
-    /// this task's models and agents.
-    pub fn with_definitions_in(self, path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { crew: Crew::defined_in(&TomlFile::read(path.as_ref())?)?, ..self })
+    /// Takes `protect`, `[confine]`, `[models]` and `[agents]` from a task file, and nothing else.
+    /// Call it before choosing a model or an agent.
+    pub fn with_shared_settings(self, path: impl AsRef<Path>) -> Result<Self> {
+        let format::Shared { protect, confinement, crew } =
+            format::Shared::read(&TomlFile::read(path.as_ref())?)?;
+        let assignment = protect.into_iter().try_fold(self.assignment, Assignment::with_protect)?;
+        Ok(Self { assignment: assignment.with_confinement(confinement), crew, ..self })
     }
 
     /// Has one command do all of the work, in place of any children. Fails if it is blank.
@@ -118,8 +124,12 @@ impl TaskFile {
         self.assignment.budget()
     }
 
-    pub(crate) fn prepare(&self, environment: &Environment) -> Result<Prepared> {
-        let budget = self.budget();
+    pub(crate) fn prepare(
+        &self,
+        environment: &Environment,
+        playbook: Playbook,
+    ) -> Result<Prepared> {
+        let (budget, config) = (self.budget(), loop_config(&self.settings, &playbook)?);
         // With no key, no dollars and a deadline, only a login can be what pays.
         let is_timed_only = budget.usd().is_none()
             && budget.time().is_some()
@@ -128,7 +138,7 @@ impl TaskFile {
             true => agent.clone().on_subscription(),
             false => agent.clone(),
         };
-        let staff = self.crew.staff(self.config.vote().provider_diverse());
+        let staff = self.crew.staff(config.vote().provider_diverse());
         let staff = self.crew.agent.iter().map(hire).fold(staff, Staff::with_agent);
         if self.parts.is_empty() && !staff.can_implement() {
             return Err(Error::input("the task has nothing to do the work").with_hint(
@@ -141,15 +151,20 @@ impl TaskFile {
         let roster = self.crew.roster(&staff, environment)?;
         let assignment = parts
             .fold(self.assignment.clone(), Assignment::with_part)
-            .with_attachment(serde_json::to_value(&roster).map_err(Error::input)?);
-        let graph = Workbench::graph(&self.config, &staff)?.on_escalation(self.on_escalation);
+            .with_playbook(playbook)
+            .with_attachment(attachment(&roster, &self.settings));
+        let graph = Workbench::graph(&config, &staff)?.on_escalation(self.on_escalation);
         let graph = self.parallel.into_iter().fold(graph, |graph, count| graph.parallel(count));
-        Ok(Prepared {
-            assignment,
-            staff,
-            roster,
-            config: self.config.clone(),
-            graph: graph.build()?,
-        })
+        Ok(Prepared { assignment, staff, roster, config, graph: graph.build()? })
     }
+}
+
+/// One model, which the task file at `path` may define if it exists.
+pub(crate) fn roster_for(model: &str, path: &Path, environment: &Environment) -> Result<Roster> {
+    let crew = if path.exists() {
+        format::Shared::read(&TomlFile::read(path)?)?.crew
+    } else {
+        Crew::default()
+    };
+    crew.roster(&Staff::new().with_model(model), environment)
 }

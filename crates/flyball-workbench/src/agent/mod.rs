@@ -104,10 +104,7 @@ impl Agent {
     /// The command, as a shell would take it, with `max_usd` in it if the program takes a cap.
     pub fn command_line(&self, max_usd: Option<Usd>, confined: Confined) -> Result<String> {
         let AgentSpec { command, args, cap, .. } = &*self.spec;
-        let sandbox = match confined {
-            Confined::Files | Confined::FilesAndNetwork => &self.spec.confined,
-            _ => &self.spec.unconfined,
-        };
+        let sandbox = if confined.holds() { &self.spec.confined } else { &self.spec.unconfined };
         let cap = max_usd.iter().flat_map(|max| {
             cap.iter().map(|argument| argument.replace("{usd}", &max.to_decimal()))
         });
@@ -121,9 +118,12 @@ impl Agent {
 
     /// The variables that it is passed, if they are set.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
-        let keys = self.spec.keys.iter().filter(|_| !self.spec.subscription);
         let proxies = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
-        keys.chain(&self.spec.env).map(String::as_str).chain(proxies)
+        self.spec.keys.iter().chain(&self.spec.env).map(String::as_str).chain(proxies)
+    }
+
+    pub(crate) fn withholds(&self, variable: &str) -> bool {
+        self.spec.subscription && self.spec.keys.iter().any(|key| key == variable)
     }
 
     /// The variables that it is given, with `{tmp}` for its temporary folder.

@@ -8,7 +8,7 @@ use serde_json_path::JsonPath;
 
 use crate::{Error, Result};
 
-const LOGIN: &str = r"(?i)not logged in|/login|log ?in (again|required|first)|unauthorized|authenticat|auth ?(error|method)|(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(not valid|missing|invalid)|token (has )?expired|\b401\b";
+const START: &str = r"(?i)(unknown|unexpected|unrecognized) (option|argument)|not logged in|/login|log ?in (again|required|first)|unauthorized|authenticat|auth ?(error|method)|(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(not valid|missing|invalid)|token (has )?expired|\b401\b";
 const SERVICE: &str = r"(?i)quota|credit balance|billing|(usage|rate|spend|session|weekly).?limit|hit your limit|too many requests|overloaded|resource.exhausted|(unable to|cannot|failed to) connect|connection ?(error|refused)|stream disconnected|(error|status):? (402|429|5\d\d)\b";
 
 /// Where things are in an agent's output. Each JSON value that starts a line is put alone in a list,
@@ -47,7 +47,8 @@ pub(crate) struct Report {
 /// A failure that is not the work's fault.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Obstacle {
-    Login,
+    /// A login that fails, or a program that cannot be started as the preset says.
+    Start,
     /// A quota, or an outage.
     Service,
 }
@@ -98,7 +99,7 @@ impl Layout {
 
 fn obstacle_in(complaint: &str) -> Result<Option<Obstacle>> {
     let is_service = pattern(SERVICE)?.is_match(complaint).then_some(Obstacle::Service);
-    Ok(is_service.or(pattern(LOGIN)?.is_match(complaint).then_some(Obstacle::Login)))
+    Ok(is_service.or(pattern(START)?.is_match(complaint).then_some(Obstacle::Start)))
 }
 
 fn last_lines(text: &str) -> String {
@@ -182,7 +183,7 @@ mod tests {
             (
                 "claude",
                 r#"{"is_error":true,"result":"Not logged in · Please run /login"}"#,
-                Some(Obstacle::Login),
+                Some(Obstacle::Start),
             ),
             (
                 "claude",
@@ -196,11 +197,11 @@ mod tests {
                 r#"{"type":"turn.failed","error":{"message":"You've hit your usage limit."}}"#,
                 Some(Obstacle::Service),
             ),
-            ("aider", "litellm.AuthenticationError: bad key", Some(Obstacle::Login)),
+            ("aider", "litellm.AuthenticationError: bad key", Some(Obstacle::Start)),
             (
                 "opencode",
                 r#"{"type":"error","error":{"name":"ProviderAuthError"}}"#,
-                Some(Obstacle::Login),
+                Some(Obstacle::Start),
             ),
         ];
         for (preset, output, obstacle) in cases {
@@ -208,7 +209,7 @@ mod tests {
         }
         assert_eq!(
             read("gemini", "Please set an Auth method", false).obstacle,
-            Some(Obstacle::Login)
+            Some(Obstacle::Start)
         );
     }
 }

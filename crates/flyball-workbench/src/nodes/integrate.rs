@@ -107,12 +107,15 @@ pub(super) async fn integrate(job: Job<'_>, children: Vec<Child>) -> Result<Outc
     })?)
 }
 
-/// A child that is done although quality asked about it had its loss of tests approved.
+/// A child that is done although quality asked about an error had its loss of tests approved.
 fn has_approved_loss(stack: &Stack<'_>) -> Result<bool> {
     for (child, _) in &stack.layers {
         if child
             .output_of::<Verdict>("quality")?
-            .is_some_and(|verdict| verdict.result() == Ruling::Escalate)
+            .filter(|verdict| verdict.result() == Ruling::Escalate)
+            .is_some_and(|verdict| {
+                verdict.findings().iter().any(|it| it.severity() == Severity::Error)
+            })
         {
             return Ok(true);
         }

@@ -25,7 +25,9 @@ use crate::checkout::Checkout;
 use crate::order::Frame;
 use crate::pool::Pool;
 use crate::seat::Seat;
-use crate::{CheckResult, Error, Models, Name, Repository, Result, Role, Terms, Workbench};
+use crate::{
+    CheckResult, Confined, Error, Models, Name, Repository, Result, Role, Terms, Workbench,
+};
 
 pub(crate) fn all<'a>(workbench: &'a Workbench, models: &'a Models) -> Nodes<'a> {
     let nodes = Nodes::new().add("frame", move |cx: Context, task| async move {
@@ -77,7 +79,14 @@ struct Job<'a> {
 impl<'a> Job<'a> {
     fn new(workbench: &'a Workbench, models: &'a Models, cx: Context) -> Result<Self> {
         let root: Task = earlier(&cx, "frame")?;
-        let (run, frame) = (cx.run_id().parse()?, root.payload()?);
+        let (run, frame): (_, Frame) = (cx.run_id().parse()?, root.payload()?);
+        if frame.confined.holds()
+            && !Confined::on_this_system(frame.rules.confinement.as_ref()).holds()
+        {
+            return Err(Error::system(
+                "the run began confined, and this system cannot confine; resume it on one that can",
+            ));
+        }
         Ok(Self { workbench, repository: &workbench.repository, models, cx, run, root, frame })
     }
 

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::opening::with_survey;
 use super::{Job, earlier};
 use crate::order::ONLY_CHILD;
+use crate::part::adopt;
 use crate::prompt::{Prompt, bullets, clip};
 use crate::seat::Question;
 use crate::{Error, Name, Order, Part, Result, Role, Terms, Worker};
@@ -147,7 +148,7 @@ pub(super) async fn decompose(job: Job<'_>, _cleared: Payload) -> Result<Vec<Tas
     let terms = Terms { is_only_child: parts.len() == 1, is_planned: true, ..job.staff_terms()? };
     let specialists = job.cx.config::<LoopConfig>()?.specialists().count();
     let slice = job.slice(&terms, parts.len() + specialists)?;
-    parts.into_iter().map(|part| part.with_budget(slice).task_under(&job.root, &terms)).collect()
+    parts.into_iter().map(|part| adopt(&job.root, part.with_budget(slice).task(), &terms)).collect()
 }
 
 impl Job<'_> {

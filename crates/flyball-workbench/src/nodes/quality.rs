@@ -1,6 +1,7 @@
 //! The gate that no model has a say in.
 
 use flyball_contracts::{Finding, Outcome, Ruling, Severity, Task, Verdict};
+use flyball_engine::LoopConfig;
 
 use super::integrate::Reopening;
 use super::{Attempt, Job, findings};
@@ -83,20 +84,31 @@ impl Job<'_> {
 
         // No edit could mend a check that a model made up for a program that is not there.
         let is_planned = self.terms_of(task)?.is_planned;
-        let (void, results): (Vec<_>, Vec<_>) = results.into_iter().partition(|result| {
-            is_planned && result.could_not_start && !self.task_checks().contains(&result.command())
-        });
+        let is_made_up =
+            |result: &CheckResult| is_planned && !self.task_checks().contains(&result.command());
+        let (void, results): (Vec<_>, Vec<_>) =
+            results.into_iter().partition(|result| is_made_up(result) && result.could_not_start);
         let void = void.iter().map(|it| {
             format!("the plan's check `{}` cannot start, and was left out", it.command())
         });
 
         let required = results.iter().filter(|result| must_pass(result.command()));
-        let failures = findings(Severity::Error, required.filter_map(CheckResult::failure))?;
+        let is_last_try = self.cx.iteration() >= self.cx.config::<LoopConfig>()?.max_retries();
+        let may_be_the_plans_fault =
+            is_last_try && required.clone().all(|it| it.passed() || is_made_up(it));
+        let failures =
+            findings(Severity::Error, required.clone().filter_map(CheckResult::failure))?;
         let lost = findings(
             Severity::Error,
             results.iter().filter_map(|result| result.lost_tests(&baseline)),
         )?;
         let verdict = match (failures.is_empty(), lost.is_empty()) {
+            (false, true) if may_be_the_plans_fault => {
+                let doubts = required.filter_map(CheckResult::failure);
+                let doubts =
+                    doubts.map(|why| format!("only a check that the plan added fails: {why}"));
+                self.cx.verdict(Ruling::Escalate).with_findings(findings(Severity::Warn, doubts)?)
+            }
             (false, _) => self.cx.verdict(Ruling::Fail).with_findings(failures),
             (true, false) => self.cx.verdict(Ruling::Escalate).with_findings(lost),
             (true, true) => self.cx.verdict(Ruling::Pass),

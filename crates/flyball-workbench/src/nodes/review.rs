@@ -84,7 +84,6 @@ impl Job<'_> {
             .with("Goal of this change", self.cx.child().map_or("", |child| child.goal()))
             .with("Guidance", self.guidance(role))
             .with("Diff", &diff);
-        let is_partial = !prompt.render(seat.room).contains(&diff);
         let text = json!({"type": "string"});
         let remark = json!({
             "type": "object",
@@ -101,7 +100,9 @@ impl Job<'_> {
         });
         let (call, instructions) = (&role.to_string(), &format!("{task}\n{FORM}"));
         let question = Question { call, instructions, prompt: &prompt, schema };
-        let verdict = match seat.consult(&self.cx, question, ruled).await?.value {
+        let opinion = seat.consult(&self.cx, question, ruled).await?;
+        let is_partial = !opinion.seen.contains(diff.trim_end());
+        let verdict = match opinion.value {
             Ok((ruling, found)) => self.cx.verdict(ruling).with_findings(found),
             Err(flaw) => {
                 let message = format!("there was no usable {role}: {flaw}");

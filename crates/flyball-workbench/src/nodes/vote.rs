@@ -1,6 +1,6 @@
 //! The panel: each voter judges the plan from one angle, at the same time as the others.
 
-use flyball_contracts::{Brief, Verdict};
+use flyball_contracts::{Brief, Ruling, Severity, Verdict};
 use flyball_engine::LoopConfig;
 use flyball_engine::vote::{Ballot, Vote, VoteConfig};
 use futures_util::future::join_all;
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::opening::with_survey;
 use super::plan::{describe, plan_in};
-use super::{Job, earlier};
+use super::{Job, earlier, findings};
 use crate::prompt::{Prompt, bullets, clip};
 use crate::seat::Question;
 use crate::{Error, Result, Role};
@@ -41,7 +41,16 @@ pub(super) async fn vote(job: Job<'_>, plan: Brief) -> Result<Verdict> {
         let ballot = ballot.unwrap_or_else(|error| Ballot::failed(*role, error.to_string()));
         job.frame.staff.track_record(role).into_iter().fold(ballot, Ballot::with_track_record)
     });
-    Ok(config.count(&ballots.collect::<Vec<_>>()).verdict(job.cx.task_id(), job.cx.step())?)
+    let verdict =
+        config.count(&ballots.collect::<Vec<_>>()).verdict(job.cx.task_id(), job.cx.step())?;
+    if verdict.result() != Ruling::Abstain {
+        return Ok(verdict);
+    }
+    // With no vote for it or against it, another plan would fare no better.
+    let advice = "no voter took a side; approve the plan yourself, or start a new run with another \
+                  model under `vote`, a lower `effort` or a higher `max_output_tokens`";
+    let asking = job.cx.verdict(Ruling::Escalate).with_voters(verdict.voters().to_vec());
+    Ok(asking.with_findings(findings(Severity::Warn, [advice])?))
 }
 
 impl Job<'_> {

@@ -19,6 +19,7 @@ use crate::{Error, ErrorKind, Result};
 /// fills a few pages at the end of the table and does not rewrite one for each run.
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"FlyR"),
+    adopts_table: None,
     migrations: &["
         CREATE TABLE runs (
             number INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use flyball_contracts::{Spend, Usd};
 use flyball_engine::{Call, Permit};
@@ -16,6 +17,8 @@ use crate::shell::Rights;
 use crate::{Agent, Confined, Error, Result};
 
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
+/// An agent that gives up sooner than this, with nothing to show, was refused at its first request.
+const REFUSED_WITHIN: Duration = Duration::from_secs(30);
 
 impl Work<'_> {
     /// A session that a login or a quota ends is recorded, and stops the run. The next goes on from
@@ -60,27 +63,47 @@ impl Work<'_> {
         variables
             .extend(settings.map(|(name, value)| (&**name, value.replace("{tmp}", &tmp).into())));
 
-        let rights = Rights::Agent(agent);
+        let (rights, began) = (Rights::Agent(agent), Instant::now());
         let ran = checkout.run_with(&script, rights, &self.agent_briefing()?, &variables).await?;
         let exit_failure = ran.failure(name);
         let (stdout, is_whole) = end_of(&output).at(&output)?;
         let mut report = agent.read(&stdout, &ran.output, exit_failure.is_none())?;
-        report.usd.take_if(|_| !is_whole);
+        let was_quick = began.elapsed() < REFUSED_WITHIN;
+        // What it had counted so far is not all that it spent.
+        let is_partial = !is_whole || ran.was_killed();
+        report.usd.take_if(|usd| is_partial && self.terms.max_usd.is_some_and(|max| *usd <= max));
         if ran.could_not_start() {
-            report.obstacle = Some(Obstacle::Login);
+            report.obstacle = Some(Obstacle::Start);
         }
-        let warning = self.charge(&permit, agent, &report, exit_failure.is_some());
 
-        let stated =
-            report.error.map(|error| checkout.excerpt(&format!("`{name}` says: {error}"), rights));
+        let stated = report
+            .error
+            .as_ref()
+            .map(|error| checkout.excerpt(&format!("`{name}` says: {error}"), rights));
         let output = checkout.excerpt(&report.text, rights);
         let failure = stated
             .or(exit_failure.map(|failure| format!("{failure}\n{output}").trim_end().to_owned()));
         let obstacle = report.obstacle.and(failure.as_ref()).map(|why| {
             format!("the agent cannot work; check that it is installed, logged in and within its quota: {why}")
         });
-        let attempt = self.commit_files(checkout, Ending { failure, warning, output }).await?;
-        Ok(Attempt { obstacle, ..attempt })
+        let attempt =
+            self.commit_files(checkout, Ending { failure, warning: None, output }).await?;
+
+        let is_sure =
+            was_quick || (report.obstacle == Some(Obstacle::Start) && report.usd.is_some());
+        let has_nothing = report.tokens == 0 && report.usd.is_none_or(|usd| usd == Usd::ZERO);
+        let was_refused = obstacle.is_some()
+            && is_sure
+            && has_nothing
+            && self.job.repository.changes(&self.start, &attempt.commit).await?.is_empty();
+        let warning = match was_refused {
+            true => {
+                permit.charge(Spend::ZERO);
+                None
+            }
+            false => self.charge(&permit, agent, &report, attempt.failure.is_some()),
+        };
+        Ok(Attempt { obstacle, warning, ..attempt })
     }
 
     /// Returns a warning if the cost had to be presumed.
@@ -91,13 +114,9 @@ impl Work<'_> {
         report: &Report,
         has_failed: bool,
     ) -> Option<String> {
-        // An agent that crashes may report that it cost nothing.
-        let has_crashed = (has_failed || report.error.is_some()) && report.obstacle.is_none();
-        let usd = report.usd.filter(|usd| *usd > Usd::ZERO || (!has_crashed && report.tokens == 0));
-        let never_began = report.obstacle == Some(Obstacle::Login) && report.tokens == 0;
-        match (usd, self.terms.max_usd) {
-            (None, _) if never_began => permit.charge(Spend::ZERO),
-            _ if agent.is_on_subscription() => permit.charge(Spend::unpriced(report.tokens)),
+        // An agent that crashes, or does not know its model's price, may report that it cost nothing.
+        let usd = report.usd.filter(|usd| *usd > Usd::ZERO || (!has_failed && report.tokens == 0));
+        match (usd.filter(|_| !agent.is_on_subscription()), self.terms.max_usd) {
             (Some(usd), _) => permit.charge(Spend::new(usd, report.tokens)),
             (None, None) => permit.charge(Spend::unpriced(report.tokens)),
             (None, Some(max)) => {

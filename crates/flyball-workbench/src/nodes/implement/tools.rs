@@ -64,6 +64,9 @@ impl Work<'_> {
         let tool = Tool::deserialize(json!({"name": call.name(), "arguments": call.arguments()}));
         let answer = match tool {
             Ok(tool) => self.run_tool(draft, tool, max_bytes).await?,
+            Err(_) if !call.arguments().is_object() => {
+                Err("the arguments are not a JSON object".into())
+            }
             Err(error) => Err(format!("the call is malformed: {error}")),
         };
         Ok(clip(&answer.unwrap_or_else(|fault| format!("Error: {fault}")), max_bytes))

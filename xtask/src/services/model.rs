@@ -1,4 +1,4 @@
-//! Starting the real servers, and running the tests that need them.
+//! A real model.
 
 use std::net::TcpListener;
 use std::path::PathBuf;
@@ -7,9 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
+use super::{ignored_tests, succeed};
+
 /// Which model to test against.
 #[derive(clap::Args)]
-pub(crate) struct Options {
+#[group(id = "real_model")]
+pub(super) struct Options {
     /// The base URL of a running server; its key, if any, is read from FLYBALL_TEST_KEY
     #[arg(long, env = "FLYBALL_TEST_URL", value_name = "URL")]
     endpoint: Option<String>,
@@ -24,8 +27,6 @@ pub(crate) struct Options {
         hide_default_value = true
     )]
     model_server: PathBuf,
-    /// Run only the tests with this in their name, such as `openai`
-    filter: Option<String>,
 }
 
 /// A server that is stopped when this is dropped.
@@ -38,18 +39,19 @@ impl Drop for Service {
     }
 }
 
-pub(crate) fn run(options: Options) -> Result<bool> {
-    let (_service, url) = match options.endpoint {
-        Some(url) => (None, url),
+pub(super) fn run(options: &Options) -> Result<()> {
+    let (_service, url) = match &options.endpoint {
+        Some(url) => (None, url.clone()),
         None => start_model(&options.model_server).map(|(service, url)| (Some(service), url))?,
     };
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["test", "--workspace", "--test", "cli"]);
-    cargo.arg(options.filter.as_deref().unwrap_or("real_model"));
-    cargo.args(["--", "--ignored", "--nocapture", "--test-threads=1"]);
-    cargo.env("FLYBALL_TEST_URL", url).env("FLYBALL_TEST_MODEL", options.model);
-    cargo.env("FLYBALL_TEST_KEY", std::env::var_os("FLYBALL_TEST_KEY").unwrap_or("none".into()));
-    Ok(cargo.status()?.success())
+    let key = std::env::var_os("FLYBALL_TEST_KEY").unwrap_or("none".into());
+    let mut tests = ignored_tests("real_model");
+    succeed(
+        tests
+            .env("FLYBALL_TEST_URL", url)
+            .env("FLYBALL_TEST_MODEL", &options.model)
+            .env("FLYBALL_TEST_KEY", key),
+    )
 }
 
 fn start_model(program: &std::path::Path) -> Result<(Service, String)> {

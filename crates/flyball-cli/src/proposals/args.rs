@@ -1,0 +1,86 @@
+use std::path::PathBuf;
+
+use flyball::contracts::Usd;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// List the proposals that await review or are approved, newest first
+    List {
+        /// Also those that are rejected, applied or rolled back
+        #[arg(long)]
+        all: bool,
+        /// List at most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<u32>,
+        /// Start after this proposal, for the next page
+        #[arg(long, value_name = "ID")]
+        after: Option<i64>,
+    },
+    /// Show a proposal with its change, its trials and its history
+    Show { id: i64 },
+    /// Draft proposals from past runs, by rules or with a model
+    Draft {
+        /// The model: provider/model, or a name under [models] in flyball.toml
+        #[arg(long, value_name = "M")]
+        model: Option<String>,
+        /// The most that the model may cost
+        #[arg(long, value_name = "USD", requires = "model", allow_negative_numbers = true)]
+        budget: Option<Usd>,
+    },
+    /// Write a proposal by hand
+    #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
+    Add {
+        /// Replace a step's guidance, such as implement='Keep it short'; may be repeated
+        #[arg(long, value_name = "STEP=TEXT", group = "change")]
+        guidance: Vec<String>,
+        /// Change a [loop] setting, such as max_retries=5; may be repeated
+        #[arg(long, value_name = "KEY=VALUE", group = "change")]
+        set: Vec<String>,
+        /// Why it should help
+        #[arg(long, value_name = "TEXT")]
+        why: Option<String>,
+        /// A run that suggested it, whose task its trial leaves out; may be repeated
+        #[arg(long, value_name = "RUN")]
+        from: Vec<String>,
+    },
+    /// Run past tasks without a proposal's change and with it; run it again to go on
+    Trial {
+        id: i64,
+        /// The most that the whole trial may spend
+        #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+        budget: Option<Usd>,
+        /// How many of the latest tasks a new trial takes [default: 120]
+        #[arg(long, value_name = "N")]
+        tasks: Option<usize>,
+        /// Begin a new trial, in place of the last
+        #[arg(long)]
+        again: bool,
+    },
+    /// Say that you want a proposal
+    Approve(Decision),
+    /// Say that you do not
+    Reject(Decision),
+    /// Make an approved proposal's change to the playbook
+    Apply {
+        #[command(flatten)]
+        decision: Decision,
+        /// Even if no trial has found it better
+        #[arg(long)]
+        force: bool,
+    },
+    /// Put the playbook back as it was before a proposal was applied
+    Rollback(Decision),
+    /// Add the proposals of another store; the file is only read
+    Import {
+        #[arg(value_name = "FILE.db")]
+        file: PathBuf,
+    },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Decision {
+    pub(crate) id: i64,
+    /// Your reason, for the history
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) why: Option<String>,
+}

@@ -1,0 +1,131 @@
+//! `flyball proposals`.
+
+mod args;
+mod text;
+
+use std::process::ExitCode;
+
+pub(crate) use args::Command;
+use flyball::contracts::ProposalStatus;
+use flyball::proposals::Query;
+use flyball::runtime::{Error, Proof, Proposals, Submission, TrialOptions, TrialView, Watch};
+use serde_json::json;
+
+use crate::args::Options;
+use crate::commands::{exit_code, interrupted};
+use crate::next::Next;
+use crate::terminal::{plain, tell};
+
+pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitCode, Error> {
+    let (project, next) = (options.project().await?, Next::new(options));
+    let user = ["USER", "LOGNAME"]
+        .into_iter()
+        .find_map(|name| project.repository().environment().get(name));
+    let proposals = project.proposals(user.unwrap_or("the command line"))?;
+    let changed = match command {
+        Command::Show { id } => proposals.show(id)?,
+        Command::Approve(it) => proposals.approve(it.id, it.why.as_deref())?,
+        Command::Reject(it) => proposals.reject(it.id, it.why.as_deref())?,
+        Command::Rollback(it) => proposals.roll_back(it.id, it.why.as_deref())?,
+        Command::Apply { decision: it, force } => proposals.apply(
+            it.id,
+            if force { Proof::Waived } else { Proof::Required },
+            it.why.as_deref(),
+        )?,
+        Command::Add { guidance, set, why, from } => {
+            let mut new = why.iter().fold(Submission::new(), |new, why| new.with_summary(why));
+            new = guidance.iter().try_fold(new, |new, guidance| new.with_guidance(guidance))?;
+            new = set.iter().try_fold(new, |new, setting| new.with_setting(setting))?;
+            proposals.submit(from.into_iter().fold(new, Submission::with_evidence)).await?
+        }
+        Command::List { all, limit, after } => {
+            let listed = proposals.list(&query(all, limit.unwrap_or(u32::MAX), after))?;
+            return options.say(&listed, || text::list(&listed, all)).map(|()| ExitCode::SUCCESS);
+        }
+        Command::Draft { model, budget } => {
+            let drafted = match model {
+                Some(model) => {
+                    proposals
+                        .draft_with(&model, budget, Watch::new().interrupt_on(interrupted()?))
+                        .await?
+                }
+                None => proposals.draft().await?,
+            };
+            return options
+                .say(&drafted, || text::drafted(&drafted, &next))
+                .map(|()| exit_code(drafted.status));
+        }
+        Command::Trial { id, budget, tasks, again } => {
+            let mut how =
+                budget.into_iter().try_fold(TrialOptions::new(), TrialOptions::with_budget)?;
+            how = tasks.into_iter().try_fold(how, TrialOptions::with_max_tasks)?;
+            let trial = proposals
+                .trial(id, if again { how.afresh() } else { how }, interrupted()?, progress())
+                .await?;
+            let proposal = proposals.show(id)?;
+            let words =
+                || format!("{}{}", text::trial(&trial), text::next_after(&trial, &proposal, &next));
+            return options.say(&trial, words).map(|()| exit_code(trial.status));
+        }
+        Command::Import { file } => return import(options, &proposals, &file),
+    };
+    options.say(&changed, || text::proposal(&changed, &next)).map(|()| ExitCode::SUCCESS)
+}
+
+/// Unless it is to have `all`, only those that still need something done.
+pub(crate) fn query(all: bool, limit: u32, after: Option<i64>) -> Query {
+    let statuses =
+        [ProposalStatus::PendingReview, ProposalStatus::Approved].into_iter().filter(|_| !all);
+    after
+        .into_iter()
+        .fold(statuses.fold(Query::new().with_limit(limit), Query::with_status), Query::after)
+}
+
+fn progress() -> impl FnMut(&TrialView) {
+    let mut is_first = true;
+    move |trial| {
+        if std::mem::take(&mut is_first) {
+            trial.notes.iter().for_each(|note| tell(format_args!("note: {}", plain(note))));
+        }
+        tell(format_args!(
+            "trial: {} of {} tasks run both ways; {} spent",
+            trial.pairs.len(),
+            trial.tasks,
+            trial.spend
+        ));
+    }
+}
+
+fn import(
+    options: &Options,
+    proposals: &Proposals<'_>,
+    file: &std::path::Path,
+) -> Result<ExitCode, Error> {
+    let imported = proposals.import(file)?;
+    let unreadable: Vec<_> = imported
+        .unreadable
+        .iter()
+        .map(|it| json!({"id": it.id(), "error": it.to_string()}))
+        .collect();
+    let added: Vec<_> =
+        imported.added.iter().map(|(from, id)| json!({"id": id, "from": from})).collect();
+    imported
+        .unreadable
+        .iter()
+        .for_each(|error| tell(format_args!("error: {}", plain(&error.to_string()))));
+    options.say(
+        &json!({"added": added, "known": imported.known, "unreadable": unreadable}),
+        || {
+            let moved = imported.added.iter().filter(|(from, id)| from != id);
+            let moved: String =
+                moved.map(|(from, id)| format!("Proposal {from} is {id} here.\n")).collect();
+            format!(
+                "{moved}Added {}; {} were here already; {} cannot be read.\n",
+                added.len(),
+                imported.known,
+                unreadable.len()
+            )
+        },
+    )?;
+    Ok(ExitCode::from(if unreadable.is_empty() { 0 } else { 2 }))
+}

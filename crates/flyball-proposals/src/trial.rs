@@ -1,0 +1,87 @@
+use flyball_contracts::{Playbook, Spend, Timestamp, Usd};
+use serde::{Deserialize, Serialize};
+
+use crate::Comparison;
+
+/// A measurement of one proposal's change. Its tasks are fixed before the first is run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Trial {
+    /// Its place among the proposal's trials, from 1.
+    pub number: u32,
+    /// When it began.
+    pub began: Timestamp,
+    /// The playbook without the change.
+    pub baseline: Playbook,
+    /// The runs whose tasks it repeats, in order.
+    pub tasks: Vec<String>,
+    /// The most that it may spend.
+    pub budget: Option<Usd>,
+    /// All that it has spent, on unfinished pairs too.
+    pub spend: Spend,
+    /// The tasks that have been run both ways.
+    pub pairs: Vec<Pair>,
+    /// The tasks that could not be run at all, each with the reason.
+    pub dropped: Vec<(String, String)>,
+}
+
+/// One task, run both ways.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Pair {
+    /// The run whose task it is.
+    pub task: String,
+    /// Without the change.
+    pub without: Arm,
+    /// With it.
+    pub with: Arm,
+}
+
+/// One run of a trial.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Arm {
+    /// Whether its task was done.
+    pub succeeded: bool,
+    /// How many attempts its children took.
+    pub attempts: u32,
+    /// What it cost.
+    pub spend: Spend,
+}
+
+impl Trial {
+    /// A trial that has run nothing yet.
+    pub fn new(number: u32, began: Timestamp, baseline: Playbook, tasks: Vec<String>) -> Self {
+        let (budget, spend, pairs, dropped) = Default::default();
+        Self { number, began, baseline, tasks, budget, spend, pairs, dropped }
+    }
+
+    /// The task to run next; `None` once it is finished.
+    pub fn next_task(&self) -> Option<&str> {
+        self.tasks.get(self.pairs.len() + self.dropped.len()).map(String::as_str)
+    }
+
+    /// What it shows, once it is finished. There is no result before that, since stopping at a
+    /// moment that looks good would spoil the test.
+    pub fn comparison(&self) -> Option<Comparison> {
+        let results = self.pairs.iter().map(|pair| (pair.without.succeeded, pair.with.succeeded));
+        self.next_task().is_none().then(|| Comparison::of(results))
+    }
+}
+
+impl Pair {
+    /// The two runs of a task.
+    pub fn new(task: impl Into<String>, without: Arm, with: Arm) -> Self {
+        Self { task: task.into(), without, with }
+    }
+}
+
+impl Arm {
+    /// How a run went.
+    pub fn new(succeeded: bool, attempts: u32, spend: Spend) -> Self {
+        Self { succeeded, attempts, spend }
+    }
+}

@@ -1,0 +1,157 @@
+//! Changing the playbook and a proposal's status together.
+//!
+//! The change of status is begun in the store, the file is replaced, and the change is settled. After
+//! a crash, the file decides: if it was written, the status follows.
+
+use std::fs::File;
+use std::path::PathBuf;
+
+use flyball_contracts::{Playbook, ProposalStatus};
+use flyball_proposals::{Change, Effect, Trial};
+use serde::{Deserialize, Serialize};
+
+use super::{ProposalView, Proposals};
+use crate::playbook::{self, PlaybookFile};
+use crate::{Error, PLAYBOOK_FILE, Result};
+
+/// What it takes to apply a proposal, besides a person's approval.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Proof {
+    /// Its latest trial must have found it better.
+    Required,
+    /// Nothing. The history says so.
+    Waived,
+}
+
+/// What is kept with a change of status, to recover from a crash and to undo it.
+#[derive(Serialize, Deserialize)]
+struct Edit {
+    /// Worktrees share their proposals, and each has a playbook.
+    path: PathBuf,
+    before: Option<String>,
+    after: Option<String>,
+}
+
+impl Proposals<'_> {
+    /// Makes an approved proposal's change to the playbook. Runs that start later work by it.
+    ///
+    /// Fails if the playbook is no longer the one that the proposal was tried on, or if untried,
+    /// proposed for. One that has no change is only marked as applied.
+    pub fn apply(&self, id: i64, proof: Proof, why: Option<&str>) -> Result<ProposalView> {
+        let _lock = self.lock_playbook()?;
+        let (entry, trial) = (self.entry(id)?, self.store.trials(id)?.pop());
+        match entry.proposal.status {
+            ProposalStatus::Approved => {}
+            ProposalStatus::PendingReview => {
+                let error = Error::input(format!("proposal {id} is not approved"));
+                return Err(
+                    error.with_hint(format!("read it, then run `flyball proposals approve {id}`"))
+                );
+            }
+            _ => self.store.set_status(id, ProposalStatus::Applied, &self.note(why))?,
+        }
+        let doubt = match (trial.as_ref().and_then(Trial::comparison), &entry.change) {
+            (_, None) => Some("it has no change to the playbook to measure".to_owned()),
+            (None, _) => Some("it has no finished trial".to_owned()),
+            (Some(found), _) if found.effect == Effect::Better => None,
+            (Some(found), _) => Some(format!("its trial's result is {}", found.effect)),
+        };
+        if let Some(doubt) = doubt.as_ref().filter(|_| proof == Proof::Required) {
+            return Err(Error::input(format!("proposal {id} is not shown to help: {doubt}"))
+                .with_hint("measure it with `flyball proposals trial`, or pass --force to apply it all the same"));
+        }
+        let waiver = doubt.map(|doubt| format!("forced, although {doubt}"));
+        let why = [why.map(str::to_owned), waiver]
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| format!("{a}; {b}"));
+        let Some(Change { playbook: change, base, .. }) = entry.change else {
+            self.store.set_status(id, ProposalStatus::Applied, &self.note(why.as_deref()))?;
+            return self.show(id);
+        };
+
+        let path = self.project.playbook_path();
+        let file = PlaybookFile::read(&path)?;
+        let (known, now) =
+            (trial.map_or(base, |trial| trial.baseline.version()), file.playbook.version());
+        if known != now {
+            return Err(Error::input(format!(
+                "conflict: proposal {id} is for version {known} of {PLAYBOOK_FILE}, which has since become {now}; nothing was changed"
+            ))
+            .with_hint(format!("measure it on the playbook as it is now, with `flyball proposals trial {id}`")));
+        }
+        let after = Some(file.text_with(&path, &change)?);
+        self.edit(
+            id,
+            ProposalStatus::Applied,
+            why.as_deref(),
+            Edit { path, before: file.text, after },
+        )
+    }
+
+    /// Puts the playbook back, byte for byte, as it was before a proposal was applied.
+    ///
+    /// Fails if it has been edited since and still has the change.
+    pub fn roll_back(&self, id: i64, why: Option<&str>) -> Result<ProposalView> {
+        let _lock = self.lock_playbook()?;
+        let (entry, path) = (self.entry(id)?, self.project.playbook_path());
+        let file = PlaybookFile::read(&path)?;
+        let is_in_force = entry.change.is_some_and(|change| file.playbook.has(&change.playbook));
+        if entry.proposal.status != ProposalStatus::Applied || !is_in_force {
+            self.store.set_status(id, ProposalStatus::RolledBack, &self.note(why))?;
+            return self.show(id);
+        }
+        let history = self.store.history(id)?.into_iter().rev();
+        let applied = history.filter_map(|line| Edit::deserialize(line.note.detail).ok()).next();
+        let Some(applied) = applied.filter(|edit| edit.after == file.text) else {
+            return Err(Error::input(format!(
+                "conflict: {PLAYBOOK_FILE} has been edited since proposal {id} was applied; nothing was changed"
+            ))
+            .with_hint("roll back any later proposal first; or take this change out by hand, and run this again to record that"));
+        };
+        self.edit(
+            id,
+            ProposalStatus::RolledBack,
+            why,
+            Edit { path, before: file.text, after: applied.before },
+        )
+    }
+
+    fn edit(
+        &self,
+        id: i64,
+        to: ProposalStatus,
+        why: Option<&str>,
+        edit: Edit,
+    ) -> Result<ProposalView> {
+        let detail = serde_json::to_value(&edit).map_err(Error::input)?;
+        self.store.begin(id, to, &self.note(why).with_detail(detail))?;
+        let written = playbook::write(&edit.path, edit.after.as_deref());
+        self.settle()?;
+        written.map_err(|error| Error::io(&edit.path, error))?;
+        self.show(id)
+    }
+
+    /// Waits for any other process that is changing the playbook, and settles what one has left.
+    pub(super) fn lock_playbook(&self) -> Result<File> {
+        let (lock, path) = self.lock_file("playbook")?;
+        lock.lock().map_err(|error| Error::io(&path, error))?;
+        self.settle().map(|()| lock)
+    }
+
+    fn settle(&self) -> Result<()> {
+        for (id, begun) in self.store.unsettled()? {
+            let Ok(edit) = Edit::deserialize(&begun.note.detail) else { continue };
+            let file = PlaybookFile::read(&edit.path)?;
+            let change = self.entry(id)?.change.map_or_else(Playbook::default, |it| it.playbook);
+            // The user may have edited it since, so its text alone does not tell.
+            let is_as_wanted = file.playbook.has(&change) == (begun.to == ProposalStatus::Applied);
+            self.store.settle(
+                id,
+                file.text == edit.after || (file.text != edit.before && is_as_wanted),
+            )?;
+        }
+        Ok(())
+    }
+}
