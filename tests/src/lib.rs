@@ -3,6 +3,7 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/composing.md")]
+#[doc = include_str!("../../docs/coworker.md")]
 #[doc = include_str!("../../docs/models.md")]
 #[doc = include_str!("../../docs/reasoning.md")]
 #[doc = include_str!("../../docs/testing.md")]

@@ -87,6 +87,9 @@ pub(crate) enum Command {
     /// Draft, measure, approve and apply changes to the playbook
     #[command(subcommand)]
     Proposals(crate::proposals::Command),
+    /// Be told, rarely and with sources, of what needs you
+    #[command(subcommand)]
+    Coworker(crate::coworker::Command),
     /// Serve guided reasoning steps, runs and proposals by MCP, on standard input and output
     Mcp(crate::mcp::Args),
     /// Remove the checkouts of runs that have no driver; branches are never removed

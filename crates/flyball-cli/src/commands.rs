@@ -20,7 +20,7 @@ use crate::live::Live;
 use crate::next::Next;
 use crate::report::Report;
 use crate::terminal::{plain, print, print_json, tell};
-use crate::{log, mcp, preview, proposals, report};
+use crate::{coworker, log, mcp, preview, proposals, report};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
@@ -34,6 +34,7 @@ pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCo
             return options.conclude(&project.resume(&run, limits, watch(live)?).await?);
         }
         Command::Proposals(command) => return proposals::execute(&options, command).await,
+        Command::Coworker(command) => return coworker::execute(&options, command).await,
         Command::Mcp(args) => mcp::serve(options, args).await?,
         Command::Init => {
             let path = write_task_file(&Repository::open(options.dir(), environment()).await?)?;

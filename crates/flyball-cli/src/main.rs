@@ -2,6 +2,7 @@
 
 mod args;
 mod commands;
+mod coworker;
 mod live;
 mod log;
 mod mcp;

@@ -96,6 +96,14 @@ impl Playbook {
         self.clone().changed_by(change) == self.clone().changed_by(&Self::default())
     }
 
+    /// What this playbook has where a change would write.
+    pub fn under(&self, change: &Self) -> Self {
+        let mut part = self.clone().changed_by(&Self::default());
+        part.guidance.retain(|node, _| change.guidance.contains_key(node));
+        part.settings.retain(|key, _| change.settings.contains_key(key));
+        part
+    }
+
     /// Twelve hexadecimal digits that depend on its content alone.
     pub fn version(&self) -> String {
         let content = serde_json::json!([self.guidance, self.settings]).to_string();

@@ -25,6 +25,8 @@ pub struct Change {
     pub playbook: Playbook,
     /// The version of the playbook for which it was proposed.
     pub base: String,
+    /// What that playbook had in its place.
+    pub replaces: Playbook,
     /// The runs that suggested it. A trial leaves their tasks out.
     pub evidence: Vec<String>,
 }
@@ -32,7 +34,12 @@ pub struct Change {
 impl Change {
     /// A change to `base`, with no evidence yet.
     pub fn new(playbook: Playbook, base: &Playbook) -> Self {
-        Self { playbook, base: base.version(), evidence: Vec::new() }
+        Self {
+            replaces: base.under(&playbook),
+            playbook,
+            base: base.version(),
+            evidence: Vec::new(),
+        }
     }
 }
 

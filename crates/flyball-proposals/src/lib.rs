@@ -34,4 +34,4 @@ pub use flyball_contracts as contracts;
 pub use statistics::{Comparison, Effect};
 #[cfg(feature = "sqlite")]
 pub use store::{Imported, Page, ProposalStore, Query};
-pub use trial::{Arm, Pair, Trial};
+pub use trial::{Arm, Dropped, Pair, Trial};

@@ -22,8 +22,8 @@ pub struct Trial {
     pub spend: Spend,
     /// The tasks that have been run both ways.
     pub pairs: Vec<Pair>,
-    /// The tasks that could not be run at all, each with the reason.
-    pub dropped: Vec<(String, String)>,
+    /// The tasks that could not be.
+    pub dropped: Vec<Dropped>,
 }
 
 /// One task, run both ways.
@@ -37,6 +37,19 @@ pub struct Pair {
     pub without: Arm,
     /// With it.
     pub with: Arm,
+}
+
+/// A task that a trial has left out.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Dropped {
+    /// The run whose task it is.
+    pub task: String,
+    /// Why.
+    pub why: String,
+    /// What it had cost by then.
+    pub spend: Spend,
 }
 
 /// One run of a trial.
@@ -64,6 +77,12 @@ impl Trial {
         self.tasks.get(self.pairs.len() + self.dropped.len()).map(String::as_str)
     }
 
+    /// What the tasks before that one have cost.
+    pub fn spend_so_far(&self) -> Spend {
+        let pairs = self.pairs.iter().map(|pair| pair.without.spend + pair.with.spend);
+        pairs.chain(self.dropped.iter().map(|dropped| dropped.spend)).sum()
+    }
+
     /// What it shows, once it is finished. There is no result before that, since stopping at a
     /// moment that looks good would spoil the test.
     pub fn comparison(&self) -> Option<Comparison> {
@@ -76,6 +95,13 @@ impl Pair {
     /// The two runs of a task.
     pub fn new(task: impl Into<String>, without: Arm, with: Arm) -> Self {
         Self { task: task.into(), without, with }
+    }
+}
+
+impl Dropped {
+    /// A task, why it is left out, and what it has cost.
+    pub fn new(task: impl Into<String>, why: impl Into<String>, spend: Spend) -> Self {
+        Self { task: task.into(), why: why.into(), spend }
     }
 }
 

@@ -4,7 +4,9 @@ use serde_json::Value;
 #[cfg(feature = "schema")]
 pub(crate) fn faults(schema: &Value, output: &Value) -> Result<Vec<String>, String> {
     const MAX_FAULTS: usize = 10;
-    let validator = jsonschema::validator_for(schema).map_err(|error| error.to_string())?;
+    let validator = jsonschema::validator_for(schema).map_err(|error| {
+        format!("it is not valid JSON Schema at ${}: {error}", error.instance_path())
+    })?;
     let faults = validator.iter_errors(output).take(MAX_FAULTS);
     Ok(faults.map(|fault| format!("at ${}: {}", fault.instance_path(), fault.masked())).collect())
 }

@@ -163,6 +163,16 @@ impl From<flyball_proposals::Error> for Error {
     }
 }
 
+impl From<flyball_coworker::Error> for Error {
+    fn from(error: flyball_coworker::Error) -> Self {
+        match error.code() {
+            flyball_coworker::Code::Storage => Self::new(ErrorKind::System, error),
+            flyball_coworker::Code::UnknownId => Self::input(error).with_hint("`flyball coworker inbox --all` lists the messages, and `flyball coworker note` the notes"),
+            _ => Self::input(error),
+        }
+    }
+}
+
 impl From<flyball_workbench::Error> for Error {
     fn from(error: flyball_workbench::Error) -> Self {
         match error.kind() {

@@ -14,6 +14,7 @@
 //! # Ok(()) }
 //! ```
 
+mod coworker;
 mod demo;
 mod error;
 mod fork;
@@ -32,6 +33,7 @@ mod view;
 mod voters;
 mod watch;
 
+pub use coworker::{COWORKER_FILE, CoworkerFile};
 pub use demo::create_demo;
 pub use error::{Error, ErrorKind, Place};
 pub use fork::ForkChanges;

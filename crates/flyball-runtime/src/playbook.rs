@@ -38,6 +38,12 @@ impl PlaybookFile {
     pub(crate) fn text_with(&self, path: &Path, change: &Playbook) -> Result<String> {
         let before = self.text.as_deref().unwrap_or_default();
         let mut document: DocumentMut = before.parse().map_err(Error::input)?;
+        // The parser drops a byte order mark, and would put a file's only comments last.
+        let mut head =
+            if before.starts_with('\u{feff}') { "\u{feff}".to_owned() } else { String::new() };
+        if document.is_empty() && !before.trim().is_empty() {
+            (head, document) = (format!("{}\n\n", before.trim_end()), DocumentMut::new());
+        }
         for (node, text) in change.all_guidance() {
             let value = (!text.trim().is_empty()).then(|| text.into());
             set(document.as_item_mut(), &["guidance", node], value);
@@ -50,7 +56,7 @@ impl PlaybookFile {
                 Some(value.to_string().parse().map_err(Error::input)?),
             );
         }
-        let text = document.to_string().replace("\r\n", "\n");
+        let text = format!("{head}{document}").replace("\r\n", "\n");
         let text = if before.contains("\r\n") { text.replace('\n', "\r\n") } else { text };
         if !parse(path, &text).is_ok_and(|after| after.has(change)) {
             return Err(Error::input(format!(

@@ -46,6 +46,10 @@ impl Roster {
         })
     }
 
+    pub(crate) fn is_priced(&self) -> bool {
+        self.models.values().all(|endpoint| endpoint.price().is_known())
+    }
+
     /// The first model that is not known to be free.
     pub(crate) fn paid_model(&self) -> Option<&str> {
         let is_free = |endpoint: &Endpoint| {

@@ -9,6 +9,7 @@
 //! | `models` | `models` (default) | Prices and bounds; with `http` (default), model clients |
 //! | `reasoning` | `reasoning` (default) | The step machine, and the improvement cycle |
 //! | `proposals` | `proposals` (default) | The store of proposals, and trial statistics |
+//! | `coworker` | `coworker` (default) | The review, its schedule and the inbox |
 //! | `testkit` | `testkit` | Scripted nodes, a virtual clock and transcripts |
 //! | `workbench` | `workbench` | Nodes that work on a git repository |
 //! | `runtime` | `runtime` | From a task file to a finished run |
@@ -22,6 +23,8 @@
 //! ```
 
 pub use flyball_contracts as contracts;
+#[cfg(feature = "coworker")]
+pub use flyball_coworker as coworker;
 #[cfg(feature = "engine")]
 pub use flyball_engine as engine;
 #[cfg(feature = "models")]

@@ -2,6 +2,7 @@
 
 mod config;
 mod import;
+mod replies;
 mod steps;
 mod votes;
 mod work_loop;
@@ -17,6 +18,7 @@ pub(crate) enum Kind {
     Loop,
     Votes,
     Steps,
+    Replies,
     /// A store of proposals, with what it should hold in a .json file beside it
     Import,
 }
@@ -34,6 +36,7 @@ pub(crate) fn run(kind: Kind, file: &Path) -> Result<bool> {
         Kind::Loop => work_loop::run,
         Kind::Votes => votes::run,
         Kind::Steps => steps::run,
+        Kind::Replies => replies::run,
         Kind::Import => {
             let passed =
                 import::run(file).inspect_err(|error| println!("FAILED: {error:#}")).is_ok();

@@ -27,6 +27,17 @@ pub(super) struct Options {
         hide_default_value = true
     )]
     model_server: PathBuf,
+    /// The test set of ProactiveBench, for the co-worker
+    #[arg(
+        long,
+        value_name = "FILE.jsonl",
+        default_value = "../shared/data/proactivebench/test_data.jsonl",
+        hide_default_value = true
+    )]
+    traces: PathBuf,
+    /// Run only the model's tests whose names start with this, such as `a_review`
+    #[arg(long, value_name = "NAME", default_value = "", hide_default_value = true)]
+    only: String,
 }
 
 /// A server that is stopped when this is dropped.
@@ -45,7 +56,8 @@ pub(super) fn run(options: &Options) -> Result<()> {
         None => start_model(&options.model_server).map(|(service, url)| (Some(service), url))?,
     };
     let key = std::env::var_os("FLYBALL_TEST_KEY").unwrap_or("none".into());
-    let mut tests = ignored_tests("real_model");
+    let mut tests = ignored_tests(&format!("real_model::{}", options.only));
+    tests.env("FLYBALL_TEST_TRACES", std::path::absolute(&options.traces)?);
     succeed(
         tests
             .env("FLYBALL_TEST_URL", url)

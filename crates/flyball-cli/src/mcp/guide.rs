@@ -89,6 +89,9 @@ impl Guide {
             Arguments { restart: true, step: None, .. } => self.steps = self.start.clone(),
             Arguments { restart: true, .. } => return Err("give `restart` alone".into()),
             Arguments { step: Some(step), skip: true, .. } => self.steps.skip(&step)?,
+            Arguments { step: Some(step), output: None, .. } if self.steps.is_available(&step) => {
+                return Err("give the step's `output`, or `skip` if it is optional".into());
+            }
             Arguments { step: Some(step), output, .. } => {
                 self.steps.complete(&step, output, SystemClock::new().now())?
             }

@@ -1,6 +1,7 @@
 //! The tools for runs and proposals. The repository is opened for each call, so steps need none.
 
-use flyball::contracts::Playbook;
+use flyball::contracts::{Clock, Playbook, Proposal};
+use flyball::engine::SystemClock;
 use flyball::runtime::{Error, ErrorKind, Submission};
 use flyball::workbench::Name;
 use rmcp::model::{Tool, ToolAnnotations};
@@ -102,8 +103,10 @@ pub(super) async fn call(options: &Options, tool: &str, arguments: Value) -> Res
         }
         Call::ShowProposal { id } => json!(project.proposals(AUTHOR)?.show(id)?),
         Call::SubmitProposal(it) => {
-            let reasoning = [it.observations, it.reflections, it.hypotheses, it.validations];
-            let submission = Submission::new().with_reasoning(reasoning).with_change(&it.change)?;
+            let mut proposal = Proposal::new(SystemClock::new().now());
+            (proposal.observations, proposal.reflections) = (it.observations, it.reflections);
+            (proposal.hypotheses, proposal.validations) = (it.hypotheses, it.validations);
+            let submission = Submission::from_proposal(proposal).with_change(&it.change)?;
             json!(
                 project
                     .proposals(AUTHOR)?

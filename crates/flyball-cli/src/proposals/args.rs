@@ -10,7 +10,7 @@ pub(crate) enum Command {
         #[arg(long)]
         all: bool,
         /// List at most this many
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
         limit: Option<u32>,
         /// Start after this proposal, for the next page
         #[arg(long, value_name = "ID")]
@@ -55,6 +55,9 @@ pub(crate) enum Command {
         /// Begin a new trial, in place of the last
         #[arg(long)]
         again: bool,
+        /// Leave out the task at which the trial stopped
+        #[arg(long, conflicts_with = "again")]
+        skip: bool,
     },
     /// Say that you want a proposal
     Approve(Decision),

@@ -55,10 +55,11 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
                 .say(&drafted, || text::drafted(&drafted, &next))
                 .map(|()| exit_code(drafted.status));
         }
-        Command::Trial { id, budget, tasks, again } => {
+        Command::Trial { id, budget, tasks, again, skip } => {
             let mut how =
                 budget.into_iter().try_fold(TrialOptions::new(), TrialOptions::with_budget)?;
             how = tasks.into_iter().try_fold(how, TrialOptions::with_max_tasks)?;
+            let how = if skip { how.skipping_next() } else { how };
             let trial = proposals
                 .trial(id, if again { how.afresh() } else { how }, interrupted()?, progress())
                 .await?;

@@ -148,9 +148,11 @@ pub(super) fn trial(trial: &TrialView) -> String {
 }
 
 pub(super) fn next_after(trial: &TrialView, view: &ProposalView, next: &Next) -> String {
-    match trial.budget.filter(|_| trial.status == RunStatus::OutOfBudget) {
-        Some(_) => lines(&[format!("trial {} --budget USD", trial.proposal)], next),
-        None => next_for(view, next),
+    let again = |flag| format!("trial {}{flag}", trial.proposal);
+    match trial.status {
+        RunStatus::OutOfBudget => lines(&[again(" --budget USD")], next),
+        RunStatus::Error => lines(&[again(""), again(" --skip")], next),
+        _ => next_for(view, next),
     }
 }
 
@@ -162,6 +164,9 @@ fn next_for(view: &ProposalView, next: &Next) -> String {
         (_, None) if view.entry.change.is_some() => &["trial ID", "reject ID"],
         (ProposalStatus::Approved, Some(Effect::Better)) => &["apply ID"],
         (_, Some(Effect::Worse)) => &["reject ID"],
+        (ProposalStatus::PendingReview, Some(Effect::Inconclusive)) => {
+            &["trial ID --again", "approve ID", "reject ID"]
+        }
         (ProposalStatus::Approved, _) => &["apply ID --force", "reject ID"],
         _ => &["approve ID", "reject ID"],
     };

@@ -7,6 +7,7 @@ mod budget;
 mod checkouts;
 mod commands;
 mod confinement;
+mod coworker;
 mod false_success;
 mod forks;
 mod kills;

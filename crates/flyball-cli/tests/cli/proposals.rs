@@ -71,6 +71,10 @@ fn a_playbook_edited_in_the_meantime_is_a_conflict() {
     sandbox.flyball("proposals apply 1 --force").exits(2).says("conflict");
     assert_eq!((playbook(&sandbox).unwrap(), status(&sandbox)), (edited, json!("approved")));
 
+    // No trial can clear an edit of the very thing that it replaces.
+    sandbox.write(PLAYBOOK, &BY_HAND.replace("Old", "Mine"));
+    sandbox.flyball("proposals trial 1").exits(2).says("conflict: what proposal 1 replaces");
+
     sandbox.write(PLAYBOOK, BY_HAND);
     sandbox.flyball("proposals apply 1 --force").exits(0);
     let edited = playbook(&sandbox).unwrap() + "# Later.\r\n";
@@ -78,9 +82,13 @@ fn a_playbook_edited_in_the_meantime_is_a_conflict() {
     sandbox.flyball("proposals rollback 1").exits(2).says("conflict");
     assert_eq!((playbook(&sandbox).unwrap(), status(&sandbox)), (edited, json!("applied")));
 
-    sandbox.write(PLAYBOOK, "# Undone by hand.\n");
+    sandbox.write(PLAYBOOK, &playbook(&sandbox).unwrap().replace("New", "Newer"));
+    sandbox.flyball("proposals rollback 1").exits(2).says("conflict");
+
+    let undone = format!("{BY_HAND}# Undone by hand.\r\n");
+    sandbox.write(PLAYBOOK, &undone);
     sandbox.flyball("proposals rollback 1").exits(0);
-    assert_eq!(playbook(&sandbox).unwrap(), "# Undone by hand.\n");
+    assert_eq!(playbook(&sandbox).unwrap(), undone);
 }
 
 #[test]
@@ -203,4 +211,18 @@ fn a_model_drafts_through_the_four_steps_under_a_budget_and_pays_once() {
     sandbox.flyball("proposals draft --model m --budget 1").exits(0).says("proposed before");
     let sent = server.received();
     assert!(sent.len() == 6 && sent[3].has("it changes nothing") && !sent[0].has("Other"));
+}
+
+#[test]
+fn a_file_with_only_a_comment_or_a_byte_order_mark_keeps_them_first() {
+    for (before, after) in [
+        ("# Ours", "# Ours\n\n[loop]\nmax_retries = 5\n"),
+        ("\u{feff}[loop]\n", "\u{feff}[loop]\nmax_retries = 5\n"),
+    ] {
+        let sandbox = Sandbox::new(&[(PLAYBOOK, before)]);
+        for command in ["add --set max_retries=5", "approve 1", "apply 1 --force"] {
+            sandbox.flyball(&format!("proposals {command}")).exits(0);
+        }
+        assert_eq!(playbook(&sandbox).unwrap(), after);
+    }
 }

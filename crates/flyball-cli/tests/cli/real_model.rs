@@ -102,3 +102,56 @@ fn a_run_through_openais_api_records_what_the_server_counts() {
 fn a_run_through_anthropics_api_records_what_the_server_counts() {
     run_from_a_goal("anthropic");
 }
+
+/// Each of the first ten traces of ProactiveBench (Lu and others, 2025) is one source, of its last four
+/// events. `FLYBALL_TEST_TRACES` names the file.
+#[test]
+#[ignore = "needs a real model: cargo xtask services model"]
+#[expect(clippy::print_stdout, reason = "the shares are for a person to read")]
+fn a_review_of_real_traces_ends_in_a_valid_decision_or_a_clear_refusal() {
+    let text = std::fs::read_to_string(std::env::var("FLYBALL_TEST_TRACES").unwrap())
+        .expect("pass --traces");
+    let mut seen = std::collections::HashSet::new();
+    let traces = text.lines().map(|line| line.parse::<Value>().unwrap()["obs"].clone());
+    let traces: Vec<_> = traces.filter(|trace| seen.insert(trace.to_string())).take(10).collect();
+    assert_eq!(traces.len(), 10);
+    let (proxy, _) = counting_proxy();
+    for method in ["staged", "direct"] {
+        let mut valid = 0;
+        for trace in &traces {
+            let events = trace.as_array().unwrap();
+            let events = events[events.len().saturating_sub(4)..]
+                .iter()
+                .map(|it| it["event"].as_str().unwrap());
+            let line = serde_json::json!({"id": "activity", "version": "1", "content": events.collect::<Vec<_>>().join(" ")});
+            let settings = format!(
+                "model = 'real'\nmethod = '{method}'\nusd_a_day = 1\nsources = ['cat trace']"
+            );
+            let files = [
+                ("flyball.toml", real_model_table("openai", &proxy)),
+                ("flyball-coworker.toml", settings),
+                ("trace", line.to_string()),
+            ];
+            let sandbox =
+                Sandbox::new(&files.each_ref().map(|(name, text)| (*name, text.as_str())));
+            let status = sandbox.flyball("coworker review --json").json();
+            let code = status["code"].as_str().unwrap();
+            println!("{method}: {code}: {} {}", status["reason"], status["message"]["title"]);
+            match code {
+                "proactive_delivered" => {
+                    assert_eq!(status["message"]["sources"][0]["id"], "activity")
+                }
+                "proactive_nothing_to_say" => assert_eq!(status["message"], Value::Null),
+                _ => {
+                    let is_of_the_reply = ["invalid", "incomplete", "source", "time_", "required"]
+                        .iter()
+                        .any(|it| code.contains(it));
+                    assert!(is_of_the_reply && status["status"] == "failed", "{status}");
+                    continue;
+                }
+            }
+            valid += 1;
+        }
+        println!("{method}: {valid} of {} decisions are valid", traces.len());
+    }
+}

@@ -94,10 +94,17 @@ fn a_trial_keeps_to_its_budget_and_goes_on_after_a_stop_or_a_kill() {
     let trial = sandbox.flyball("proposals trial 1 --budget 0.35 --json").exits(4).json();
     assert_eq!((&trial["spend"]["usd"], &trial["effect"], paid()), (&json!(0.3), &Value::Null, 3));
 
+    // What is spent stays spent, even if the runs that spent it are deleted.
+    sandbox
+        .flyball("--state .git/flyball/trials clean trial.1.1.1.with trial.1.1.1.without")
+        .exits(0);
+    sandbox.flyball("proposals trial 1").exits(4);
+
     std::fs::write(sandbox.path("hang"), "").unwrap();
     let mut flyball = sandbox.spawn("proposals trial 1 --budget 0.70");
     wait_until(|| paid() == 4);
     sandbox.flyball("proposals trial 1").exits(2).says("is running");
+    sandbox.flyball("proposals show 1").says("Trial 1 of proposal 1: running");
     flyball.kill().unwrap();
     flyball.wait().unwrap();
     std::fs::remove_file(sandbox.path("hang")).unwrap();
@@ -141,4 +148,20 @@ fn rules_draft_guidance_only_for_what_keeps_going_wrong() {
         .flyball("proposals draft")
         .says("2 of 2 children changed a protected path")
         .says("as they are: README.");
+}
+
+#[test]
+fn the_task_at_which_a_trial_stopped_can_be_skipped_and_its_cost_still_counts() {
+    let sandbox = with_past_runs(0..2, "run = 'touch made'\nmax_usd = 0.1\nbudget.usd = 1");
+    sandbox.flyball("proposals add --guidance implement=Smile").exits(0);
+    sandbox.flyball("proposals trial 1 --budget 0.10").exits(4);
+    let trial = sandbox
+        .flyball("proposals trial 1 --skip --budget 0.30 --json")
+        .exits(0)
+        .says("skipped by hand")
+        .json();
+    assert_eq!(
+        (counts(&trial), &trial["spend"]["usd"]),
+        (json!(["inconclusive", 0, 0, 1, 0]), &json!(0.3))
+    );
 }

@@ -85,6 +85,8 @@ fn open_copy(path: &Path, scratch: &Path) -> Result<Connection> {
     if !real.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) {
         return Err(refuse(&"it is empty, or is not a file"));
     }
+    let stamp = || real.metadata().ok().map(|it| (it.len(), it.modified().ok()));
+    let before = stamp();
     for suffix in ["", "-wal", "-journal"] {
         let mut from = real.clone().into_os_string();
         from.push(suffix);
@@ -101,7 +103,7 @@ fn open_copy(path: &Path, scratch: &Path) -> Result<Connection> {
     }
     let db = connect(&scratch.join("copy"), path)?;
     match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)) {
-        Ok(verdict) if verdict == "ok" => Ok(db),
+        Ok(verdict) if verdict == "ok" && stamp() == before => Ok(db),
         _ => Err(refuse(&"it is damaged, or is being written; stop its program and try again")),
     }
 }

@@ -52,36 +52,45 @@ impl Proposals<'_> {
             _ => self.store.set_status(id, ProposalStatus::Applied, &self.note(why))?,
         }
         let doubt = match (trial.as_ref().and_then(Trial::comparison), &entry.change) {
-            (_, None) => Some("it has no change to the playbook to measure".to_owned()),
-            (None, _) => Some("it has no finished trial".to_owned()),
+            (_, None) => {
+                Some(("it has no change to the playbook to measure".to_owned(), String::new()))
+            }
+            (None, _) => Some((
+                "it has no finished trial".to_owned(),
+                format!("run `flyball proposals trial {id}`, or "),
+            )),
             (Some(found), _) if found.effect == Effect::Better => None,
-            (Some(found), _) => Some(format!("its trial's result is {}", found.effect)),
+            (Some(found), _) => Some((
+                format!("its trial's result is {}", found.effect),
+                "try it on more tasks with `trial --again`, or ".to_owned(),
+            )),
         };
-        if let Some(doubt) = doubt.as_ref().filter(|_| proof == Proof::Required) {
+        if let Some((doubt, remedy)) = doubt.as_ref().filter(|_| proof == Proof::Required) {
             return Err(Error::input(format!("proposal {id} is not shown to help: {doubt}"))
-                .with_hint("measure it with `flyball proposals trial`, or pass --force to apply it all the same"));
+                .with_hint(format!("{remedy}pass --force to apply it all the same")));
         }
-        let waiver = doubt.map(|doubt| format!("forced, although {doubt}"));
+        let waiver = doubt.map(|(doubt, _)| format!("forced, although {doubt}"));
         let why = [why.map(str::to_owned), waiver]
             .into_iter()
             .flatten()
             .reduce(|a, b| format!("{a}; {b}"));
-        let Some(Change { playbook: change, base, .. }) = entry.change else {
+        let Some(change) = entry.change else {
             self.store.set_status(id, ProposalStatus::Applied, &self.note(why.as_deref()))?;
             return self.show(id);
         };
 
         let path = self.project.playbook_path();
         let file = PlaybookFile::read(&path)?;
+        check_replaces(id, &change, &file.playbook)?;
         let (known, now) =
-            (trial.map_or(base, |trial| trial.baseline.version()), file.playbook.version());
+            (trial.map_or(change.base, |trial| trial.baseline.version()), file.playbook.version());
         if known != now {
             return Err(Error::input(format!(
                 "conflict: proposal {id} is for version {known} of {PLAYBOOK_FILE}, which has since become {now}; nothing was changed"
             ))
             .with_hint(format!("measure it on the playbook as it is now, with `flyball proposals trial {id}`")));
         }
-        let after = Some(file.text_with(&path, &change)?);
+        let after = Some(file.text_with(&path, &change.playbook)?);
         self.edit(
             id,
             ProposalStatus::Applied,
@@ -92,23 +101,34 @@ impl Proposals<'_> {
 
     /// Puts the playbook back, byte for byte, as it was before a proposal was applied.
     ///
-    /// Fails if it has been edited since and still has the change.
+    /// Fails if it has been edited since, unless that has taken the whole change out.
     pub fn roll_back(&self, id: i64, why: Option<&str>) -> Result<ProposalView> {
         let _lock = self.lock_playbook()?;
         let (entry, path) = (self.entry(id)?, self.project.playbook_path());
         let file = PlaybookFile::read(&path)?;
-        let is_in_force = entry.change.is_some_and(|change| file.playbook.has(&change.playbook));
-        if entry.proposal.status != ProposalStatus::Applied || !is_in_force {
+        let history = self.store.history(id)?.into_iter().rev();
+        let applied = history.filter_map(|line| Edit::deserialize(line.note.detail).ok()).next();
+        let is_out_of = |file: &PlaybookFile| {
+            entry
+                .change
+                .as_ref()
+                .is_none_or(|change| file.playbook.under(&change.playbook) == change.replaces)
+        };
+        // It may have been applied in another worktree.
+        let is_out_there = |edit: &Edit| {
+            PlaybookFile::read(&edit.path).ok().is_none_or(|it| it.text != edit.after)
+        };
+        if entry.proposal.status != ProposalStatus::Applied
+            || (is_out_of(&file) && applied.iter().all(is_out_there))
+        {
             self.store.set_status(id, ProposalStatus::RolledBack, &self.note(why))?;
             return self.show(id);
         }
-        let history = self.store.history(id)?.into_iter().rev();
-        let applied = history.filter_map(|line| Edit::deserialize(line.note.detail).ok()).next();
         let Some(applied) = applied.filter(|edit| edit.after == file.text) else {
             return Err(Error::input(format!(
                 "conflict: {PLAYBOOK_FILE} has been edited since proposal {id} was applied; nothing was changed"
             ))
-            .with_hint("roll back any later proposal first; or take this change out by hand, and run this again to record that"));
+            .with_hint("roll back any later proposal first; or put back by hand what this one replaced, and run this again to record that"));
         };
         self.edit(
             id,
@@ -127,6 +147,12 @@ impl Proposals<'_> {
     ) -> Result<ProposalView> {
         let detail = serde_json::to_value(&edit).map_err(Error::input)?;
         self.store.begin(id, to, &self.note(why).with_detail(detail))?;
+        // The store may have kept this waiting.
+        if PlaybookFile::read(&edit.path)?.text != edit.before {
+            self.store.settle(id, false)?;
+            return Err(Error::input(format!("conflict: {PLAYBOOK_FILE} is being edited"))
+                .with_hint("try again"));
+        }
         let written = playbook::write(&edit.path, edit.after.as_deref());
         self.settle()?;
         written.map_err(|error| Error::io(&edit.path, error))?;
@@ -154,4 +180,15 @@ impl Proposals<'_> {
         }
         Ok(())
     }
+}
+
+/// Fails if a change would overwrite something other than what it was written to replace.
+pub(super) fn check_replaces(id: i64, change: &Change, playbook: &Playbook) -> Result<()> {
+    if playbook.under(&change.playbook) == change.replaces {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "conflict: what proposal {id} replaces in {PLAYBOOK_FILE} has been edited since it was made"
+    ))
+    .with_hint("reject it, and draft or add one for the playbook as it is now"))
 }

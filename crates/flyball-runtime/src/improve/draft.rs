@@ -68,7 +68,7 @@ impl Proposals<'_> {
             roster_for(model, &self.project.repository().root().join(TASK_FILE), environment)?;
         let budget = budget.map_or_else(Budget::new, Budget::from);
         roster.check_models(budget).map_err(|error| match budget.usd() {
-            None if roster.paid_model().is_some() => error.with_hint("pass --budget"),
+            None if roster.is_priced() => error.with_hint("pass --budget"),
             _ => error,
         })?;
         let models = roster.connect(environment)?;

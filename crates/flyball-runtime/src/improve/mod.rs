@@ -15,11 +15,10 @@ pub use draft::Drafted;
 use flyball_contracts::{Clock, Playbook, Proposal, ProposalStatus, Timestamp};
 use flyball_engine::SystemClock;
 use flyball_proposals::{Change, Entry, Imported, Note, ProposalStore, Query};
-use serde_json::{Map, Value};
 pub use trial::TrialOptions;
 pub use view::{ListedProposal, ProposalView, Totals, TrialView};
 
-use crate::{Error, Project, Result, playbook, settings};
+use crate::{Error, Project, Result, RunStatus, playbook, settings};
 
 const STORE_FILE: &str = "proposals.db";
 
@@ -45,11 +44,9 @@ impl Submission {
         Self { proposal: Proposal::new(now()), change: Playbook::default(), evidence: Vec::new() }
     }
 
-    /// Sets its observations, reflections, hypotheses and validations, in that order.
-    pub fn with_reasoning(mut self, parts: [Map<String, Value>; 4]) -> Self {
-        let it = &mut self.proposal;
-        [it.observations, it.reflections, it.hypotheses, it.validations] = parts;
-        self
+    /// Starts from these observations, reflections, hypotheses and validations.
+    pub fn from_proposal(proposal: Proposal) -> Self {
+        Self { proposal, ..Self::new() }
     }
 
     /// Says in a sentence why it should help.
@@ -60,6 +57,10 @@ impl Submission {
 
     /// Adds to its change to the playbook.
     pub fn with_change(self, change: &Playbook) -> Result<Self> {
+        if !self.change.under(change).is_empty() {
+            return Err(Error::input("the proposal changes one thing twice")
+                .with_hint("give each step or setting once"));
+        }
         let mut all = self.change;
         for (node, text) in change.all_guidance() {
             all = all.with_guidance(node, text.replace("\r\n", "\n")).map_err(Error::input)?;
@@ -134,7 +135,14 @@ impl Proposals<'_> {
 
     /// A proposal with its trials and its history.
     pub fn show(&self, id: i64) -> Result<ProposalView> {
-        Ok(ProposalView::new(self.entry(id)?, self.store.trials(id)?, self.store.history(id)?))
+        let mut view =
+            ProposalView::new(self.entry(id)?, self.store.trials(id)?, self.store.history(id)?);
+        if let Some(trial) = view.trials.last_mut().filter(|trial| trial.comparison.is_none())
+            && self.lock_file(&format!("trial-{id}"))?.0.try_lock_shared().is_err()
+        {
+            trial.status = RunStatus::Running;
+        }
+        Ok(view)
     }
 
     /// Stores a proposal for review. Fails if it says nothing, if the playbook has its change already,

@@ -7,18 +7,20 @@
 use std::collections::HashSet;
 use std::fs::TryLockError;
 use std::pin::{Pin, pin};
+use std::task::Poll;
 
 use flyball_contracts::{Budget, BudgetMode, Playbook, ProposalStatus, Spend, Usd};
 use flyball_engine::{OnEscalation, Report, Shortfall, Status};
-use flyball_proposals::{Arm, Change, Pair, Trial};
-use flyball_workbench::{Name, Order, Workbench};
+use flyball_proposals::{Arm, Change, Dropped, Pair, Trial};
+use flyball_workbench::{Name, Order, Role, Workbench};
 
+use super::apply::check_replaces;
 use super::past::PastTask;
 use super::{Proposals, TrialView, now};
 use crate::limits::{dollars, within};
 use crate::roster::{Roster, own_settings};
 use crate::settings::loop_config;
-use crate::{Error, Project, Result, RunStatus, RunView};
+use crate::{Error, ErrorKind, Project, Result, RunStatus, RunView};
 
 /// How to run a trial.
 #[derive(Debug, Clone)]
@@ -26,11 +28,12 @@ pub struct TrialOptions {
     budget: Option<Usd>,
     max_tasks: usize,
     is_afresh: bool,
+    skips_next: bool,
 }
 
 impl Default for TrialOptions {
     fn default() -> Self {
-        Self { budget: None, max_tasks: 120, is_afresh: false }
+        Self { budget: None, max_tasks: 120, is_afresh: false, skips_next: false }
     }
 }
 
@@ -53,6 +56,11 @@ impl TrialOptions {
     /// Begins a new trial, where the last would be resumed or reported again.
     pub fn afresh(self) -> Self {
         Self { is_afresh: true, ..self }
+    }
+
+    /// Leaves out the task at which the trial stopped, for one that can no longer be run.
+    pub fn skipping_next(self) -> Self {
+        Self { skips_next: true, ..self }
     }
 }
 
@@ -83,22 +91,36 @@ impl Proposals<'_> {
             TryLockError::Error(error) => Error::io(&path, error),
         })?;
         let mut trial = self.trial_to_run(id, &change, &options).await?;
+        let was_finished = trial.next_task().is_none();
         let bench = Bench {
             runs: self.project.apart("trials")?,
             prefix: format!("trial.{id}.{}.", trial.number),
         };
-        let mut interrupt = pin!(interrupt);
+        // Once it is ready it stays so, since it may come just as a run ends by itself.
+        let (mut interrupt, mut is_interrupted) = (pin!(interrupt), false);
+        let mut interrupt = pin!(std::future::poll_fn(move |task| {
+            is_interrupted = is_interrupted || interrupt.as_mut().poll(task).is_ready();
+            if is_interrupted { Poll::Ready(()) } else { Poll::Pending }
+        }));
+        let mut skips_next = options.skips_next;
         while let Some(task) = trial.next_task().map(str::to_owned) {
             self.store.save_trial(id, &trial)?;
             on_progress(&TrialView::new(id, trial.clone()));
             let result = match PastTask::of(self.project, &task).await {
+                _ if std::mem::take(&mut skips_next) => {
+                    Err(Halt::Dropped("it was skipped by hand".to_owned()))
+                }
                 Ok(past) => bench.pair(&trial, &past, &change.playbook, interrupt.as_mut()).await?,
-                Err(error) => Err(Halt::Dropped(error.message().to_owned())),
+                Err(error) if error.kind() == ErrorKind::Input => {
+                    Err(Halt::Dropped(error.message().to_owned()))
+                }
+                Err(error) => return Err(error),
             };
-            trial.spend = bench.spend(None).await?;
+            let spend = bench.spend_on_next(&trial, None).await?;
+            trial.spend = trial.spend_so_far() + spend;
             match result {
                 Ok(pair) => trial.pairs.push(pair),
-                Err(Halt::Dropped(why)) => trial.dropped.push((task, why)),
+                Err(Halt::Dropped(why)) => trial.dropped.push(Dropped::new(task, why, spend)),
                 Err(Halt::Stopped(status, reason)) => {
                     self.store.save_trial(id, &trial)?;
                     return Ok(TrialView { status, reason, ..TrialView::new(id, trial) });
@@ -106,7 +128,12 @@ impl Proposals<'_> {
             }
         }
         self.store.save_trial(id, &trial)?;
-        Ok(TrialView::new(id, trial))
+        let mut view = TrialView::new(id, trial);
+        view.notes.extend(
+            was_finished
+                .then(|| "this trial had finished before; --again begins a new one".to_owned()),
+        );
+        Ok(view)
     }
 
     fn change_to_try(&self, id: i64) -> Result<Change> {
@@ -140,6 +167,7 @@ impl Proposals<'_> {
             return Ok(trial);
         }
 
+        check_replaces(id, change, &baseline)?;
         let mut suggesting = HashSet::new();
         for run in &change.evidence {
             suggesting.extend(
@@ -147,30 +175,41 @@ impl Proposals<'_> {
             );
         }
         let changed = baseline.clone().changed_by(&change.playbook);
+        let budget = options.budget.map_or_else(Budget::new, Budget::from);
+        let (mut suggested, mut unaffected, mut unbounded) = (0, 0, 0);
         let is_fit = |past: &PastTask| {
             let config = |playbook| loop_config(own_settings(&past.order), playbook);
-            let differs = baseline.all_guidance().ne(changed.all_guidance())
+            let is_read = |role: &&Role| {
+                **role == Role::Implement || !past.order.staff().models(**role).is_empty()
+            };
+            let mut nodes = Role::ALL.iter().filter(is_read).map(ToString::to_string);
+            let differs = nodes.any(|node| baseline.guidance(&node) != changed.guidance(&node))
                 || config(&baseline)? != config(&changed)?;
-            Ok(differs && !suggesting.contains(&past.identity()?))
+            let left_out = match () {
+                () if suggesting.contains(&past.identity()?) => &mut suggested,
+                () if !differs => &mut unaffected,
+                () if Roster::of(&past.order)?.check_budget(&past.order, budget).is_ok() => {
+                    return Ok(true);
+                }
+                () if options.budget.is_some() => &mut unbounded,
+                () => {
+                    let error = Error::input(format!(
+                        "the task of run {} can cost money, and the trial has no budget",
+                        past.view.id
+                    ));
+                    return Err(error.with_hint("pass --budget, for the whole trial"));
+                }
+            };
+            *left_out += 1;
+            Ok(false)
         };
         let tasks = self.project.past_tasks(options.max_tasks, is_fit).await?;
         if tasks.is_empty() {
-            return Err(Error::input(format!("too few tasks: there is none to try proposal {id} on")).with_hint(
-                "a trial needs past runs of other tasks than those that suggested it, on which the change \
-                 makes a difference; a task's own [loop] overrides the playbook's",
-            ));
-        }
-        for past in &tasks {
-            let roster = Roster::of(&past.order)?;
-            let budget = options.budget.map_or_else(Budget::new, Budget::from);
-            roster.check_budget(&past.order, budget).map_err(|error| {
-                let error = error.within(format!("the task of run {}", past.view.id));
-                if options.budget.is_none() {
-                    error.with_hint("pass --budget, for the whole trial")
-                } else {
-                    error
-                }
-            })?;
+            return Err(Error::input(format!(
+                "too few tasks: there is none to try proposal {id} on. Runs left out: {suggested} that suggested it, \
+                 {unaffected} on which it changes nothing, {unbounded} that no budget can hold"
+            ))
+            .with_hint("run other tasks first; a task's own [loop] overrides the playbook's"));
         }
         let mut trial = Trial::new(
             number,
@@ -206,8 +245,8 @@ impl Bench {
         sides.rotate_left(index % 2);
         let mut arms = Vec::new();
         for (side, playbook) in sides {
-            let run = format!("{}{}.{side}", self.prefix, index + 1).parse()?;
-            match self.arm(&run, trial.budget, past, playbook, interrupt.as_mut()).await? {
+            let run = format!("{}{side}", self.prefix_of_next(trial)).parse()?;
+            match self.arm(&run, trial, past, playbook, interrupt.as_mut()).await? {
                 Ok(arm) => arms.push(arm),
                 Err(halt) => return Ok(Err(halt)),
             }
@@ -218,7 +257,7 @@ impl Bench {
     async fn arm(
         &self,
         run: &Name,
-        trial_budget: Option<Usd>,
+        trial: &Trial,
         past: &PastTask,
         playbook: Playbook,
         interrupt: impl Future<Output = ()> + Send,
@@ -231,8 +270,9 @@ impl Bench {
 
         let own = past.report.budget();
         let own_usd = own.usd().filter(|_| own.mode() == BudgetMode::Enforce);
-        let spent_elsewhere = self.spend(Some(run)).await?.usd();
-        let left = trial_budget.map(|budget| budget.saturating_sub(spent_elsewhere));
+        let spent_elsewhere =
+            (trial.spend_so_far() + self.spend_on_next(trial, Some(run)).await?).usd();
+        let left = trial.budget.map(|budget| budget.saturating_sub(spent_elsewhere));
         let budget = match left.filter(|left| own_usd.is_none_or(|own| *left < own)) {
             Some(left) if own.mode() == BudgetMode::Enforce => own.with_usd(left),
             Some(left) => own.time().into_iter().fold(left.into(), Budget::with_time),
@@ -264,11 +304,15 @@ impl Bench {
         Ok(result.map(|succeeded| Arm::new(succeeded, attempts, view.spend)))
     }
 
-    async fn spend(&self, except: Option<&Name>) -> Result<Spend> {
+    fn prefix_of_next(&self, trial: &Trial) -> String {
+        format!("{}{}.", self.prefix, trial.pairs.len() + trial.dropped.len() + 1)
+    }
+
+    async fn spend_on_next(&self, trial: &Trial, except: Option<&Name>) -> Result<Spend> {
+        let prefix = self.prefix_of_next(trial);
         let runs = self.runs.engine.list().await?.into_iter();
-        let runs = runs.filter(|(id, _)| {
-            id.starts_with(&self.prefix) && except.is_none_or(|it| it.as_str() != id)
-        });
+        let runs = runs
+            .filter(|(id, _)| id.starts_with(&prefix) && except.is_none_or(|it| it.as_str() != id));
         runs.map(|(_, summary)| Ok(summary?.spend())).sum()
     }
 }

@@ -61,7 +61,9 @@ pub struct ProposalView {
 }
 
 impl ProposalView {
-    pub(super) fn new(entry: Entry, trials: Vec<Trial>, history: Vec<Transition>) -> Self {
+    pub(super) fn new(entry: Entry, trials: Vec<Trial>, mut history: Vec<Transition>) -> Self {
+        // What undoes a change is nobody else's business.
+        history.iter_mut().for_each(|line| drop(line.note.detail.take()));
         let trials = trials.into_iter().map(|trial| TrialView::new(entry.id, trial)).collect();
         Self { entry, trials, history }
     }
@@ -75,7 +77,7 @@ pub struct TrialView {
     pub proposal: i64,
     /// Its place among that proposal's trials, from 1.
     pub number: u32,
-    /// `done`, or why it has stopped short. A stored one that is not done is `interrupted`.
+    /// `done`, `running`, or why it has stopped short. For one that stopped earlier, that is `interrupted`.
     pub status: RunStatus,
     /// What stopped it, in words.
     pub reason: Option<String>,
@@ -128,7 +130,7 @@ impl TrialView {
         let dropped = trial
             .dropped
             .iter()
-            .map(|(task, why)| format!("the task of run {task} is left out: {why}"));
+            .map(|it| format!("the task of run {} is left out: {}", it.task, it.why));
         Self {
             proposal,
             number: trial.number,
@@ -151,14 +153,15 @@ impl TrialView {
 fn too_few(tasks: usize) -> Option<String> {
     let (least, large, modest) =
         (Comparison::MIN_TASKS, Comparison::tasks_needed(40)?, Comparison::tasks_needed(20)?);
-    let needed =
-        format!("a gain of 40 points takes about {large} to find, and one of 20 points {modest}");
+    let needed = format!(
+        "Finding a gain of 40 points takes about {large} tasks, and of 20 points about {modest}"
+    );
     match u32::try_from(tasks).ok()? {
         tasks if tasks < least => Some(format!(
-            "too few tasks: with {tasks}, no result is possible; that takes {least}, {needed}"
+            "too few tasks: with {tasks}, the result can only be inconclusive; any other takes {least}. {needed}"
         )),
         tasks if tasks < modest => {
-            Some(format!("too few tasks to rule out a gain: there are {tasks}; {needed}"))
+            Some(format!("too few tasks to rule out a gain: there are {tasks}. {needed}"))
         }
         _ => None,
     }

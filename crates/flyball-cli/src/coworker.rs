@@ -1,0 +1,206 @@
+//! `flyball coworker`.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use flyball::contracts::Usd;
+use flyball::coworker::{Message, MessageStatus, Method, Phase, Status};
+use flyball::runtime::{COWORKER_FILE, CoworkerFile, Error, Project};
+use serde_json::json;
+
+use crate::args::Options;
+use crate::commands::interrupted;
+use crate::next::Next;
+use crate::report::local_time;
+use crate::terminal::{headline, plain, print, tell};
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Review once, now, and say what came of it
+    Review(Setup),
+    /// Review whenever that is due, until Ctrl-C
+    Watch(Setup),
+    /// List the messages that are pending or delivered, newest first
+    Inbox {
+        /// Also those that are dismissed, expired or withdrawn
+        #[arg(long)]
+        all: bool,
+    },
+    /// Put a message away, and hear no more of its sources until they change
+    Dismiss { id: String },
+    /// Tell a model reviewer something to bear in mind; with no text, list the notes
+    Note {
+        text: Option<String>,
+        /// Remove this note
+        #[arg(long, value_name = "ID", conflicts_with = "text")]
+        remove: Option<i64>,
+    },
+    /// Say how the co-worker stands, and why it has been silent
+    Status(Setup),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Setup {
+    /// The settings [default: flyball-coworker.toml, if there is one]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A model to review, in place of the rules: provider/model, or a name in flyball.toml
+    #[arg(long, value_name = "M")]
+    model: Option<String>,
+    /// How the model is asked [default: staged]
+    #[arg(long, value_parser = ["staged", "direct"])]
+    method: Option<String>,
+    /// What the model may cost in a day
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    budget: Option<Usd>,
+    /// A command that prints one JSON object on each line; may be repeated
+    #[arg(long, value_name = "CMD")]
+    source: Vec<String>,
+    /// A command that gets each message as JSON on its standard input
+    #[arg(long, value_name = "CMD")]
+    deliver: Option<String>,
+}
+
+impl Setup {
+    fn file(self, project: &Project) -> Result<CoworkerFile, Error> {
+        let usual =
+            Some(project.repository().root().join(COWORKER_FILE)).filter(|path| path.exists());
+        let mut file =
+            self.config.or(usual).map(CoworkerFile::read).transpose()?.unwrap_or_default();
+        file = self.model.into_iter().fold(file, CoworkerFile::with_model);
+        let method =
+            self.method.map(|name| if name == "direct" { Method::Direct } else { Method::Staged });
+        file = method.into_iter().fold(file, CoworkerFile::with_method);
+        file = self.budget.into_iter().try_fold(file, CoworkerFile::with_usd_a_day)?;
+        file = self.source.into_iter().try_fold(file, CoworkerFile::with_source)?;
+        self.deliver.into_iter().try_fold(file, CoworkerFile::with_delivery)
+    }
+}
+
+pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitCode, Error> {
+    let (project, next) = (options.project().await?, Next::new(options));
+    match command {
+        Command::Review(setup) => {
+            let status = project.coworker(&setup.file(&project)?)?.review_now().await?;
+            options.say(&status, || status_in_words(&status, &next))?;
+            return Ok(ExitCode::from(u8::from(status.phase == Phase::Failed)));
+        }
+        Command::Watch(setup) => {
+            let (coworker, stop, mut last) =
+                (project.coworker(&setup.file(&project)?)?, interrupted()?, None);
+            let show = |status: &Status| {
+                let news = Some((status.code, status.reason.clone()));
+                if std::mem::replace(&mut last, news.clone()) != news {
+                    tell(headline(&format!("{}: {}", status.phase, status.reason)));
+                    let delivered = status
+                        .message
+                        .iter()
+                        .filter(|it| it.status == MessageStatus::Delivered && !options.json);
+                    // A watcher goes on when nobody reads what it prints.
+                    delivered.for_each(|message| drop(print(in_words(message, &next) + "\n")));
+                }
+            };
+            tokio::select! {
+                failure = coworker.watch(show) => match failure? {},
+                () = stop => options.say(&json!({"status": "interrupted"}), String::new)?,
+            }
+            return Ok(ExitCode::from(130));
+        }
+        Command::Status(setup) => {
+            let coworker = project.coworker(&setup.file(&project)?)?;
+            let (status, silences) = (coworker.status().await?, coworker.inbox().silences(20)?);
+            let mut both = json!(status);
+            both["log"] = json!(silences);
+            options.say(&both, || {
+                let lines = silences.iter().map(|it| {
+                    format!("  {}  {}\n", local_time(it.at, "%F %T"), headline(&it.reason))
+                });
+                let heading = if silences.is_empty() { "" } else { "\nLately\n" };
+                format!("{}{heading}{}", status_in_words(&status, &next), lines.collect::<String>())
+            })?;
+        }
+        Command::Inbox { all } => {
+            let is_open = |it: &Message| {
+                matches!(it.status, MessageStatus::Pending | MessageStatus::Delivered)
+            };
+            let messages: Vec<_> =
+                project.inbox()?.messages()?.into_iter().filter(|it| all || is_open(it)).collect();
+            options.say(&messages, || match messages.is_empty() {
+                true => plain(&format!(
+                    "There are no messages; `{}` says why.\n",
+                    next.flyball("coworker status")
+                )),
+                false => {
+                    messages.iter().map(|it| in_words(it, &next)).collect::<Vec<_>>().join("\n")
+                }
+            })?;
+        }
+        Command::Dismiss { id } => {
+            let message = project.inbox()?.dismiss(&id)?;
+            options.say(&message, || format!("Message {} is {}.\n", message.id, message.status))?;
+        }
+        Command::Note { text, remove } => {
+            let inbox = project.inbox()?;
+            remove.into_iter().try_for_each(|id| inbox.remove_note(id))?;
+            if let Some(id) = text.map(|text| inbox.add_note(&text)).transpose()? {
+                return options
+                    .say(&json!({"id": id}), || format!("Kept as note {id}.\n"))
+                    .map(|()| ExitCode::SUCCESS);
+            }
+            let notes = inbox.notes()?;
+            let listed: Vec<_> =
+                notes.iter().map(|(id, text)| json!({"id": id, "text": text})).collect();
+            options.say(&listed, || match notes.is_empty() {
+                true => "There are no notes.\n".to_owned(),
+                false => notes
+                    .iter()
+                    .map(|(id, text)| format!("{id:>4}  {}\n", headline(text)))
+                    .collect(),
+            })?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn status_in_words(status: &Status, next: &Next) -> String {
+    let mut text = status.message.as_ref().map(|it| in_words(it, next) + "\n").unwrap_or_default();
+    let (today, phase) = (status.today, status.phase.to_string().replace('_', " "));
+    let _ = writeln!(text, "Status   {phase}: {} ({})", plain(&status.reason), status.code);
+    let _ = writeln!(
+        text,
+        "Today    messages: {}; calls: {}, for {}",
+        today.messages, today.calls, today.usd
+    );
+    status
+        .next_wake
+        .into_iter()
+        .for_each(|at| text += &format!("Next     not before {}\n", local_time(at, "%F %R %Z")));
+    text
+}
+
+fn in_words(message: &Message, next: &Next) -> String {
+    let Message { id, status, draft, reason, created_at, .. } = message;
+    let sources: Vec<_> =
+        draft.sources.iter().map(|source| headline(&source.to_string())).collect();
+    // Marked, so that nothing in the body can pass for one of the lines below it.
+    let body = plain(draft.message.strip_prefix(&draft.title).unwrap_or(&draft.message).trim());
+    let mut text = format!(
+        "Message {id} ({status}, {}): {}\n",
+        local_time(*created_at, "%F %R"),
+        headline(&draft.title)
+    );
+    text.extend(body.lines().map(|line| format!("  | {line}\n")));
+    let _ = writeln!(text, "  Sources  {}", sources.join(", "));
+    let until =
+        format!("the reviewer holds it useful until {}", local_time(draft.expires_at, "%F %R"));
+    let _ = writeln!(text, "  Why now  {}", reason.as_deref().map_or(until, headline));
+    if matches!(status, MessageStatus::Pending | MessageStatus::Delivered) {
+        let _ = writeln!(
+            text,
+            "  Dismiss  {}",
+            plain(&next.flyball(format_args!("coworker dismiss {id}")))
+        );
+    }
+    text
+}

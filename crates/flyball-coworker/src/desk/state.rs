@@ -1,0 +1,166 @@
+//! What a co-worker remembers between reviews, besides its messages.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use flyball_contracts::{Spend, Timestamp, Usd};
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Error, Result, Settings, Source};
+
+/// The kind of source that a message about a failure cites.
+pub(super) const OWN_KIND: &str = "coworker";
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
+const FIRST_BACKOFF: Duration = Duration::from_secs(60);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(6 * 3600);
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub(super) struct State {
+    /// When the latest review began, whatever came of it.
+    pub(super) last_began: Option<Timestamp>,
+    /// The id and the knowledge revision of the latest one that was committed.
+    pub(super) last_review: Option<(String, String)>,
+    /// The current sources that a committed review has been offered.
+    pub(super) reviewed: BTreeSet<Source>,
+    pub(super) next_review_at: Option<Timestamp>,
+    pub(super) attempt: Option<Reserved>,
+    pub(super) failure: Option<Failure>,
+    /// Of the live message's delivery.
+    pub(super) delivery: Option<Backoff>,
+    day: Day,
+}
+
+/// The one review that is under way, or was interrupted.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Reserved {
+    pub(super) id: String,
+    pub(super) basis: Basis,
+    pub(super) progress: Option<String>,
+}
+
+/// What a review was made from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Basis {
+    pub(super) knowledge: String,
+    pub(super) settings: String,
+}
+
+/// An unbroken series of failures.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Failure {
+    pub(super) since: Timestamp,
+    pub(super) basis: Basis,
+    pub(super) backoff: Backoff,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Backoff {
+    pub(super) error: Error,
+    pub(super) failures: u32,
+    pub(super) until: Timestamp,
+}
+
+impl Backoff {
+    /// The wait doubles from a minute to six hours.
+    pub(super) fn after(earlier: Option<&Self>, error: Error, now: Timestamp) -> Self {
+        let failures = earlier.map_or(1, |earlier| earlier.failures.saturating_add(1));
+        let wait = FIRST_BACKOFF.saturating_mul(1 << (failures - 1).min(16)).min(LONGEST_BACKOFF);
+        Self { error, failures, until: now + wait }
+    }
+}
+
+impl Failure {
+    /// What the one message about it cites.
+    pub(super) fn source(&self) -> Result<Source> {
+        Source::new(OWN_KIND, "failure", self.since.as_millis().to_string())
+    }
+}
+
+/// What has been used of a day's allowance.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Calls of a model, failed ones too.
+    pub calls: u32,
+    /// What they cost; the bound, for a call whose cost is not known.
+    pub usd: Usd,
+    /// Messages that were delivered.
+    pub messages: u32,
+    /// When the day ends.
+    pub until: Timestamp,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Day {
+    zone: String,
+    counts: Counts,
+}
+
+impl State {
+    /// Starts a new day if the last is over. The first one in another zone lasts at least 24 hours.
+    pub(super) fn today(&mut self, settings: &Settings, now: Timestamp) -> &mut Counts {
+        let (zone, Day { zone: old_zone, counts }) = (&settings.day_zone, &self.day);
+        if counts.until <= now {
+            let earliest = if old_zone == zone.name() {
+                now
+            } else {
+                now.max(counts.until + (DAY - Duration::from_millis(1)))
+            };
+            let counts = Counts { until: zone.next_midnight(earliest), ..Counts::default() };
+            self.day = Day { zone: zone.name().to_owned(), counts };
+        }
+        &mut self.day.counts
+    }
+
+    /// Takes one of the day's calls, and its bound. Returns the end of that day.
+    pub(super) fn reserve_call(
+        &mut self,
+        settings: &Settings,
+        bound: Spend,
+        now: Timestamp,
+    ) -> Result<Timestamp> {
+        let today = self.today(settings, now);
+        let limit = match settings.usd_a_day {
+            _ if !bound.is_priced() => {
+                return Code::SettingInvalid.because("the model has no known price; give it one");
+            }
+            None if bound.usd() > Usd::ZERO => {
+                return Code::SettingInvalid
+                    .because("the model costs money; set the dollars for a day");
+            }
+            limit => limit.unwrap_or_default(),
+        };
+        if bound.usd() > limit {
+            return Code::SettingInvalid.because(format!(
+                "one call may cost {}, which is more than a day's {limit}",
+                bound.usd()
+            ));
+        }
+        if today.calls >= settings.calls_a_day {
+            return Code::DailyBudgetUsed
+                .because(format!("the day's {} calls are used up", settings.calls_a_day));
+        }
+        if today.usd + bound.usd() > limit {
+            return Code::DailyBudgetUsed.because(format!(
+                "the next call does not fit in what is left of the day's {limit}"
+            ));
+        }
+        (today.calls, today.usd) = (today.calls + 1, today.usd + bound.usd());
+        Ok(today.until)
+    }
+
+    pub(super) fn settle_call(&mut self, day: Timestamp, bound: Usd, cost: Usd) {
+        let today = &mut self.day.counts;
+        if today.until == day {
+            today.usd = today.usd.saturating_sub(bound) + cost;
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A user's command, as a source or as the delivery. No text of an entry or a message is ever part of
+//! a command line.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use flyball_contracts::Fingerprint;
+use flyball_coworker::{BoxError, Delivery, Entry, Message, Source, Sources};
+use flyball_support::process::{Exit, supervise};
+use flyball_workbench::Environment;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::records::KINDS;
+use crate::Project;
+
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+const MAX_OUTPUT_BYTES: usize = 4 << 20;
+
+pub(super) struct Shell {
+    script: String,
+    folder: PathBuf,
+    environment: Environment,
+    /// Where a source's last good output is kept.
+    kept: PathBuf,
+}
+
+/// Every member is optional, so that any JSON object will do.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Line {
+    kind: Option<String>,
+    id: Value,
+    version: Value,
+    #[serde(alias = "text")]
+    content: Option<String>,
+    tags: Vec<String>,
+    score: Option<f64>,
+    certainty: Option<f64>,
+}
+
+impl Shell {
+    pub(super) fn new(project: &Project, script: &str) -> Self {
+        let kept = project.state.join(format!("source-{}.jsonl", Fingerprint::of(script)));
+        let folder = project.repository().root().to_owned();
+        Self { script: script.to_owned(), folder, environment: project.environment().clone(), kept }
+    }
+
+    /// Its standard output, if it succeeds.
+    async fn run(&self, input: &[u8]) -> Result<String, BoxError> {
+        let errors = tempfile::NamedTempFile::new()?;
+        let mut command = Command::new("/bin/sh");
+        command
+            .args(["-c", r#"exec /bin/sh -c -- "$1" 2>"$2""#, "sh", &self.script])
+            .arg(errors.path());
+        command.current_dir(&self.folder).env_clear().envs(self.environment.all());
+        let mut output = Vec::new();
+        let keep =
+            |line: &[u8]| output.extend(if output.len() <= MAX_OUTPUT_BYTES { line } else { &[] });
+        let ending =
+            match supervise(command, None, input, TIME_LIMIT, errors.as_file(), keep).await? {
+                _ if output.len() > MAX_OUTPUT_BYTES => "printed over 4 MiB".to_owned(),
+                Exit::Status(status) if status.success() => return Ok(String::from_utf8(output)?),
+                Exit::Status(status) => format!("ended with {status}"),
+                Exit::TimedOut => "took over a minute".to_owned(),
+            };
+        let mut said = Vec::new();
+        std::io::Read::read_to_end(&mut std::io::Read::take(errors.reopen()?, 500), &mut said)?;
+        Err(format!("the command {ending}: {}", String::from_utf8_lossy(&said))
+            .trim_end_matches([':', ' ', '\n'])
+            .into())
+    }
+
+    async fn read_afresh(&self) -> Result<Vec<Entry>, BoxError> {
+        let output = self.run(b"").await?;
+        let entries = entries_in(&output)?;
+        if std::fs::read_to_string(&self.kept).ok().as_ref() != Some(&output) {
+            crate::playbook::write(&self.kept, Some(&output))?;
+        }
+        Ok(entries)
+    }
+}
+
+#[async_trait]
+impl Sources for Shell {
+    /// A command that fails must not silence the other sources, or make its own entries look gone. So
+    /// its last good ones stand, with one more that tells of the failure.
+    async fn entries(&self) -> Result<Vec<Entry>, BoxError> {
+        let why = match self.read_afresh().await {
+            Ok(entries) => return Ok(entries),
+            Err(why) => why,
+        };
+        let mut entries = entries_in(&std::fs::read_to_string(&self.kept).unwrap_or_default())?;
+        let source =
+            Source::new("source", &Fingerprint::of(&self.script).to_string()[..12], "failing")?;
+        let shown: String = self.script.chars().take(100).collect();
+        entries.push(
+            Entry::new(source, format!("The source `{shown}` cannot be read.\n{why}"))
+                .with_score(0.6),
+        );
+        Ok(entries)
+    }
+}
+
+#[async_trait]
+impl Delivery for Shell {
+    async fn deliver(&self, message: &Message) -> Result<(), BoxError> {
+        self.run((serde_json::to_string(message)? + "\n").as_bytes()).await.map(drop)
+    }
+}
+
+fn entries_in(output: &str) -> Result<Vec<Entry>, BoxError> {
+    let lines = (1..)
+        .zip(output.trim_start_matches('\u{feff}').lines())
+        .filter(|(_, line)| !line.trim().is_empty());
+    let placed = |(number, line)| {
+        entry_in(line).map_err(|why| {
+            format!("line {number}: {why}; print one JSON object on each line").into()
+        })
+    };
+    lines.map(placed).collect()
+}
+
+fn entry_in(line: &str) -> Result<Entry, BoxError> {
+    let mut object = Value::Object(serde_json::from_str::<Map<_, _>>(line)?);
+    object.sort_all_objects();
+    let Line { kind, id, version, content, tags, score, certainty } = Line::deserialize(&object)?;
+    let (kind, content) =
+        (kind.unwrap_or("command".into()), content.unwrap_or_else(|| object.to_string()));
+    if KINDS.contains(&kind.as_str()) {
+        return Err(format!("the kind `{kind}` is Flyball's own").into());
+    }
+    let name = |value: Value| match value {
+        Value::Null => Fingerprint::of(&content).to_string()[..12].to_owned(),
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    let entry = Entry::new(Source::new(kind, name(id), name(version))?, &content);
+    let entry = score.into_iter().fold(tags.iter().fold(entry, Entry::with_tag), Entry::with_score);
+    Ok(certainty.into_iter().fold(entry, Entry::with_certainty))
+}

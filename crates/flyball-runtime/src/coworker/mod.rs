@@ -1,0 +1,52 @@
+//! A project's co-worker: its settings, and the built-in sources and delivery.
+
+mod commands;
+mod file;
+mod records;
+
+use std::sync::Arc;
+
+use commands::Shell;
+pub use file::{COWORKER_FILE, CoworkerFile};
+use flyball_contracts::Budget;
+use flyball_coworker::{Coworker, Inbox, ModelReviewer, WallClock};
+use records::Records;
+
+use crate::task::roster_for;
+use crate::{Error, Project, Result, TASK_FILE};
+
+impl Project {
+    /// The co-worker's inbox, which also holds the user's notes.
+    pub fn inbox(&self) -> Result<Inbox> {
+        Ok(Inbox::open(self.state.join("coworker.db"))?)
+    }
+
+    /// A co-worker that knows this project's runs, proposals and notes, and whatever `file` adds.
+    ///
+    /// Fails if its model has no key or no price, or costs money and has no dollars for a day.
+    pub fn coworker(&self, file: &CoworkerFile) -> Result<Coworker> {
+        let shell = |script: &String| Shell::new(self, script);
+        let records = Records::new(self.apart("")?, self.inbox()?);
+        let mut coworker = Coworker::new(self.inbox()?, WallClock::new(), file.settings.clone())
+            .with_sources(records);
+        coworker = file.sources.iter().map(shell).fold(coworker, Coworker::with_sources);
+        coworker = file.deliver.iter().map(shell).fold(coworker, Coworker::with_delivery);
+        let Some(name) = &file.model else { return Ok(coworker) };
+
+        let roster =
+            roster_for(name, &self.repository().root().join(TASK_FILE), self.environment())?;
+        roster.check_models(file.usd_a_day.map_or_else(Budget::new, Budget::from)).map_err(
+            |error| match file.usd_a_day {
+                None if roster.is_priced() => Error::input(format!(
+                    "model `{name}` costs money, but the co-worker has no dollars for a day"
+                ))
+                .with_hint(format!("pass --budget, or set `usd_a_day` in {COWORKER_FILE}")),
+                _ => error,
+            },
+        )?;
+        let model = roster.connect(self.environment())?.get(name).map(Arc::clone);
+        Ok(model
+            .into_iter()
+            .fold(coworker, |it, model| it.with_reviewer(ModelReviewer::new(model, file.method))))
+    }
+}

@@ -1,0 +1,203 @@
+//! What Flyball itself knows: runs, proposals and the user's notes.
+//!
+//! A version holds only what makes the matter a new one, and never a count or a time that moves.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use flyball_contracts::{Clock, Fingerprint, ProposalStatus, Timestamp, Usd};
+use flyball_coworker::{BoxError, Entry, Inbox, Source, Sources, WallClock};
+use flyball_proposals::Query;
+use serde_json::{Value, json};
+
+use crate::{ChildStatus, Listed, ListedProposal, Project, RunStatus, RunView};
+
+/// The kinds that no command may claim.
+pub(super) const KINDS: &[&str] =
+    &["run", "check", "cost", "proposal", "note", "source", "coworker"];
+
+const RECENT_RUNS: usize = 200;
+const RUNS_SEARCHED_FOR_CHECKS: usize = 50;
+const FAILURES_IN_A_ROW: usize = 3;
+const USUAL_RUNS: std::ops::RangeInclusive<usize> = 5..=20;
+const UNUSUAL_FACTOR: u64 = 3;
+const LEAST_UNUSUAL: Usd = Usd::cents(10);
+const NEWS_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+type Result<T> = std::result::Result<T, BoxError>;
+
+/// The time tells a run from a deleted namesake.
+type RunKey = (String, Option<Timestamp>);
+
+pub(super) struct Records {
+    project: Project,
+    inbox: Inbox,
+    /// A run that is over never changes, so it is read once.
+    finished: Mutex<HashMap<RunKey, Arc<RunView>>>,
+}
+
+#[async_trait]
+impl Sources for Records {
+    async fn entries(&self) -> Result<Vec<Entry>> {
+        let runs: Vec<_> = self.project.list().await?.into_iter().rev().take(RECENT_RUNS).collect();
+        let (mut entries, mut ended) = (unusual_costs(&runs)?, Vec::new());
+        for run in &runs {
+            let is_over =
+                matches!(run.status, RunStatus::Done | RunStatus::Failed | RunStatus::Cancelled);
+            if is_over && ended.len() >= RUNS_SEARCHED_FOR_CHECKS {
+                continue;
+            }
+            // One that cannot be read says so in a listing, and must not hide the others.
+            let Ok(view) = self.view(run, is_over).await else { continue };
+            entries.extend(stuck(run, &view)?);
+            ended.extend(
+                matches!(view.status, RunStatus::Done | RunStatus::Failed | RunStatus::Waiting)
+                    .then_some(view),
+            );
+        }
+        entries.extend(failing_checks(&ended)?);
+        entries.extend(self.proposals()?);
+        for (id, text) in self.inbox.notes()? {
+            entries
+                .push(Entry::new(Source::new("note", id.to_string(), "1")?, text).with_score(0.3));
+        }
+        Ok(entries)
+    }
+}
+
+impl Records {
+    pub(super) fn new(project: Project, inbox: Inbox) -> Self {
+        Self { project, inbox, finished: Mutex::default() }
+    }
+
+    async fn view(&self, run: &Listed, is_over: bool) -> Result<Arc<RunView>> {
+        let (key, finished) = ((run.id.clone(), run.created), || {
+            self.finished.lock().unwrap_or_else(PoisonError::into_inner)
+        });
+        if let Some(view) = finished().get(&key) {
+            return Ok(view.clone());
+        }
+        let view = Arc::new(self.project.view(&run.id.parse()?).await?);
+        finished().extend(is_over.then(|| (key, view.clone())));
+        Ok(view)
+    }
+
+    fn proposals(&self) -> Result<Vec<Entry>> {
+        let mut entries = Vec::new();
+        for listed in self
+            .project
+            .proposals("")?
+            .list(&Query::new().with_status(ProposalStatus::PendingReview))?
+        {
+            let ListedProposal::Readable { entry, effect } = listed else { continue };
+            let (id, state) =
+                (entry.id, effect.map_or("untried".to_owned(), |effect| effect.to_string()));
+            let summary = entry
+                .proposal
+                .hypotheses
+                .get("summary")
+                .and_then(Value::as_str)
+                .unwrap_or_default();
+            let content = format!(
+                "Proposal {id} awaits review ({state}).\nSee `flyball proposals show {id}`. {summary}"
+            );
+            entries.push(
+                Entry::new(Source::new("proposal", id.to_string(), state)?, content.trim_end())
+                    .with_score(0.5),
+            );
+        }
+        Ok(entries)
+    }
+}
+
+/// A run that cannot go on without a person.
+fn stuck(run: &Listed, view: &RunView) -> Result<Option<Entry>> {
+    let (id, reason) = (&view.id, view.reason.as_deref().unwrap_or_default());
+    let (state, what, why, mark) = match (view.status, &view.questions[..]) {
+        (RunStatus::Cancelled, _) => return Ok(None),
+        (_, [first, ..]) => {
+            let questions: Vec<_> = view.questions.iter().map(|question| &question.id).collect();
+            ("waiting", "waits for your answer", first.text.as_str(), json!(questions))
+        }
+        (RunStatus::OutOfBudget, _) => {
+            ("out_of_budget", "is out of budget", reason, json!(view.budget))
+        }
+        (RunStatus::Error, _) => (
+            "error",
+            "has stopped with an error",
+            reason.lines().next().unwrap_or_default(),
+            Value::Null,
+        ),
+        _ => return Ok(None),
+    };
+    let version = format!(
+        "{state}-{:.8}",
+        Fingerprint::of(json!([run.created, mark]).to_string()).to_string()
+    );
+    let goal: String =
+        view.goal.trim().lines().next().unwrap_or_default().chars().take(200).collect();
+    let content = format!("Run {id} {what}.\nSee `flyball show {id}`: {why}. Its goal: {goal}");
+    Ok(Some(Entry::new(Source::new("run", id, version)?, content).with_score(0.9).with_tag(state)))
+}
+
+/// The checks that have failed in each of the latest three runs that had them. `runs` are newest first.
+fn failing_checks(runs: &[Arc<RunView>]) -> Result<Vec<Entry>> {
+    let commands: BTreeSet<_> =
+        runs.iter().flat_map(|run| &run.checks).map(|check| &check.command).collect();
+    let mut entries = Vec::new();
+    for command in commands {
+        let start = format!("`{command}` ");
+        let has_failed = |run: &RunView| {
+            let unfinished = run.children.iter().filter(|child| child.status != ChildStatus::Done);
+            run.checks.iter().any(|check| check.command == *command && check.passed == Some(false))
+                || unfinished
+                    .flat_map(|child| &child.findings)
+                    .any(|finding| finding.message().starts_with(&start))
+        };
+        let with_it: Vec<_> =
+            runs.iter().filter(|run| run.checks.iter().any(|it| it.command == *command)).collect();
+        let failures = with_it.iter().take_while(|run| has_failed(run)).count();
+        if failures >= FAILURES_IN_A_ROW {
+            let version = with_it
+                .get(failures)
+                .map_or("always".to_owned(), |run| format!("after-{}", run.id));
+            let source =
+                Source::new("check", &Fingerprint::of(command).to_string()[..12], version)?;
+            let content = format!(
+                "The same check keeps failing.\nIn the last {failures} runs, up to {}, `{command}` has not passed.",
+                with_it[0].id
+            );
+            entries.push(Entry::new(source, content).with_score(0.7));
+        }
+    }
+    Ok(entries)
+}
+
+/// The runs of the last week that cost three times the median of those before them.
+fn unusual_costs(runs: &[Listed]) -> Result<Vec<Entry>> {
+    let paid = runs.iter().filter_map(|run| Some((run, run.created?, run.spend?.usd())));
+    let paid: Vec<_> = paid.filter(|(.., usd)| *usd > Usd::ZERO).collect();
+    let (mut entries, now) = (Vec::new(), WallClock::new().now());
+    for (index, (run, created, usd)) in
+        paid.iter().enumerate().filter(|(_, it)| now.since(it.1) < NEWS_FOR)
+    {
+        let mut before: Vec<_> =
+            paid[index + 1..].iter().take(*USUAL_RUNS.end()).map(|(.., usd)| *usd).collect();
+        before.sort_unstable();
+        let Some(usual) =
+            before.get(before.len() / 2).filter(|_| USUAL_RUNS.contains(&before.len()))
+        else {
+            continue;
+        };
+        if *usd >= LEAST_UNUSUAL && usd.as_nanos() > usual.as_nanos() * UNUSUAL_FACTOR {
+            let content = format!("Run {} has cost {usd}, where {usual} is usual.", run.id);
+            entries.push(
+                Entry::new(Source::new("cost", &run.id, created.as_millis().to_string())?, content)
+                    .with_score(0.6),
+            );
+        }
+    }
+    Ok(entries)
+}
