@@ -142,20 +142,23 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
         }
         Command::Note { text, remove } => {
             let inbox = project.inbox()?;
-            remove.into_iter().try_for_each(|id| inbox.remove_note(id))?;
+            if let Some(id) = remove {
+                inbox.remove_note(id)?;
+                return options
+                    .say(&json!({"id": id}), || format!("Removed note {id}.\n"))
+                    .map(|()| ExitCode::SUCCESS);
+            }
             if let Some(id) = text.map(|text| inbox.add_note(&text)).transpose()? {
                 return options
                     .say(&json!({"id": id}), || format!("Kept as note {id}.\n"))
                     .map(|()| ExitCode::SUCCESS);
             }
             let notes = inbox.notes()?;
-            let listed: Vec<_> =
-                notes.iter().map(|(id, text)| json!({"id": id, "text": text})).collect();
-            options.say(&listed, || match notes.is_empty() {
+            options.say(&notes, || match notes.is_empty() {
                 true => "There are no notes.\n".to_owned(),
                 false => notes
                     .iter()
-                    .map(|(id, text)| format!("{id:>4}  {}\n", headline(text)))
+                    .map(|it| format!("{:>4}  {}\n", it.id, headline(&it.text)))
                     .collect(),
             })?;
         }

@@ -47,7 +47,7 @@ pub use context::Context;
 pub use decision::{Decision, Draft};
 #[cfg(feature = "sqlite")]
 pub use desk::{
-    Attempt, Counts, Coworker, Inbox, ModelReviewer, Phase, Reviewer, Rules, Silence, Status,
+    Attempt, Counts, Coworker, Inbox, ModelReviewer, Note, Phase, Reviewer, Rules, Silence, Status,
 };
 pub use error::{Code, Error};
 pub use flyball_contracts as contracts;

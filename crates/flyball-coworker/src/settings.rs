@@ -61,9 +61,9 @@ impl Settings {
         Ok(Self { messages_a_day: within("the number of messages", messages, 100)?, ..self })
     }
 
-    /// Fails for 0.
+    /// Fails unless it is from 1 to 100,000.
     pub fn with_calls_a_day(self, calls: u32) -> Result<Self> {
-        Ok(Self { calls_a_day: within("the number of calls", calls, u32::MAX)?, ..self })
+        Ok(Self { calls_a_day: within("the number of calls", calls, 100_000)?, ..self })
     }
 
     /// Sets the dollars for a day. Without them, only a model that is free is called.
@@ -99,14 +99,14 @@ fn within(what: &str, value: u32, max: u32) -> Result<u32> {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Zone(TimeZone);
 
+#[cfg_attr(not(feature = "sqlite"), allow(dead_code))]
 impl Zone {
-    /// Its name.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         self.0.iana_name().unwrap_or("UTC")
     }
 
     /// When the day that holds this moment ends there.
-    pub fn next_midnight(&self, after: Timestamp) -> Timestamp {
+    pub(crate) fn next_midnight(&self, after: Timestamp) -> Timestamp {
         let tomorrow = self.0.to_datetime(instant(after)).date().tomorrow();
         let midnight = tomorrow.and_then(|date| self.0.to_timestamp(date.into()));
         midnight

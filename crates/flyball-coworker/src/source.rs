@@ -20,6 +20,7 @@ pub trait Sources: Send + Sync {
 
 /// One thing that is known, in one state. Two match only if all three of their parts are equal.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "UncheckedSource")]
 pub struct Source {
     kind: String,
     id: String,
@@ -75,10 +76,11 @@ impl fmt::Display for Source {
 
 /// A source with what it says. None of it is trusted.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "UncheckedEntry")]
 pub struct Entry {
     pub(crate) source: Source,
     pub(crate) content: String,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) tags: Vec<String>,
     pub(crate) score: f64,
     pub(crate) certainty: f64,
@@ -136,6 +138,40 @@ impl Entry {
     /// How sure it is.
     pub fn certainty(&self) -> f64 {
         self.certainty
+    }
+}
+
+#[derive(Deserialize)]
+struct UncheckedSource {
+    kind: String,
+    id: String,
+    version: String,
+}
+
+impl TryFrom<UncheckedSource> for Source {
+    type Error = crate::Error;
+
+    fn try_from(UncheckedSource { kind, id, version }: UncheckedSource) -> Result<Self> {
+        Self::new(kind, id, version)
+    }
+}
+
+#[derive(Deserialize)]
+struct UncheckedEntry {
+    source: Source,
+    content: String,
+    #[serde(default)]
+    tags: Vec<String>,
+    score: f64,
+    certainty: f64,
+}
+
+impl From<UncheckedEntry> for Entry {
+    fn from(UncheckedEntry { source, content, tags, score, certainty }: UncheckedEntry) -> Self {
+        tags.iter()
+            .fold(Self::new(source, content), Self::with_tag)
+            .with_score(score)
+            .with_certainty(certainty)
     }
 }
 

@@ -167,7 +167,9 @@ impl From<flyball_coworker::Error> for Error {
     fn from(error: flyball_coworker::Error) -> Self {
         match error.code() {
             flyball_coworker::Code::Storage => Self::new(ErrorKind::System, error),
-            flyball_coworker::Code::UnknownId => Self::input(error).with_hint("`flyball coworker inbox --all` lists the messages, and `flyball coworker note` the notes"),
+            flyball_coworker::Code::UnknownId => Self::input(error).with_hint(
+                "give the whole id, as `flyball coworker inbox --all` or `note` lists it",
+            ),
             _ => Self::input(error),
         }
     }

@@ -108,6 +108,10 @@ impl Checkout<'_> {
         if allowance.is_some() {
             command.env("TMPDIR", self.tmp()).env("GOCACHE", self.tmp().join("go-build"));
         }
+        if allowance.as_ref().is_some_and(|allowance| !allowance.has_network) {
+            // For a dependency that is new, Cargo would not otherwise use what setup has fetched.
+            command.env("CARGO_NET_OFFLINE", "true");
+        }
 
         let mut capture = self.capture(rights);
         let mut suites = Suites::default();

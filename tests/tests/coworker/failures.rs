@@ -5,7 +5,7 @@ use std::time::Duration;
 use flyball_contracts::Spend;
 use flyball_contracts::model::ModelError;
 use flyball_coworker::Code::*;
-use flyball_coworker::{Attempt, Decision, Error, Reviewer, Source};
+use flyball_coworker::{Attempt, BoxError, Decision, Delivery, Error, Message, Reviewer, Source};
 use serde_json::json;
 
 use crate::world::{World, poll, says, settings};
@@ -72,10 +72,33 @@ fn sources_that_cannot_be_read_withdraw_nothing_and_recover_with_no_call() {
     world.facts().cannot_read = false;
     assert_eq!(world.tick(&coworker, 5), Delivered);
 
-    world.facts().cannot_read = true;
-    assert_eq!(world.tick(&coworker, 60), SourceFailed);
-    world.facts().cannot_read = false;
-    assert_eq!((world.tick(&coworker, 5), world.stages().len()), (NothingChanged, 4));
+    // Failures that are far apart make no series.
+    for _ in 0..3 {
+        world.facts().cannot_read = true;
+        assert_eq!(world.tick(&coworker, 60), SourceFailed);
+        world.facts().cannot_read = false;
+        assert_eq!(world.tick(&coworker, 5), NothingChanged);
+    }
+    assert_eq!((world.stages().len(), world.facts().handed.len()), (4, 1));
+}
+
+#[test]
+fn a_message_whose_delivery_was_cut_off_is_not_told_again_in_parts() {
+    struct Hangs;
+
+    #[async_trait::async_trait]
+    impl Delivery for Hangs {
+        async fn deliver(&self, _: &Message) -> Result<(), BoxError> {
+            std::future::pending().await
+        }
+    }
+
+    let world = World::new();
+    world.change("b");
+    assert!(poll(pin!(world.by_rules(settings()).with_delivery(Hangs).tick())).is_pending());
+    world.facts().known.remove("a");
+    let status = futures_executor::block_on(world.by_rules(settings()).review_now()).unwrap();
+    assert_eq!((status.code, status.today.messages), (NothingToSay, 1));
 }
 
 #[test]

@@ -155,18 +155,46 @@ fn a_message_that_waits_is_withdrawn_or_expires_and_what_is_left_of_it_is_told()
     let coworker = world.by_rules(settings());
     assert_eq!(
         [0, 0, 1, 7 * 24 * 60].map(|minutes| world.tick(&coworker, minutes)),
-        [DeliveryFailed, DeliveryFailed, DeliveryFailed, NothingChanged]
+        [DeliveryFailed; 4]
     );
 
-    world.change("c");
-    assert_eq!(world.tick(&coworker, 0), DeliveryFailed);
     world.facts().known.remove("a");
     world.facts().cannot_deliver = false;
+    assert_eq!(
+        block_on(coworker.status()).unwrap().message.unwrap().status,
+        MessageStatus::Pending
+    );
     assert_eq!(world.tick(&coworker, 60), Delivered);
     let messages = world.inbox().messages().unwrap();
     let messages: Vec<_> = messages.iter().map(|it| (it.status, it.draft.sources.len())).collect();
     assert_eq!(
         messages,
-        [(MessageStatus::Delivered, 2), (MessageStatus::Withdrawn, 3), (MessageStatus::Expired, 2)]
+        [(MessageStatus::Delivered, 1), (MessageStatus::Withdrawn, 2), (MessageStatus::Expired, 2)]
+    );
+}
+
+#[test]
+fn a_review_that_never_fits_in_a_day_is_given_up_until_the_caps_are_raised() {
+    let world = World::new();
+    let with_calls = |calls| world.by_model(settings().with_calls_a_day(calls).unwrap());
+    let days = [0, 1, 1, 1, 1].map(|days| world.tick(&with_calls(3), days * 24 * 60));
+    assert_eq!(
+        days,
+        [DailyBudgetUsed, DailyBudgetUsed, SettingInvalid, SettingInvalid, SettingInvalid]
+    );
+    assert_eq!((world.stages().len(), world.facts().handed.len()), (9, 1));
+    assert_eq!(world.tick(&with_calls(4), 0), Delivered);
+}
+
+#[test]
+fn a_clock_that_was_a_year_ahead_blocks_nothing_past_the_day() {
+    let world = World::new();
+    let coworker = world.by_rules(settings().with_messages_a_day(1).unwrap());
+    assert_eq!(world.tick(&coworker, 365 * 24 * 60), Delivered);
+    world.facts().now = at("2026-03-15T12:00:00Z");
+    world.change("a");
+    assert_eq!(
+        [0, 12 * 60].map(|minutes| world.tick(&coworker, minutes)),
+        [DailyBudgetUsed, Delivered]
     );
 }

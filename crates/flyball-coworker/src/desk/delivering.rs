@@ -8,32 +8,45 @@ use super::{Coworker, Trigger};
 use crate::{Code, Entry, Error, Message, MessageStatus, Result};
 
 impl Coworker {
-    /// Ends the pending message if its time has passed or a source has changed, and else returns it.
-    pub(super) async fn live_message(&self) -> Result<Option<Message>> {
-        let Some(message) = self.inbox.pending()? else { return Ok(None) };
-        let (status, code, reason) = if message.draft.expires_at <= self.clock.now() {
-            (MessageStatus::Expired, Code::Expired, "was not delivered in time")
-        } else if !self.is_current(&message).await? {
-            (MessageStatus::Withdrawn, Code::Withdrawn, "was withdrawn, as a source has changed")
-        } else {
-            return Ok(Some(message));
-        };
-        self.inbox.update(|state, changed| {
-            state.delivery = None;
-            if status == MessageStatus::Withdrawn {
-                // What is left of it has still not been told.
+    /// What a pending message is to become, if its time has passed or a source has changed.
+    pub(super) async fn ending_of(&self, message: &Message) -> Result<Option<MessageStatus>> {
+        if message.draft.expires_at <= self.clock.now() {
+            return Ok(Some(MessageStatus::Expired));
+        }
+        Ok((!self.is_current(message).await?).then_some(MessageStatus::Withdrawn))
+    }
+
+    fn end(&self, message: &Message, ending: MessageStatus) -> Result<()> {
+        let status = self.inbox.update(|state, changed| {
+            // If the user may have had it, it counts, and is not raised again.
+            let status = if std::mem::take(&mut state.is_handing_over) {
+                MessageStatus::Delivered
+            } else {
+                ending
+            };
+            state.today(&self.settings, self.clock.now()).messages +=
+                u32::from(status == MessageStatus::Delivered);
+            // Unless the reviewer meant it to lapse, what is left of it is still to be told.
+            if state.delivery.take().is_some() || ending == MessageStatus::Withdrawn {
                 state.reviewed.retain(|source| !message.draft.sources.contains(source));
             }
             changed.extend(self.inbox.pending()?.map(|pending| Message { status, ..pending }));
-            Ok(())
+            Ok(status)
         })?;
-        self.note(&Error::new(code, format!("message {} {reason}", message.id))).map(|()| None)
+        let (code, reason) = match status {
+            MessageStatus::Expired => (Code::Expired, "was not delivered in time"),
+            MessageStatus::Withdrawn => (Code::Withdrawn, "was withdrawn, as a source has changed"),
+            _ => (Code::Delivered, "counts as delivered, as its delivery was cut off"),
+        };
+        self.note(&Error::new(code, format!("message {} {reason}", message.id)))
     }
 
     async fn is_current(&self, message: &Message) -> Result<bool> {
-        let failure = self.inbox.read()?.1.failure.map(|failure| failure.source()).transpose()?;
-        if failure.is_some_and(|source| message.draft.sources == [source]) {
-            return Ok(true);
+        let state = self.inbox.read()?.1;
+        for failure in state.failure.iter().chain(&state.unreadable) {
+            if message.draft.sources == [failure.source()?] {
+                return Ok(true);
+            }
         }
         let entries = self.entries().await?;
         let current: HashSet<_> = entries.iter().map(Entry::source).collect();
@@ -58,15 +71,21 @@ impl Coworker {
         trigger: Trigger,
         shown: &mut Option<Message>,
     ) -> Result<bool, Pause> {
-        let Some(pending) = self.inbox.pending()? else { return Ok(false) };
+        let Some(message) = self.inbox.pending()? else { return Ok(false) };
         // While it has to wait anyway, the sources are not read again at every round.
-        if trigger == Trigger::Schedule && self.clock.now() < pending.draft.expires_at {
+        if trigger == Trigger::Schedule && self.clock.now() < message.draft.expires_at {
             self.check_may_deliver(trigger)?;
         }
-        let Some(message) = self.live_message().await? else { return Ok(false) };
+        if let Some(ending) = self.ending_of(&message).await? {
+            return Ok(self.end(&message, ending).map(|()| false)?);
+        }
         *shown = Some(message.clone());
         self.check_may_deliver(trigger)?;
         let began = self.clock.now();
+        if self.delivery.is_some() {
+            self.inbox
+                .update(|state, _| Ok(std::mem::replace(&mut state.is_handing_over, true)))?;
+        }
         if let Some(delivery) = &self.delivery
             && let Err(error) = delivery.deliver(&message).await
         {
@@ -75,6 +94,7 @@ impl Coworker {
                 format!("message {} is not delivered yet: {error}", message.id),
             );
             let backoff = self.inbox.update(|state, _| {
+                state.is_handing_over = false;
                 Ok(state
                     .delivery
                     .insert(Backoff::after(
@@ -87,7 +107,7 @@ impl Coworker {
             return Err(Pause { why: error, until: Some(backoff.until) });
         }
         self.inbox.update(|state, changed| {
-            state.delivery = None;
+            (state.delivery, state.is_handing_over) = (None, false);
             state.today(&self.settings, began).messages += 1;
             // One that was dismissed meanwhile stays so.
             changed.extend(

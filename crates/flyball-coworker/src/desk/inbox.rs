@@ -53,6 +53,16 @@ pub struct Silence {
     pub reason: String,
 }
 
+/// Something that the user wants a reviewer to bear in mind.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Note {
+    /// Its id, which is never used again.
+    pub id: i64,
+    /// What it says.
+    pub text: String,
+}
+
 /// The right to review and to deliver, which one process has at a time.
 pub(super) struct Turn(File);
 
@@ -114,9 +124,9 @@ impl Inbox {
             .map_err(storage)
     }
 
-    /// Each note with its id, oldest first.
-    pub fn notes(&self) -> Result<Vec<(i64, String)>> {
-        self.select("SELECT json_array(id, text) FROM notes ORDER BY id", [])
+    /// The notes, oldest first.
+    pub fn notes(&self) -> Result<Vec<Note>> {
+        self.select("SELECT json_object('id', id, 'text', text) FROM notes ORDER BY id", [])
     }
 
     /// Fails if there is no such note.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 pub use attempt::Attempt;
 use flyball_contracts::{Clock, Timestamp};
-pub use inbox::{Inbox, Silence};
+pub use inbox::{Inbox, Note, Silence};
 pub use reviewers::{ModelReviewer, Reviewer, Rules};
 use state::Basis;
 pub use state::Counts;
@@ -118,14 +118,15 @@ impl Coworker {
         }
     }
 
-    /// Says what a scheduled round would wait for, with no call and no delivery. A pending message that
-    /// has expired, or whose sources have changed, is marked so.
+    /// Says what a scheduled round would wait for. It may read the sources, but makes no call and
+    /// changes no message.
     pub async fn status(&self) -> Result<Status> {
         let mut message = None;
         let looked = async {
             let _turn = self.turn()?;
-            message = self.live_message().await?;
-            match message {
+            message = self.inbox.pending()?;
+            match &message {
+                Some(pending) if self.ending_of(pending).await?.is_some() => Ok(()),
                 Some(_) => self.check_may_deliver(Trigger::Schedule),
                 None => self.due(Trigger::Schedule).await.map(drop),
             }
@@ -220,7 +221,11 @@ impl Coworker {
     fn check_may_speak(&self) -> Result<(), Pause> {
         let now = self.clock.now();
         self.check_window(now)?;
-        let today = *self.inbox.read()?.1.today(&self.settings, now);
+        let mut state = self.inbox.read()?.1;
+        if state.is_from_a_wrong_clock(now) {
+            self.inbox.update(|state, _| Ok(*state.today(&self.settings, now)))?;
+        }
+        let today = *state.today(&self.settings, now);
         match today.messages < self.settings.messages_a_day {
             true => Ok(()),
             false => Err(Pause::new(

@@ -55,7 +55,7 @@ impl Reviewer for Rules {
         let (title, message) = match news[..] {
             [] => {
                 return Ok(Decision::none().with_reason(
-                    "all that matters has been told already; the rest is background",
+                    "all has been told already, or has a score under 0.5, or is a candidate",
                 ));
             }
             [only] => (

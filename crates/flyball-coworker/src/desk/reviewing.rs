@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flyball_contracts::{Fingerprint, Timestamp};
 
-use super::state::{Backoff, Basis, Failure, Reserved, State};
+use super::state::{Backoff, Basis, Failure, Reserved, Starved, State};
 use super::status::Pause;
 use super::{Attempt, Coworker, Trigger};
 use crate::text::cut;
@@ -14,6 +14,8 @@ use crate::{Code, Context, Decision, Draft, Entry, Error, Message, MessageStatus
 
 /// How often a failure that may pass comes in a row before the user is told.
 const FAILURES_BEFORE_TELLING: u32 = 3;
+/// Progress lasts 24 hours, so a review that needs this many days' allowances will never end.
+const MAX_STARVED_DAYS: u32 = 3;
 const NOTICE_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// A review that may begin.
@@ -34,21 +36,28 @@ impl Coworker {
         let (mut state, now, settings) =
             (self.inbox.read()?.1, self.clock.now(), self.reviewer.settings());
         let is_scheduled = trigger == Trigger::Schedule;
-        let failure =
-            state.failure.take().filter(|it| is_scheduled && it.basis.settings == settings);
+        let caps = self.settings.caps();
+        let holds =
+            |it: &Failure| is_scheduled && (&it.basis.settings, it.caps) == (&settings, caps);
+        let (lasting, passing): (Vec<_>, Vec<_>) = [&state.unreadable, &state.failure]
+            .into_iter()
+            .filter_map(|failure| failure.clone().filter(holds))
+            .partition(|it| !it.backoff.error.code().may_pass());
         if let Some(Backoff { error, until, .. }) =
-            failure.as_ref().map(|it| &it.backoff).filter(|it| now < it.until)
+            passing.into_iter().map(|it| it.backoff).find(|it| now < it.until)
         {
-            return Err(Pause {
-                why: error.clone(),
-                until: error.code().may_pass().then_some(*until),
-            });
+            return Err(Pause { why: error, until: Some(until) });
         }
-        let lasting = failure.filter(|it| !it.backoff.error.code().may_pass());
-        let earliest = state
-            .last_began
-            .map(|at| at + self.settings.interval)
-            .filter(|at| is_scheduled && now < *at);
+        let (lasting, today) = (lasting.into_iter().next(), *state.today(&self.settings, now));
+        if let Some(starved) =
+            state.starved.take().filter(|it| (it.until, it.caps) == (today.until, caps))
+        {
+            return Err(Pause { why: starved.why, until: Some(starved.until) });
+        }
+        // A review that began in the future was made by a clock that has since been corrected.
+        let last_began = state.last_began.filter(|at| *at <= now + self.settings.interval);
+        let earliest =
+            last_began.map(|at| at + self.settings.interval).filter(|at| is_scheduled && now < *at);
         let too_soon = earliest.map(|at| match &lasting {
             Some(failure) => failure.backoff.error.clone().into(),
             None => {
@@ -61,6 +70,9 @@ impl Coworker {
         };
 
         let entries = self.in_order(&state).await?;
+        if state.unreadable.is_some() {
+            self.inbox.update(|state, _| Ok(state.unreadable.take()))?;
+        }
         let context = Context::fitting(&entries, now);
         let basis = Basis { knowledge: context.knowledge_revision().to_owned(), settings };
         let resumed = state.attempt.take().filter(|attempt| attempt.basis == basis);
@@ -81,7 +93,6 @@ impl Coworker {
                 let reason = "nothing has changed since the last review, and nothing is due";
                 return Err(Pause::new(Code::NothingChanged, reason, state.next_review_at));
             }
-            let today = state.today(&self.settings, now);
             if today.calls >= self.settings.calls_a_day {
                 return Err(Pause::new(
                     Code::DailyBudgetUsed,
@@ -159,7 +170,7 @@ impl Coworker {
         match decision.and_then(|it| it.check(&attempt.context, self.clock.now()).map(|()| it)) {
             Ok(decision) => self.commit(&attempt, &entries, &decision),
             Err(error) if error.code() == Code::Storage => Err(error.into()),
-            Err(error) if error.code().is_interruption() => Err(self.interrupt(error)?),
+            Err(error) if error.code().is_interruption() => Err(self.interrupt(error, basis)?),
             Err(error) => Err(self.fail(error, basis, attempt.retry_at)?),
         }
     }
@@ -185,8 +196,8 @@ impl Coworker {
             state.reviewed.extend(attempt.context.sources().cloned());
             state.last_review =
                 Some((attempt.id().to_owned(), attempt.reserved.basis.knowledge.clone()));
-            (state.attempt, state.failure, state.next_review_at) =
-                (None, None, decision.reconsider_at);
+            (state.attempt, state.failure, state.starved) = (None, None, None);
+            state.next_review_at = decision.reconsider_at;
             Ok(is_news)
         })?;
         let (code, reason) = match &decision.draft {
@@ -213,7 +224,7 @@ impl Coworker {
                 .because("an earlier message is yet to be delivered");
         }
         let id = Fingerprint::of(review).to_string()[..12].to_owned();
-        state.delivery = None;
+        (state.delivery, state.is_handing_over) = (None, false);
         messages.push(Message {
             id,
             status: MessageStatus::Pending,
@@ -225,15 +236,27 @@ impl Coworker {
     }
 
     /// What has been paid for is kept, unless it is of no more use.
-    fn interrupt(&self, why: Error) -> Result<Pause> {
-        let (mut state, now) = (self.inbox.read()?.1, self.clock.now());
+    fn interrupt(&self, why: Error, basis: Basis) -> Result<Pause> {
         let is_void = matches!(why.code(), Code::Superseded | Code::ProgressExpired);
-        if is_void || state.attempt.as_ref().is_some_and(|attempt| attempt.progress.is_none()) {
-            self.inbox.update(|state, _| Ok(state.attempt.take()))?;
+        let starved = self.inbox.update(|state, _| {
+            state.attempt.take_if(|attempt| is_void || attempt.progress.is_none());
+            if why.code() != Code::DailyBudgetUsed {
+                return Ok(None);
+            }
+            let (until, caps) =
+                (state.today(&self.settings, self.clock.now()).until, self.settings.caps());
+            let days = state
+                .starved
+                .as_ref()
+                .filter(|it| it.caps == caps)
+                .map_or(1, |it| it.days.saturating_add(1));
+            Ok(Some(state.starved.insert(Starved { why: why.clone(), caps, until, days }).clone()))
+        })?;
+        if starved.as_ref().is_some_and(|it| it.days >= MAX_STARVED_DAYS) {
+            let message = "no review has fitted in a day's calls and dollars; raise them, or use the direct method";
+            return self.fail(Error::new(Code::SettingInvalid, message), basis, None);
         }
-        let until =
-            (why.code() == Code::DailyBudgetUsed).then(|| state.today(&self.settings, now).until);
-        Ok(Pause { why, until })
+        Ok(Pause { why, until: starved.map(|it| it.until) })
     }
 
     /// Backs off or blocks, and tells the user once for each series of failures.
@@ -245,13 +268,16 @@ impl Coworker {
     ) -> Result<Pause> {
         let (now, may_pass) = (self.clock.now(), error.code().may_pass());
         let until = self.inbox.update(|state, messages| {
-            let earlier = state.failure.take();
+            let is_of_sources = error.code() == Code::SourceFailed;
+            let earlier =
+                if is_of_sources { state.unreadable.take() } else { state.failure.take() };
             let mut backoff =
                 Backoff::after(earlier.as_ref().map(|it| &it.backoff), error.clone(), now);
             backoff.until = backoff.until.max(retry_at.unwrap_or(now));
             let failure = Failure {
                 since: earlier.map_or(now, |it| it.since),
                 basis: basis.clone(),
+                caps: self.settings.caps(),
                 backoff,
             };
             let (source, until) = (failure.source()?, failure.backoff.until);
@@ -282,7 +308,8 @@ impl Coworker {
                 )?;
             }
             state.attempt.take_if(|_| !may_pass);
-            state.failure = Some(failure);
+            *(if is_of_sources { &mut state.unreadable } else { &mut state.failure }) =
+                Some(failure);
             Ok(until)
         })?;
         Ok(Pause { why: error, until: may_pass.then_some(until) })

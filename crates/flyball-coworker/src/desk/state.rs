@@ -26,7 +26,13 @@ pub(super) struct State {
     pub(super) reviewed: BTreeSet<Source>,
     pub(super) next_review_at: Option<Timestamp>,
     pub(super) attempt: Option<Reserved>,
+    /// Of reviews; a commit ends it.
     pub(super) failure: Option<Failure>,
+    /// Of reading the sources; a good read ends it.
+    pub(super) unreadable: Option<Failure>,
+    pub(super) starved: Option<Starved>,
+    /// Whether the live message may have been handed over, by a process that then died.
+    pub(super) is_handing_over: bool,
     /// Of the live message's delivery.
     pub(super) delivery: Option<Backoff>,
     day: Day,
@@ -55,7 +61,22 @@ pub(super) struct Basis {
 pub(super) struct Failure {
     pub(super) since: Timestamp,
     pub(super) basis: Basis,
+    pub(super) caps: Caps,
     pub(super) backoff: Backoff,
+}
+
+/// The calls and the dollars for a day.
+pub(super) type Caps = (u32, Option<Usd>);
+
+/// A call that the day had no room for, with no commit since.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Starved {
+    pub(super) why: Error,
+    pub(super) caps: Caps,
+    pub(super) until: Timestamp,
+    /// On how many days that has happened.
+    pub(super) days: u32,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -104,9 +125,23 @@ struct Day {
     counts: Counts,
 }
 
+impl Settings {
+    pub(super) fn caps(&self) -> Caps {
+        (self.calls_a_day, self.usd_a_day)
+    }
+}
+
 impl State {
+    /// No day is this long.
+    pub(super) fn is_from_a_wrong_clock(&self, now: Timestamp) -> bool {
+        self.day.counts.until > now + 3 * DAY
+    }
+
     /// Starts a new day if the last is over. The first one in another zone lasts at least 24 hours.
     pub(super) fn today(&mut self, settings: &Settings, now: Timestamp) -> &mut Counts {
+        if self.is_from_a_wrong_clock(now) {
+            self.day.counts.until = settings.day_zone.next_midnight(now);
+        }
         let (zone, Day { zone: old_zone, counts }) = (&settings.day_zone, &self.day);
         if counts.until <= now {
             let earliest = if old_zone == zone.name() {

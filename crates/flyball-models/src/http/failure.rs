@@ -50,7 +50,9 @@ pub(super) fn of(response: &Response, endpoint: &Endpoint) -> ModelError {
     let json: Value = serde_json::from_str(body).unwrap_or_default();
     let fix = match (status, endpoint.key_env()) {
         (401 | 403, Some(name)) => format!("; check the key in {name}"),
-        (401 | 403, None) => "; name the key's variable with `key_env`, in a new run".to_owned(),
+        (401 | 403, None) => {
+            "; name the key's variable with `key_env`, and start afresh".to_owned()
+        }
         (300..=399 | 404 | 405, _) => {
             "; check the address, the API and the model's name".to_owned()
         }

@@ -11,7 +11,7 @@ use flyball_coworker::{BoxError, Delivery, Entry, Message, Source, Sources};
 use flyball_support::process::{Exit, supervise};
 use flyball_workbench::Environment;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::records::KINDS;
 use crate::Project;
@@ -124,9 +124,18 @@ fn entries_in(output: &str) -> Result<Vec<Entry>, BoxError> {
 }
 
 fn entry_in(line: &str) -> Result<Entry, BoxError> {
-    let mut object = Value::Object(serde_json::from_str::<Map<_, _>>(line)?);
+    let mut object = serde_json::from_str::<Value>(line)
+        .map_err(|error| format!("it is not JSON at column {}", error.column()))?;
+    if !object.is_object() {
+        return Err("it is not an object".into());
+    }
     object.sort_all_objects();
-    let Line { kind, id, version, content, tags, score, certainty } = Line::deserialize(&object)?;
+    let Line { kind, id, version, content, tags, score, certainty } =
+        serde_path_to_error::deserialize(&object)
+            .map_err(|error| format!("`{}` is of the wrong type", error.path()))?;
+    if [score, certainty].iter().flatten().any(|share| !(0.0..=1.0).contains(share)) {
+        return Err("`score` and `certainty` are from 0 to 1".into());
+    }
     let (kind, content) =
         (kind.unwrap_or("command".into()), content.unwrap_or_else(|| object.to_string()));
     if KINDS.contains(&kind.as_str()) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use flyball_contracts::{Clock, Fingerprint, ProposalStatus, Timestamp, Usd};
-use flyball_coworker::{BoxError, Entry, Inbox, Source, Sources, WallClock};
+use flyball_coworker::{BoxError, Entry, Inbox, Note, Source, Sources, WallClock};
 use flyball_proposals::Query;
 use serde_json::{Value, json};
 
@@ -19,8 +19,8 @@ pub(super) const KINDS: &[&str] =
     &["run", "check", "cost", "proposal", "note", "source", "coworker"];
 
 const RECENT_RUNS: usize = 200;
-const RUNS_SEARCHED_FOR_CHECKS: usize = 50;
-const FAILURES_IN_A_ROW: usize = 3;
+/// A longer series is no news, and would look new once its start is out of sight.
+const FAILURES_IN_A_ROW: std::ops::RangeInclusive<usize> = 3..=20;
 const USUAL_RUNS: std::ops::RangeInclusive<usize> = 5..=20;
 const UNUSUAL_FACTOR: u64 = 3;
 const LEAST_UNUSUAL: Usd = Usd::cents(10);
@@ -46,9 +46,6 @@ impl Sources for Records {
         for run in &runs {
             let is_over =
                 matches!(run.status, RunStatus::Done | RunStatus::Failed | RunStatus::Cancelled);
-            if is_over && ended.len() >= RUNS_SEARCHED_FOR_CHECKS {
-                continue;
-            }
             // One that cannot be read says so in a listing, and must not hide the others.
             let Ok(view) = self.view(run, is_over).await else { continue };
             entries.extend(stuck(run, &view)?);
@@ -59,7 +56,7 @@ impl Sources for Records {
         }
         entries.extend(failing_checks(&ended)?);
         entries.extend(self.proposals()?);
-        for (id, text) in self.inbox.notes()? {
+        for Note { id, text, .. } in self.inbox.notes()? {
             entries
                 .push(Entry::new(Source::new("note", id.to_string(), "1")?, text).with_score(0.3));
         }
@@ -159,7 +156,7 @@ fn failing_checks(runs: &[Arc<RunView>]) -> Result<Vec<Entry>> {
         let with_it: Vec<_> =
             runs.iter().filter(|run| run.checks.iter().any(|it| it.command == *command)).collect();
         let failures = with_it.iter().take_while(|run| has_failed(run)).count();
-        if failures >= FAILURES_IN_A_ROW {
+        if FAILURES_IN_A_ROW.contains(&failures) {
             let version = with_it
                 .get(failures)
                 .map_or("always".to_owned(), |run| format!("after-{}", run.id));
