@@ -69,7 +69,7 @@ pub struct Review {
 /// Why a walk through the stages has not reached a decision.
 enum Stop {
     /// With the number of saved stages that still hold.
-    Unanswered(usize, Stage, Request),
+    Unanswered(usize, Stage, Box<Request>),
     Invalid(crate::Error),
 }
 
@@ -127,7 +127,7 @@ impl Review {
         match self.walk(now) {
             Ok(decision) => Ok(Next::Done(decision)),
             Err(Stop::Unanswered(_, stage, _)) if self.run.contains(&stage) => out_of_turn(),
-            Err(Stop::Unanswered(_, stage, request)) => Ok(Next::Ask(stage, request)),
+            Err(Stop::Unanswered(_, stage, request)) => Ok(Next::Ask(stage, *request)),
             Err(Stop::Invalid(error)) => Err(error),
         }
     }
@@ -172,7 +172,7 @@ impl Review {
             };
             let saved = progress.stages.get(position).filter(holds);
             position += 1;
-            saved.ok_or(Stop::Unanswered(position - 1, stage, request))
+            saved.ok_or(Stop::Unanswered(position - 1, stage, Box::new(request)))
         };
         if self.method == Method::Direct {
             return Ok(Decision::parse(
@@ -200,7 +200,7 @@ impl Review {
         let times @ [expires_at, reconsider_at] =
             replies::timing(&saved.reply, wording.is_some(), saved.accepted_at)?;
         if times.into_iter().flatten().any(|at| at <= now) {
-            return Err(Stop::Unanswered(position - 1, Stage::Timing, request));
+            return Err(Stop::Unanswered(position - 1, Stage::Timing, Box::new(request)));
         }
         let sources = chosen.iter().map(|entry| entry.source().clone()).collect();
         let draft = wording.zip(expires_at).map(|((title, message), expires_at)| Draft {
