@@ -42,7 +42,7 @@ fn drive(
             stored.lines().map(serde_json::from_str).collect::<Result<Vec<_>, _>>()?,
         )?,
     };
-    let mut workers = Workers::new(machine.graph(), nodes, Arc::new(ThreadClock))?;
+    let mut workers = Workers::new(machine.charter(), nodes, Arc::new(ThreadClock))?;
     let mut opening = signals.into_iter().map(Input::Signal).chain([Input::Open(None)]);
     loop {
         let input = match opening.next() {

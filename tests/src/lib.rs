@@ -10,3 +10,4 @@
 struct Manual;
 
 pub mod server;
+pub mod temporal;

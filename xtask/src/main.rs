@@ -40,7 +40,10 @@ fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Conform { kind, file } => conform::run(kind, &file)?,
         Task::Services(options) => services::run(&options).map(|()| true)?,
-        Task::Bench(_) | Task::Simulate { .. } if cfg!(debug_assertions) => run_optimized()?,
+        Task::Bench(options) if options.temporal && !cfg!(feature = "temporal") => {
+            run_optimized("temporal")?
+        }
+        Task::Bench(_) | Task::Simulate { .. } if cfg!(debug_assertions) => run_optimized("")?,
         Task::Bench(options) => bench::run(&options).map(|()| true)?,
         Task::Simulate { seeds, from } => simulate::run(from..from.saturating_add(seeds)),
     };
@@ -48,12 +51,14 @@ fn main() -> anyhow::Result<ExitCode> {
 }
 
 /// Runs this same task again, in a release build.
-fn run_optimized() -> anyhow::Result<bool> {
+fn run_optimized(features: &str) -> anyhow::Result<bool> {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args([
         "run",
         "--quiet",
         "--release",
+        "--features",
+        features,
         "--manifest-path",
         env!("CARGO_MANIFEST_PATH"),
         "--",

@@ -6,6 +6,8 @@ use flyball::engine::Decision;
 use flyball::runtime::{Error, NewLimits};
 use flyball::workbench::Name;
 
+use crate::cluster::{Following, Place, WorkerArgs};
+
 /// Runs work on a git repository unattended: checkpointed, checked, and under a hard budget.
 #[derive(Parser)]
 #[command(
@@ -35,6 +37,9 @@ pub(crate) struct Options {
     /// Print one JSON value on standard output
     #[arg(long, global = true)]
     pub(crate) json: bool,
+    /// Taken from the command, as only some have these options.
+    #[arg(skip)]
+    pub(crate) place: Place,
 }
 
 #[derive(Subcommand)]
@@ -48,21 +53,38 @@ pub(crate) enum Command {
     /// Write a commented task file that suits this repository
     Init,
     /// Run a task from the current commit, and leave its result on the branch flyball/RUN
-    Run(RunArgs),
+    Run(Box<RunArgs>),
     /// Go on with a run; each limit given is its new total
     Resume {
         run: Name,
         #[command(flatten)]
         limits: Limits,
+        #[command(flatten)]
+        place: Place,
+        #[command(flatten)]
+        following: Following,
     },
     /// List the runs
     Runs,
     /// Report how a run stands
-    Show { run: Name },
+    Show {
+        run: Name,
+        #[command(flatten)]
+        place: Place,
+    },
     /// List all that has happened in a run
-    Log { run: Name },
+    Log {
+        run: Name,
+        #[command(flatten)]
+        place: Place,
+    },
     /// Print the patch of a run, or of one child's latest attempt
-    Diff { run: Name, child: Option<String> },
+    Diff {
+        run: Name,
+        child: Option<String>,
+        #[command(flatten)]
+        place: Place,
+    },
     /// Answer a run's question
     Answer {
         run: Name,
@@ -70,13 +92,23 @@ pub(crate) enum Command {
         question: Option<String>,
         #[command(flatten)]
         answer: Answer,
+        #[command(flatten)]
+        place: Place,
     },
     /// End a run for good
-    Cancel { run: Name },
+    Cancel {
+        run: Name,
+        #[command(flatten)]
+        place: Place,
+    },
     /// Make a new run that shares this one's history up to a step; `resume` it to go on
     Fork(ForkArgs),
     /// Print a run's journal, to replay it in a test
-    Export { run: Name },
+    Export {
+        run: Name,
+        #[command(flatten)]
+        place: Place,
+    },
     /// Report a run from its exported journal, without running anything
     Replay {
         file: PathBuf,
@@ -92,15 +124,37 @@ pub(crate) enum Command {
     Coworker(crate::coworker::Command),
     /// Serve guided reasoning steps, runs and proposals by MCP, on standard input and output
     Mcp(crate::mcp::Args),
+    /// Do the work of the runs on a Temporal queue, until stopped
+    Worker(WorkerArgs),
     /// Remove the checkouts of runs that have no driver; branches are never removed
     Clean {
         /// Also delete these runs, which must be over
         #[arg(value_name = "RUN")]
         runs: Vec<Name>,
         /// Also delete every run that is over
-        #[arg(long, conflicts_with = "runs")]
+        #[arg(long, conflicts_with_all = ["runs", "temporal"])]
         finished: bool,
+        #[command(flatten)]
+        place: Place,
     },
+}
+
+impl Command {
+    /// Where the run that it is about is.
+    pub(crate) fn place(&self) -> Place {
+        match self {
+            Self::Run(args) => args.place.clone(),
+            Self::Resume { place, .. }
+            | Self::Show { place, .. }
+            | Self::Log { place, .. }
+            | Self::Diff { place, .. }
+            | Self::Answer { place, .. }
+            | Self::Cancel { place, .. }
+            | Self::Export { place, .. }
+            | Self::Clean { place, .. } => place.clone(),
+            _ => Place::default(),
+        }
+    }
 }
 
 #[derive(clap::Args)]
@@ -143,6 +197,13 @@ pub(crate) struct RunArgs {
     /// With --goal: a command to do the work
     #[arg(long = "run", value_name = "CMD", requires = "goal")]
     pub(crate) command: Option<String>,
+    #[command(flatten)]
+    pub(crate) place: Place,
+    #[command(flatten)]
+    pub(crate) following: Following,
+    /// How long a worker may be silent before its node goes to another [default: 30]
+    #[arg(long, value_name = "SECONDS", requires = "temporal", help_heading = "On Temporal")]
+    pub(crate) heartbeat: Option<u32>,
 }
 
 #[derive(clap::Args)]

@@ -16,26 +16,30 @@ use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::args::{Command, ForkArgs, Options, RunArgs};
+use crate::cluster::Following;
 use crate::live::Live;
 use crate::next::Next;
 use crate::report::Report;
 use crate::terminal::{plain, print, print_json, tell};
-use crate::{coworker, log, mcp, preview, proposals, report};
+use crate::{cluster, coworker, log, mcp, preview, proposals, report};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
-pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCode> {
+pub(crate) async fn execute(mut options: Options, command: Command) -> Result<ExitCode> {
+    options.place = command.place();
     match command {
         Command::Demo { folder } => return demo(options, folder).await,
-        Command::Run(args) => return options.run(args).await,
-        Command::Resume { run, limits } => {
+        Command::Run(args) => return options.run(*args).await,
+        Command::Resume { run, limits, following, .. } => {
             let (limits, project) = (limits.checked()?, options.project().await?);
             let live = Live::resuming(&project.view(&run).await?);
-            return options.conclude(&project.resume(&run, limits, watch(live)?).await?);
+            return options
+                .conclude(&project.resume(&run, limits, watch(live, &following)?).await?);
         }
         Command::Proposals(command) => return proposals::execute(&options, command).await,
         Command::Coworker(command) => return coworker::execute(&options, command).await,
         Command::Mcp(args) => mcp::serve(options, args).await?,
+        Command::Worker(args) => cluster::work(&options.project().await?, &args).await?,
         Command::Init => {
             let path = write_task_file(&Repository::open(options.dir(), environment()).await?)?;
             let next = Next::new(&options).flyball("run");
@@ -47,12 +51,12 @@ pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCo
             let runs = options.project().await?.list().await?;
             options.say(&runs, || report::runs(&runs))?;
         }
-        Command::Show { run } => options.report(&options.project().await?.view(&run).await?)?,
-        Command::Log { run } => {
+        Command::Show { run, .. } => options.show(&run).await?,
+        Command::Log { run, .. } => {
             let events = options.project().await?.history(&run).await?;
             options.say(&events, || log::render(&events))?;
         }
-        Command::Diff { run, child } => {
+        Command::Diff { run, child, .. } => {
             let patch = options.project().await?.diff(&run, child.as_deref()).await?;
             let text = String::from_utf8_lossy(&patch);
             match options.json || std::io::stdout().is_terminal() {
@@ -62,7 +66,7 @@ pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCo
                 false => print(&patch)?,
             }
         }
-        Command::Answer { run, question, answer } => {
+        Command::Answer { run, question, answer, .. } => {
             let project = options.project().await?;
             let question = project.answer(&run, question.as_deref(), &answer.into()).await?;
             let next = Next::new(&options).commands(&project.view(&run).await?);
@@ -70,14 +74,16 @@ pub(crate) async fn execute(options: Options, command: Command) -> Result<ExitCo
                 || plain(&format!("Answered {question}.\nNext     {}\n", next.join("\n         ")));
             options.say(&json!({"id": run, "answered": question, "next": next}), text)?;
         }
-        Command::Cancel { run } => options.report(&options.project().await?.cancel(&run).await?)?,
+        Command::Cancel { run, .. } => {
+            options.report(&options.project().await?.cancel(&run).await?)?
+        }
         Command::Fork(args) => options.fork(args).await?,
-        Command::Export { run } => {
+        Command::Export { run, .. } => {
             let recording = options.project().await?.export(&run).await?.to_string();
             options.say(&json!({"id": run, "recording": recording}), || recording.clone())?;
         }
         Command::Replay { file, log } => options.replay(&file, log)?,
-        Command::Clean { runs, finished } => options.clean(runs, finished).await?,
+        Command::Clean { runs, finished, .. } => options.clean(runs, finished).await?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -96,7 +102,7 @@ async fn demo(mut options: Options, folder: Option<PathBuf>) -> Result<ExitCode>
     )));
     options.repository = Some(folder);
     let task = TaskFile::read(repository.root().join(TASK_FILE))?;
-    options.start(&options.project().await?, &"demo".parse()?, &task).await
+    options.start(&options.project().await?, &"demo".parse()?, &task, &Following::default()).await
 }
 
 impl Options {
@@ -105,17 +111,35 @@ impl Options {
     }
 
     pub(crate) async fn project(&self) -> Result<Project> {
+        self.project_with(None).await
+    }
+
+    async fn project_with(&self, heartbeat: Option<u32>) -> Result<Project> {
         let cache = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("flyball"));
         let homeless = || {
             Error::new(ErrorKind::Input, "there is no home folder to work in")
                 .with_hint("pass --checkouts")
         };
         let checkouts = self.checkouts.clone().or_else(cache).ok_or_else(homeless)?;
-        Project::open(self.dir(), self.state.as_deref(), checkouts, environment()).await
+        let project = Project::open(self.dir(), self.state.as_deref(), checkouts, environment());
+        match self.place.temporal {
+            Some(_) => cluster::attach(project.await?, &self.place, heartbeat).await,
+            None => project.await,
+        }
+    }
+
+    async fn show(&self, id: &Name) -> Result {
+        let project = self.project().await?;
+        let (run, next) = (project.view(id).await?, Next::new(self));
+        let is_undelivered = self.place.temporal.is_some()
+            && run.status == RunStatus::Done
+            && !project.repository().has_branch(id).await?;
+        let fetch = is_undelivered.then(|| next.flyball(format_args!("resume {id}")));
+        self.report_with(&run, &fetch.into_iter().chain(next.commands(&run)).collect::<Vec<_>>())
     }
 
     async fn run(&self, args: RunArgs) -> Result<ExitCode> {
-        let (limits, project) = (args.limits.checked()?, self.project().await?);
+        let (limits, project) = (args.limits.checked()?, self.project_with(args.heartbeat).await?);
         let path = match &args.task {
             Some(path) if path.exists() || self.repository.is_none() => path.clone(),
             Some(path) => self.dir().join(path),
@@ -131,11 +155,17 @@ impl Options {
             let run = project.preview(&id, &task).await?;
             return self.say(&run, || preview::render(&run)).map(|()| ExitCode::SUCCESS);
         }
-        self.start(&project, &id, &task).await
+        self.start(&project, &id, &task, &args.following).await
     }
 
-    async fn start(&self, project: &Project, id: &Name, task: &TaskFile) -> Result<ExitCode> {
-        let watch = watch(Live::new(id.as_str(), task.budget()))?;
+    async fn start(
+        &self,
+        project: &Project,
+        id: &Name,
+        task: &TaskFile,
+        following: &Following,
+    ) -> Result<ExitCode> {
+        let watch = watch(Live::new(id.as_str(), task.budget()), following)?;
         for note in project.preview(id, task).await?.notes {
             tell(format_args!("note: {}", plain(&note)));
         }
@@ -203,6 +233,10 @@ impl Options {
     }
 
     fn report(&self, run: &RunView) -> Result {
+        self.report_with(run, &Next::new(self).commands(run))
+    }
+
+    fn report_with(&self, run: &RunView, next: &[String]) -> Result {
         #[derive(Serialize)]
         struct Json<'a> {
             #[serde(flatten)]
@@ -210,7 +244,6 @@ impl Options {
             next: &'a [String],
         }
 
-        let next = &Next::new(self).commands(run);
         self.say(&Json { run, next }, || Report { run, next }.to_string())
     }
 
@@ -246,7 +279,7 @@ fn environment() -> Environment {
 
 pub(crate) fn exit_code(status: RunStatus) -> ExitCode {
     ExitCode::from(match status {
-        RunStatus::Done => 0,
+        RunStatus::Done | RunStatus::Running => 0,
         RunStatus::Waiting => 3,
         RunStatus::OutOfBudget => 4,
         RunStatus::Interrupted | RunStatus::Cancelled => 130,
@@ -254,8 +287,9 @@ pub(crate) fn exit_code(status: RunStatus) -> ExitCode {
     })
 }
 
-fn watch(mut live: Live) -> Result<Watch<'static>> {
-    Ok(Watch::new().on_event(move |event| live.show(event)).interrupt_on(interrupted()?))
+fn watch(mut live: Live, following: &Following) -> Result<Watch<'static>> {
+    let watch = Watch::new().on_event(move |event| live.show(event)).interrupt_on(interrupted()?);
+    Ok(cluster::follow(watch, following))
 }
 
 /// Ready at Ctrl-C or SIGTERM, which from now on no longer end the process.

@@ -102,6 +102,7 @@ impl Live {
             EventKind::Ruled { ruling, .. } => !ruling.clears(),
             EventKind::Ended { .. }
             | EventKind::Reopened { .. }
+            | EventKind::Lost { .. }
             | EventKind::Asked { .. }
             | EventKind::Failed { .. } => true,
             _ => false,

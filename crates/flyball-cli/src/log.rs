@@ -80,6 +80,7 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
         EventKind::Parked { held_back: Some(bound), .. } => {
             format!("held back: {bound} does not fit the budget")
         }
+        EventKind::Lost { step, .. } => format!("the worker that ran {step} stopped answering"),
         EventKind::Failed { fault, .. } => fault.to_string(),
         EventKind::Escalated { escalation, .. } => escalation.to_string(),
         EventKind::Asked { question, .. } => format!("question {} is open", question.id()),

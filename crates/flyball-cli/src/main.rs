@@ -1,6 +1,7 @@
 //! The `flyball` program.
 
 mod args;
+mod cluster;
 mod commands;
 mod coworker;
 mod live;

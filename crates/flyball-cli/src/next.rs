@@ -12,6 +12,8 @@ use crate::args::Options;
 pub(crate) struct Next {
     flyball: String,
     git: String,
+    /// These come after the command.
+    place: String,
 }
 
 impl Next {
@@ -23,11 +25,14 @@ impl Next {
         };
         let repository = flag("-C", options.repository.as_deref());
         let flyball = format!("flyball{repository}{}", flag("--state", options.state.as_deref()));
-        Self { flyball, git: format!("git{repository}") }
+        let flags =
+            options.place.flags().into_iter().filter_map(|word| shlex::try_quote(word).ok());
+        let place = flags.map(|word| format!(" {word}")).collect();
+        Self { flyball, place, git: format!("git{repository}") }
     }
 
     pub(crate) fn flyball(&self, command: impl std::fmt::Display) -> String {
-        format!("{} {command}", self.flyball)
+        format!("{} {command}{}", self.flyball, self.place)
     }
 
     pub(crate) fn commands(&self, run: &RunView) -> Vec<String> {
@@ -57,7 +62,9 @@ impl Next {
                     self.flyball(format_args!("diff {id}{child}")),
                 ]
             }
-            RunStatus::Running => vec![self.flyball(format_args!("show {id}"))],
+            RunStatus::Running if self.place.is_empty() => {
+                vec![self.flyball(format_args!("show {id}"))]
+            }
             _ => vec![self.flyball(format_args!("resume {id}{}", more_budget(run)))],
         });
         commands

@@ -6,7 +6,7 @@ use flyball_contracts::{Budget, Clock, Payload};
 use futures_util::future::select;
 use serde::Serialize;
 
-use crate::journal::{Decoded, Encoder};
+use crate::journal::{Decoder, Encoder};
 use crate::machine::{Machine, Signal};
 use crate::store::{Lease, Store};
 use crate::{
@@ -162,8 +162,8 @@ impl Engine {
         &self,
         id: &str,
         mut on_events: impl FnMut(&[Event]),
-    ) -> Result<(Machine, Decoded)> {
-        let loaded = Decoded::new(self.store.entries(id).await?).and_then(|journal| {
+    ) -> Result<(Machine, Decoder)> {
+        let loaded = Decoder::new(self.store.entries(id).await?).and_then(|journal| {
             Ok((Machine::fold(journal.records(), |_, events| on_events(events))?, journal))
         });
         loaded.map_err(|error| unreadable(id, error))

@@ -2,6 +2,8 @@ use std::fmt;
 
 use flyball_contracts::ContractError;
 
+use crate::CallFailure;
+
 /// Any error, as a node or the work of a call may return it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -16,6 +18,7 @@ struct Inner {
     message: String,
     subject: Option<String>,
     cause: Option<BoxError>,
+    may_pass: bool,
 }
 
 /// The kinds of [`Error`] that a caller may want to tell apart.
@@ -42,6 +45,8 @@ pub enum ErrorKind {
     NewerFormat,
     /// The store could not read or write.
     Storage,
+    /// The server or the workers that the run is on do not answer.
+    Unreachable,
     /// The work of a call failed. [`Error::subject`] is the call.
     CallFailed,
     /// A node could not go on.
@@ -51,7 +56,8 @@ pub enum ErrorKind {
 impl Error {
     /// An error of your own making, for a [`Store`](crate::store::Store) or a node to return.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Inner { kind, message: message.to_string(), subject: None, cause: None }))
+        let message = message.to_string();
+        Self(Box::new(Inner { kind, message, subject: None, cause: None, may_pass: false }))
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -66,14 +72,21 @@ impl Error {
         Self::new(ErrorKind::Corrupt, message)
     }
 
-    pub(crate) fn about(mut self, subject: &str) -> Self {
+    /// Names the key, step or call that it is about.
+    pub fn about(mut self, subject: &str) -> Self {
         self.0.subject = Some(subject.to_owned());
         self
     }
 
-    pub(crate) fn caused_by(mut self, cause: Option<BoxError>) -> Self {
-        self.0.cause = cause;
-        self
+    pub(crate) fn call_failed(name: &str, failure: &CallFailure, cause: Option<BoxError>) -> Self {
+        let mut error =
+            Self::new(ErrorKind::CallFailed, format!("call `{name}` failed: {failure}"));
+        (error.0.cause, error.0.may_pass) = (cause, failure.may_pass);
+        error.about(name)
+    }
+
+    pub(crate) fn may_pass(&self) -> bool {
+        self.0.may_pass
     }
 
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {

@@ -1,7 +1,8 @@
+use std::fmt;
 use std::sync::Arc;
 
 use flyball_contracts::{Budget, Finding, Payload, Ruling, Spend, Timestamp};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{ChildState, Escalation, Fault, Question, Status};
 
@@ -131,6 +132,12 @@ pub enum EventKind {
         /// The bound of the call that did not fit, if that is why.
         held_back: Option<Spend>,
     },
+    /// The worker that ran a node stopped answering. The node runs again.
+    #[non_exhaustive]
+    Lost {
+        /// Its step.
+        step: Arc<str>,
+    },
     /// A node failed.
     #[non_exhaustive]
     Failed {
@@ -191,14 +198,36 @@ pub enum Charge {
 }
 
 /// What came of a call.
-#[derive(Debug, Clone, PartialEq, Serialize, serde::Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CallResult {
     /// It returned this value.
     Returned(Payload),
-    /// It failed with this message.
-    Failed(String),
+    /// It failed.
+    Failed(CallFailure),
     /// It was cut off, and may or may not have happened.
     InDoubt,
+}
+
+/// Why the work of a call failed. It displays as its message.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CallFailure {
+    pub(crate) message: String,
+    /// Whether [`Context::complete`](crate::Context::complete) tries again, live and in a replay.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) may_pass: bool,
+}
+
+impl CallFailure {
+    pub(crate) fn lasting(message: &str) -> Self {
+        Self { message: message.to_owned(), may_pass: false }
+    }
+}
+
+impl fmt::Display for CallFailure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
 }

@@ -45,14 +45,15 @@ impl<'a> Fork<'a> {
             }
         })?;
         records.truncate(shared.ok_or_else(|| {
-            let steps: Vec<_> = origin.graph().steps().collect();
+            let charter = origin.charter();
+            let steps: Vec<_> = charter.graph().steps().collect();
             Error::invalid(format!(
                 "run `{}` never started `{}`; name a step that it reached ({}) as [CHILD:]STEP[:ATTEMPT]",
                 self.origin, self.at, steps.join(", ")
             ))
         })?);
 
-        let graph = self.graph.unwrap_or_else(|| origin.graph().clone());
+        let graph = self.graph.unwrap_or_else(|| origin.charter().graph().clone());
         let budget = self.budget.unwrap_or(origin.summary().budget);
         let mut fork = Machine::restore(records.iter().cloned())?;
         records.push(fork.fork(id, graph, budget, self.engine.clock.now())?);

@@ -18,9 +18,10 @@ pub(crate) const FORMAT: u32 = 1;
 const REFERENCE: char = '\x01';
 const PIECE_BYTES: Range<usize> = 48..2048;
 
-/// Turns records into entries, remembering what the journal holds.
+/// Turns a run's records into entries of text, in which what the journal already holds is replaced
+/// by a reference. An entry has no NUL, and no control character from U+000E to U+001F.
 #[derive(Debug, Default)]
-pub(crate) struct Encoder {
+pub struct Encoder {
     entries: u32,
     length: usize,
     /// Where each piece was last seen. The latest place lets a run of pieces be one reference.
@@ -40,8 +41,8 @@ impl Default for PieceHasher {
 }
 
 impl Encoder {
-    /// An encoder that goes on after these entries.
-    pub(crate) fn after(journal: &Decoded) -> Self {
+    /// An encoder that goes on after the entries that `journal` has read.
+    pub fn after(journal: &Decoder) -> Self {
         let mut encoder = Self { entries: journal.entries, ..Self::default() };
         // Pieces are cut by their content, so all but those at the ends of records come out alike.
         for piece in pieces(&journal.text) {
@@ -50,7 +51,8 @@ impl Encoder {
         encoder
     }
 
-    pub(crate) fn encode(&mut self, records: &[Record]) -> Result<String> {
+    /// The next entry.
+    pub fn encode(&mut self, records: &[Record]) -> Result<String> {
         let (mut body, mut json) = (String::new(), Vec::new());
         for record in records {
             json.clear();
@@ -127,29 +129,39 @@ fn checksum(position: u32, body: &str) -> u32 {
     hasher.finalize()
 }
 
-/// A journal with its references filled in.
+/// Reads the entries of an [`Encoder`], in order from the first.
 #[derive(Debug, Default)]
-pub(crate) struct Decoded {
+pub struct Decoder {
     entries: u32,
     text: String,
 }
 
-impl Decoded {
+impl Decoder {
     pub(crate) fn new(entries: Vec<String>) -> Result<Self> {
         let mut journal = Self::default();
-        for entry in entries {
-            let position = journal.entries;
-            let damaged = || Error::corrupt(format!("entry {position} of its journal is damaged"));
-            let (format, rest) = entry.split_once(' ').ok_or_else(damaged)?;
-            check_format(format.parse().map_err(|_| damaged())?)?;
-            let (sum, body) = rest.split_once(' ').ok_or_else(damaged)?;
-            if u32::from_str_radix(sum, 16) != Ok(checksum(position, body)) {
-                return Err(damaged());
-            }
-            journal.unpack(body).ok_or_else(damaged)?;
-            journal.entries += 1;
-        }
+        entries.into_iter().try_for_each(|entry| journal.add(&entry))?;
         Ok(journal)
+    }
+
+    /// The records of the next entry. Fails if it is damaged, out of order or of a newer format.
+    pub fn decode(&mut self, entry: &str) -> Result<Vec<Record>> {
+        let start = self.text.len();
+        self.add(entry)?;
+        parse(&self.text[start..]).collect()
+    }
+
+    fn add(&mut self, entry: &str) -> Result<()> {
+        let position = self.entries;
+        let damaged = || Error::corrupt(format!("entry {position} of its journal is damaged"));
+        let (format, rest) = entry.split_once(' ').ok_or_else(damaged)?;
+        check_format(format.parse().map_err(|_| damaged())?)?;
+        let (sum, body) = rest.split_once(' ').ok_or_else(damaged)?;
+        if u32::from_str_radix(sum, 16) != Ok(checksum(position, body)) {
+            return Err(damaged());
+        }
+        self.unpack(body).ok_or_else(damaged)?;
+        self.entries += 1;
+        Ok(())
     }
 
     fn unpack(&mut self, body: &str) -> Option<()> {
@@ -172,10 +184,13 @@ impl Decoded {
     }
 
     pub(crate) fn records(&self) -> impl Iterator<Item = Result<Record>> {
-        let records = serde_json::Deserializer::from_str(&self.text).into_iter();
-        records
-            .map(|record| record.map_err(|e| Error::corrupt(format!("a record is damaged: {e}"))))
+        parse(&self.text)
     }
+}
+
+fn parse(text: &str) -> impl Iterator<Item = Result<Record>> {
+    let records = serde_json::Deserializer::from_str(text).into_iter();
+    records.map(|record| record.map_err(|e| Error::corrupt(format!("a record is damaged: {e}"))))
 }
 
 pub(crate) fn check_format(format: u32) -> Result<()> {
@@ -198,7 +213,7 @@ mod tests {
     }
 
     fn decode(entries: &[String]) -> Result<Vec<Record>> {
-        Decoded::new(entries.to_vec())?.records().collect()
+        Decoder::new(entries.to_vec())?.records().collect()
     }
 
     #[test]
@@ -214,7 +229,7 @@ mod tests {
                 records.push(record(&text));
                 entries.push(encoder.encode(&records[records.len() - 1..]).unwrap());
                 if random.bool() {
-                    encoder = Encoder::after(&Decoded::new(entries.clone()).unwrap());
+                    encoder = Encoder::after(&Decoder::new(entries.clone()).unwrap());
                 }
             }
             assert_eq!(decode(&entries).unwrap(), records, "seed {seed}");

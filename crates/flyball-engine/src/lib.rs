@@ -65,7 +65,7 @@ pub use child::{Child, ChildState};
 pub use clock::SystemClock;
 pub use engine::Engine;
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub use event::{CallResult, Charge, Event, EventKind};
+pub use event::{CallFailure, CallResult, Charge, Event, EventKind};
 /// The shared words, so that one dependency is enough.
 pub use flyball_contracts as contracts;
 pub use fork::Fork;

@@ -24,8 +24,9 @@ struct Header {
 }
 
 impl Recording {
-    /// A run that was still going is shown as interrupted.
-    pub(crate) fn new(records: Vec<Record>) -> Result<Self> {
+    /// The recording of these records, which a driver has stored. A run that was still going is
+    /// shown as interrupted.
+    pub fn new(records: Vec<Record>) -> Result<Self> {
         let mut events = Vec::new();
         let mut machine =
             Machine::fold(records.iter().cloned().map(Ok), |_, new| events.extend_from_slice(new))?;

@@ -12,11 +12,8 @@ use tracing::Instrument;
 use crate::driver::Driver;
 use crate::journal::Encoder;
 use crate::machine::{Commands, Input, Machine, Workers};
-use crate::node::FUNCTION_STEP;
 use crate::store::Lease;
-use crate::{
-    BoxError, Context, Engine, Error, ErrorKind, Event, Graph, Nodes, Report, Result, stored,
-};
+use crate::{BoxError, Context, Engine, ErrorKind, Event, Graph, Nodes, Report, Result, stored};
 
 /// A run that is about to be driven.
 ///
@@ -83,8 +80,7 @@ impl<'a> Run<'a> {
         E: Into<BoxError>,
         Fut: Future<Output = Result<O, E>> + Send,
     {
-        let graph = Graph::builder().step(FUNCTION_STEP).build()?;
-        self.graph(&graph, &(), &Nodes::function(function)).await
+        self.graph(&Graph::function(), &(), &Nodes::function(function)).await
     }
 
     /// Drives a graph. If the run exists, it goes on with the graph that it has stored, and fails
@@ -96,16 +92,11 @@ impl<'a> Run<'a> {
         nodes: &Nodes<'_>,
     ) -> Result<Report> {
         let machine = Machine::new(&self.id, graph, input, self.budget, self.engine.clock.now())?;
-        let input = machine.input().clone();
+        let wanted = machine.charter();
         let opened = match create(self.engine, &self.id, machine, nodes).await {
             Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => {
                 let opened = claim(self.engine, &self.id, self.budget, nodes).await?;
-                if *opened.machine.input() != input {
-                    return Err(Error::invalid(format!(
-                        "run `{}` was started with another input; resume it, or choose a new id",
-                        self.id
-                    )));
-                }
+                opened.machine.charter().check_same_input(&wanted)?;
                 opened
             }
             opened => opened?,
@@ -136,7 +127,7 @@ async fn create<'a>(
     mut machine: Machine,
     nodes: &Nodes<'a>,
 ) -> Result<Opened<'a>> {
-    let workers = Workers::new(machine.graph(), nodes, engine.clock.clone())?;
+    let workers = Workers::new(machine.charter(), nodes, engine.clock.clone())?;
     let stored = machine.handle(engine.clock.now(), Input::Open(None))?;
     let mut encoder = Encoder::default();
     let (entry, summary) = (encoder.encode(&stored.records)?, stored::encode(&machine.summary())?);
@@ -152,7 +143,7 @@ async fn claim<'a>(
 ) -> Result<Opened<'a>> {
     let lease = engine.store.claim(id).await?;
     let (mut machine, journal) = engine.load(id, |_| ()).await?;
-    let workers = Workers::new(machine.graph(), nodes, engine.clock.clone())?;
+    let workers = Workers::new(machine.charter(), nodes, engine.clock.clone())?;
     let mut unstored = machine.catch_up(engine.signals(id, machine.signals()).await?, false)?;
     let opening = machine.handle(engine.clock.now(), Input::Open(budget))?;
     unstored.records.extend(opening.records);

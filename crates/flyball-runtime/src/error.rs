@@ -12,6 +12,7 @@ struct Inner {
     message: String,
     hint: Option<String>,
     place: Option<Place>,
+    is_corrupt: bool,
 }
 
 /// Whose fault an [`Error`] is.
@@ -57,7 +58,8 @@ impl Place {
 impl Error {
     /// An error with no hint or place yet.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self(Box::new(Inner { kind, message: message.to_string(), hint: None, place: None }))
+        let message = message.to_string();
+        Self(Box::new(Inner { kind, message, hint: None, place: None, is_corrupt: false }))
     }
 
     pub(crate) fn input(message: impl fmt::Display) -> Self {
@@ -83,6 +85,11 @@ impl Error {
     pub(crate) fn at(mut self, place: Place) -> Self {
         self.0.place = Some(place);
         self
+    }
+
+    /// Whether a stored run cannot be read.
+    pub(crate) fn is_corrupt(&self) -> bool {
+        self.0.is_corrupt
     }
 
     /// Whose fault it is.
@@ -139,9 +146,12 @@ impl From<flyball_engine::Error> for Error {
                     "free some space or mend the disk, then try again; what was stored is kept";
                 return Self::new(ErrorKind::System, error).with_hint(hint);
             }
+            Engine::Unreachable => return Self::new(ErrorKind::System, error),
             _ => return Self::input(error),
         };
-        Self::input(error).with_hint(hint)
+        let mut converted = Self::input(&error).with_hint(hint);
+        converted.0.is_corrupt = error.kind() == Engine::Corrupt;
+        converted
     }
 }
 

@@ -26,6 +26,7 @@ mod preview;
 mod project;
 mod roster;
 mod settings;
+mod site;
 mod steps_file;
 mod task;
 mod toml_file;

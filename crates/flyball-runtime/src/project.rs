@@ -1,7 +1,6 @@
-use std::collections::HashSet;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
 use flyball_contracts::{Fingerprint, Playbook, Task};
 use flyball_engine::store::SqliteStore;
@@ -10,6 +9,7 @@ use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, 
 
 use crate::playbook::{PLAYBOOK_FILE, PlaybookFile};
 use crate::roster::Roster;
+use crate::site::{Local, Site};
 use crate::task::Prepared;
 use crate::voters::with_track_records;
 use crate::{
@@ -17,10 +17,11 @@ use crate::{
 };
 
 /// A repository and its runs.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Project {
     pub(crate) engine: Engine,
     pub(crate) workbench: Workbench,
+    pub(crate) site: Arc<dyn Site>,
     pub(crate) state: PathBuf,
     checkouts: PathBuf,
 }
@@ -54,9 +55,14 @@ impl Project {
             Error::io(&state, error).with_hint("choose a writable folder with --state")
         })?;
         let engine = Engine::new(SqliteStore::open(state.join("runs.db"))?);
-        let own = Fingerprint::of(state.as_os_str().as_bytes()).to_string();
-        let workbench = Workbench::new(repository, checkouts.join(&own[..12]));
-        Ok(Self { engine, workbench, state, checkouts: checkouts.to_owned() })
+        let workbench = Workbench::new(repository, own_checkouts(checkouts, &state));
+        let site = Arc::new(Local { engine: engine.clone(), workbench: workbench.clone() });
+        Ok(Self { engine, workbench, site, state, checkouts: checkouts.to_owned() })
+    }
+
+    #[cfg(feature = "temporal")]
+    pub(crate) fn own_checkouts(&self) -> PathBuf {
+        own_checkouts(&self.checkouts, &self.state)
     }
 
     /// The repository.
@@ -70,9 +76,8 @@ impl Project {
             stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let stem: String = words.collect::<Vec<_>>().join("-").chars().take(50).collect();
         let stem = if stem.is_empty() { "run" } else { &stem };
-        let taken: HashSet<_> = self.engine.list().await?.into_iter().map(|(id, _)| id).collect();
         let (mut name, mut number): (Name, u64) = (stem.parse()?, 1);
-        while taken.contains(name.as_str()) || self.repository().has_branch(&name).await? {
+        while self.site.has_run(&name).await? || self.repository().has_branch(&name).await? {
             number += 1;
             name = format!("{stem}-{number}").parse()?;
         }
@@ -93,17 +98,14 @@ impl Project {
             prepared.staff = with_track_records(prepared.staff, &self.engine).await?;
         }
         let input = self.input(id, &prepared).await?;
-        let models = prepared.roster.connect(self.environment())?;
-        let (run, nodes) =
-            (self.engine.run(id.as_str()).only_if_new(), self.workbench.nodes(&models));
-        let report = watch.follow(run, |run| run.graph(&prepared.graph, &input, &nodes)).await?;
+        let report = self.site.start(id, &prepared.graph, &input, watch).await?;
         self.wind_up(id, &report).await
     }
 
     async fn input(&self, id: &Name, prepared: &Prepared) -> Result<Task> {
         self.check_id_is_free(id).await?;
         let assignment = prepared.assignment.clone().with_staff(prepared.staff.clone());
-        let task = self.workbench.task(id, &assignment).await?;
+        let task = self.site.workbench()?.task(id, &assignment).await?;
         prepared.roster.check_budget(&Order::of(&task)?, task.budget())?;
         Ok(task)
     }
@@ -114,19 +116,13 @@ impl Project {
 
     /// Goes on with a run, and drives it until it stops. One that is over is only reported.
     pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
-        let mut report = self.engine.report(id.as_str()).await?;
+        let mut report = self.site.report(id).await?;
         if !report.status().is_final() {
             let order = Order::of(&report.input()?)?;
-            let roster = Roster::of(&order)?;
-            roster.check_budget(&order, limits.apply(report.budget()))?;
-            let models = roster.connect(self.environment())?;
-            let (run, nodes) = (self.engine.run(id.as_str()), self.workbench.nodes(&models));
-            let run = if limits == NewLimits::new() {
-                run
-            } else {
-                run.budget(limits.apply(report.budget()))
-            };
-            report = watch.follow(run, |run| run.resume(&nodes)).await?;
+            let budget = limits.apply(report.budget());
+            Roster::of(&order)?.check_budget(&order, budget)?;
+            let budget = (limits != NewLimits::new()).then_some(budget);
+            report = self.site.resume(id, &order, budget, watch).await?;
         }
         self.wind_up(id, &report).await
     }
@@ -161,11 +157,11 @@ impl Project {
 
     /// A run's journal, to keep in a file and replay.
     pub async fn export(&self, id: &Name) -> Result<Recording> {
-        Ok(self.engine.export(id.as_str()).await?)
+        self.site.export(id).await
     }
 
     async fn check_id_is_free(&self, id: &Name) -> Result<()> {
-        if self.engine.list().await?.iter().any(|(taken, _)| taken == id.as_str()) {
+        if self.site.has_run(id).await? {
             let hint = format!("go on with `flyball resume {id}`, or choose another id");
             return Err(Error::input(format!("there is a run `{id}` already")).with_hint(hint));
         }
@@ -173,17 +169,15 @@ impl Project {
     }
 
     async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
-        if report.status().is_final()
-            && let Err(error) = self.workbench.remove_checkouts(id).await
-        {
-            tracing::warn!(%error, "checkouts are left until they are cleaned");
+        if report.status().is_final() {
+            self.site.wind_up(id, report).await?;
         }
         RunView::of(report)
     }
 
     /// A run as it stands.
     pub async fn view(&self, id: &Name) -> Result<RunView> {
-        RunView::of(&self.engine.report(id.as_str()).await?)
+        RunView::of(&self.site.report(id).await?)
     }
 
     /// Every run, oldest first.
@@ -199,16 +193,16 @@ impl Project {
 
     /// All that has happened in a run.
     pub async fn history(&self, id: &Name) -> Result<Vec<Event>> {
-        Ok(self.engine.history(id.as_str()).await?)
+        self.site.history(id).await
     }
 
     /// The patch of one child's latest attempt, or of the whole run. Before the children are merged,
     /// the run's patch is each child's in turn.
     pub async fn diff(&self, id: &Name, child: Option<&str>) -> Result<Vec<u8>> {
-        let report = self.engine.report(id.as_str()).await?;
+        let report = self.site.report(id).await?;
         let progress = Progress::of(&report)?;
         if let (None, Some(commit)) = (child, progress.commit()) {
-            return Ok(self.repository().diff(progress.order().base(), commit).await?);
+            return Ok(self.site.workbench()?.diff(id, progress.order().base(), commit).await?);
         }
         let wanted: Vec<_> =
             report.children().iter().filter(|it| child.is_none_or(|id| it.id() == id)).collect();
@@ -219,7 +213,7 @@ impl Project {
         let mut patch = Vec::new();
         for child in wanted {
             if let Some((base, commit)) = Progress::attempt_of(child)? {
-                patch.extend(self.repository().diff(&base, &commit).await?);
+                patch.extend(self.site.workbench()?.diff(id, &base, &commit).await?);
             }
         }
         Ok(patch)
@@ -233,7 +227,7 @@ impl Project {
         question: Option<&str>,
         decision: &Decision,
     ) -> Result<String> {
-        let report = self.engine.report(id.as_str()).await?;
+        let report = self.site.report(id).await?;
         let open = report.questions();
         let named = open
             .iter()
@@ -249,22 +243,16 @@ impl Project {
                     .with_hint(hint));
             }
         };
-        self.engine.answer(id.as_str(), question, decision).await?;
+        self.site.answer(id, question, decision).await?;
         Ok(question.to_owned())
     }
 
     /// Ends a run for good, and gives a live driver a few seconds to stop its workers.
     pub async fn cancel(&self, id: &Name) -> Result<RunView> {
-        if self.engine.report(id.as_str()).await?.status() != Status::Cancelled {
-            self.engine.cancel(id.as_str()).await?;
+        if self.site.report(id).await?.status() != Status::Cancelled {
+            self.site.cancel(id).await?;
         }
-        for _ in 0..200 {
-            if !self.engine.is_driven(id.as_str()).await? {
-                return self.wind_up(id, &self.engine.report(id.as_str()).await?).await;
-            }
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
-        self.view(id).await
+        self.wind_up(id, &self.site.report(id).await?).await
     }
 
     /// Removes the checkouts of every run that has no driver, and returns the runs that had any.
@@ -284,7 +272,7 @@ impl Project {
 
     /// Deletes a run that is over or unreadable, with its checkouts and attempts. Its branch stays.
     pub async fn delete(&self, id: &Name) -> Result<()> {
-        match self.engine.report(id.as_str()).await {
+        match self.site.report(id).await {
             Ok(report) if !report.status().is_final() => {
                 let status = RunStatus::of(report.status(), None);
                 let hint = format!("finish it, or end it with `flyball cancel {id}`");
@@ -293,14 +281,11 @@ impl Project {
                 ))
                 .with_hint(hint));
             }
-            Err(error) if error.kind() != flyball_engine::ErrorKind::Corrupt => {
-                return Err(error.into());
-            }
+            Err(error) if !error.is_corrupt() => return Err(error),
             _ => {}
         }
-        self.workbench.remove_checkouts(id).await?;
-        self.workbench.release_commits(id).await?;
-        Ok(self.engine.delete(id.as_str()).await?)
+        self.site.workbench()?.release_commits(id).await?;
+        self.site.forget(id).await
     }
 
     pub(crate) fn playbook_path(&self) -> PathBuf {
@@ -310,4 +295,9 @@ impl Project {
     pub(crate) fn playbook(&self) -> Result<Playbook> {
         Ok(PlaybookFile::read(&self.playbook_path())?.playbook)
     }
+}
+
+/// One project's part of a folder that several share.
+fn own_checkouts(shared: &Path, state: &Path) -> PathBuf {
+    shared.join(&Fingerprint::of(state.as_os_str().as_bytes()).to_string()[..12])
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flyball_contracts::{Budget, BudgetMode, Usd};
+use flyball_engine::Nodes;
 use flyball_models::{Endpoint, HttpModel};
-use flyball_workbench::{Environment, Models, Order, Terms, Worker};
+use flyball_workbench::{Environment, Models, Order, Terms, Workbench, Worker};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -36,6 +37,11 @@ impl Roster {
     /// Fails if a key is not set.
     pub(crate) fn connect(&self, environment: &Environment) -> Result<Models> {
         self.connect_with(|name| environment.get(name).map(str::to_owned))
+    }
+
+    /// The workbench's nodes, with these models.
+    pub(crate) fn nodes(&self, workbench: &Workbench) -> Result<Nodes<'static>> {
+        Ok(workbench.nodes(&self.connect(workbench.repository().environment())?))
     }
 
     pub(crate) fn connect_with(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Models> {

@@ -6,14 +6,21 @@ use flyball_engine::{Event, Report, Run};
 /// How a caller follows a run that it drives, and how it stops it.
 #[must_use]
 pub struct Watch<'a> {
-    on_event: Box<dyn FnMut(&Event) + Send + 'a>,
-    interrupt: Pin<Box<dyn Future<Output = ()> + Send + 'a>>,
+    pub(crate) on_event: Box<dyn FnMut(&Event) + Send + 'a>,
+    pub(crate) interrupt: Pin<Box<dyn Future<Output = ()> + Send + 'a>>,
+    #[cfg(feature = "temporal")]
+    pub(crate) is_detached: bool,
 }
 
 impl<'a> Watch<'a> {
     /// Follows nothing, and never interrupts.
     pub fn new() -> Self {
-        Self { on_event: Box::new(|_| ()), interrupt: Box::pin(std::future::pending()) }
+        Self {
+            on_event: Box::new(|_| ()),
+            interrupt: Box::pin(std::future::pending()),
+            #[cfg(feature = "temporal")]
+            is_detached: false,
+        }
     }
 
     /// Calls this for each event, once it is durable.
@@ -26,6 +33,12 @@ impl<'a> Watch<'a> {
         Self { interrupt: Box::pin(interrupt), ..self }
     }
 
+    /// Leaves a run on a [cluster](crate::Project::on_cluster) to the workers, once it is under way.
+    #[cfg(feature = "temporal")]
+    pub fn detached(self) -> Self {
+        Self { is_detached: true, ..self }
+    }
+
     pub(crate) async fn follow<'r, Fut>(
         self,
         run: Run<'r>,
@@ -35,7 +48,7 @@ impl<'a> Watch<'a> {
         'a: 'r,
         Fut: Future<Output = flyball_engine::Result<Report>>,
     {
-        let Self { mut on_event, interrupt } = self;
+        let Self { mut on_event, interrupt, .. } = self;
         let mut run = run.interrupt_on(interrupt);
         let mut events = run.events();
         let forward = async {

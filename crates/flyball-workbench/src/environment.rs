@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// What a command needs to find its tools, its language and the certificates that it trusts.
 const MINIMAL: &[&str] = &[
@@ -39,17 +40,35 @@ const MINIMAL: &[&str] = &[
 const FOR_GIT: &[&str] =
     &["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"];
 
+/// What git needs to reach a remote, and to log in there.
+const FOR_REMOTE: &[&str] = &[
+    "SSH_AUTH_SOCK",
+    "GIT_SSH",
+    "GIT_SSH_COMMAND",
+    "GIT_ASKPASS",
+    "GIT_SSL_CAINFO",
+    "GH_TOKEN",
+    "GITHUB_TOKEN",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+];
+
 /// The variables from which commands get theirs: a minimal few, and those that an assignment
 /// [passes](crate::Assignment::with_pass_env). The workbench never reads the process's own.
 #[derive(Clone, Default)]
-pub struct Environment(BTreeMap<OsString, OsString>);
+pub struct Environment(Arc<BTreeMap<OsString, OsString>>);
 
 impl Environment {
     /// For the process's own variables, give it `std::env::vars_os()`.
     pub fn new(
         variables: impl IntoIterator<Item = (impl Into<OsString>, impl Into<OsString>)>,
     ) -> Self {
-        Self(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into()));
+        Self(Arc::new(variables.collect()))
     }
 
     /// A variable's value, unless it is unset, empty or not text.
@@ -89,6 +108,10 @@ impl Environment {
 
     pub(crate) fn for_git(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.minimal().chain(self.select(FOR_GIT.iter().copied()))
+    }
+
+    pub(crate) fn for_remote(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.select(FOR_REMOTE.iter().copied())
     }
 }
 

@@ -50,6 +50,12 @@ impl Git {
         self
     }
 
+    /// For a git that talks to a remote: it gets what it needs to log in, and ends with its future.
+    pub(crate) fn online(mut self, environment: &Environment) -> Self {
+        self.command.envs(environment.for_remote()).kill_on_drop(true);
+        self
+    }
+
     /// Keeps a lock held for as long as git runs, even if this process dies first.
     pub(crate) fn holding(mut self, lock: std::fs::File) -> Self {
         self.command.stdin(lock);

@@ -47,6 +47,7 @@ mod pool;
 mod progress;
 mod prompt;
 mod protect;
+mod remote;
 mod repository;
 mod seat;
 mod shell;

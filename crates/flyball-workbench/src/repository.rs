@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use flyball_contracts::Timestamp;
 
 use crate::git::{Git, Oid};
+use crate::remote::Remote;
 use crate::{Environment, Error, Name, Result};
 
 /// The first version whose `merge-tree` writes trees.
@@ -17,6 +18,7 @@ pub struct Repository {
     root: PathBuf,
     git_dir: PathBuf,
     pub(crate) environment: Environment,
+    pub(crate) remote: Option<Remote>,
 }
 
 /// One file that a commit changes.
@@ -58,7 +60,7 @@ impl Repository {
             }
         };
         let (root, git_dir) = (locate("--show-toplevel").await?, locate("--git-common-dir").await?);
-        Ok(Self { root, git_dir, environment })
+        Ok(Self { root, git_dir, environment, remote: None })
     }
 
     /// Makes a repository of the files in `dir`, with one commit on `main`.
@@ -98,8 +100,7 @@ impl Repository {
         Ok(!self.git(&["status", "--porcelain", "--ignore-submodules"]).bytes().await?.is_empty())
     }
 
-    /// The patch from one commit to another.
-    pub async fn diff(&self, from: &str, to: &str) -> Result<Vec<u8>> {
+    pub(crate) async fn diff(&self, from: &str, to: &str) -> Result<Vec<u8>> {
         self.git(&[
             "diff-tree",
             "--patch",
@@ -187,9 +188,10 @@ impl Repository {
         }
     }
 
-    /// Keeps a commit from being collected, durably.
+    /// Keeps a commit from being collected, durably, here and on any remote.
     pub(crate) async fn pin(&self, run: &Name, commit: &str) -> Result<()> {
-        self.set_ref(&format!("{}/{commit}", pins(run)), commit).await
+        self.set_ref(&pin(run, commit), commit).await?;
+        self.share(run, commit).await
     }
 
     /// Pins for one run all that another has pinned.
@@ -216,7 +218,7 @@ impl Repository {
         {
             self.git(&["update-ref", "-d", name]).bytes().await?;
         }
-        Ok(())
+        self.unshare_all(run).await
     }
 
     pub(crate) async fn publish(&self, run: &Name, commit: &str) -> Result<()> {
@@ -225,6 +227,7 @@ impl Repository {
 
     /// Creates a ref of this run, unless it is there already. It never moves one.
     async fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
+        let _turn = self.turn().await;
         let create = || self.git(&["update-ref", name, commit, ""]).bytes();
         if create().await.is_ok() {
             return Ok(());
@@ -251,6 +254,10 @@ fn branch_ref(run: &Name) -> String {
     format!("refs/heads/{}", branch(run.as_str()))
 }
 
-fn pins(run: &Name) -> String {
+pub(crate) fn pin(run: &Name, commit: &str) -> String {
+    format!("{}/{commit}", pins(run))
+}
+
+pub(crate) fn pins(run: &Name) -> String {
     format!("refs/flyball/runs/{run}")
 }

@@ -1,24 +1,29 @@
 use std::collections::HashMap;
-use std::path::PathBuf;
-use std::sync::Mutex;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 
-use flyball_contracts::Task;
-use flyball_engine::{Graph, GraphBuilder, LoopConfig, Nodes, OnEscalation};
+use flyball_contracts::{Authority, Task};
+use flyball_engine::{Graph, GraphBuilder, LoopConfig, Nodes, OnEscalation, Report, Status};
 
+use tempfile::TempDir;
+
+use crate::error::At;
 use crate::git::Oid;
 use crate::pool::remove_folder;
 use crate::{
-    Assignment, Error, Models, Name, Order, Repository, Result, Role, Staff, nodes, repository,
+    Assignment, Error, Models, Name, Order, Progress, Repository, Result, Role, Staff, nodes,
+    repository,
 };
 
 /// A repository, a place for checkouts of it, and the nodes that work in them.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Workbench {
     pub(crate) repository: Repository,
     checkouts: PathBuf,
+    _temporary: Option<Arc<TempDir>>,
     /// The result of putting a child's commit on top of another, so that reopening one child does
     /// not mean merging all those before it again.
-    pub(crate) stacked: Mutex<HashMap<(Oid, Oid), Oid>>,
+    pub(crate) stacked: Arc<Mutex<HashMap<(Oid, Oid), Oid>>>,
 }
 
 impl Workbench {
@@ -27,7 +32,19 @@ impl Workbench {
     pub fn new(repository: Repository, checkouts: impl Into<PathBuf>) -> Self {
         let checkouts = checkouts.into();
         let checkouts = std::path::absolute(&checkouts).unwrap_or(checkouts);
-        Self { repository, checkouts, stacked: Mutex::default() }
+        Self { repository, checkouts, _temporary: None, stacked: Arc::default() }
+    }
+
+    /// A workbench with a new folder inside `parent`, which goes when it and its nodes are dropped.
+    pub fn temporary(repository: Repository, parent: impl AsRef<Path>) -> Result<Self> {
+        let parent = parent.as_ref();
+        let made =
+            std::fs::create_dir_all(parent).and_then(|()| TempDir::with_prefix_in("", parent));
+        let folder = Arc::new(made.at(parent)?);
+        Ok(Self {
+            _temporary: Some(folder.clone()),
+            ..Self::new(repository, folder.path().join("runs"))
+        })
     }
 
     /// The standard loop as the workbench runs it: escalations become questions, and `vote` and
@@ -47,9 +64,9 @@ impl Workbench {
 
     /// The input of a run of this name, starting from the current commit.
     ///
-    /// Fails if the repository has no commit, the run's branch is taken, a file to copy is missing,
-    /// an agent's program is not installed, or the parts have no worker, share an id or wait for
-    /// each other.
+    /// Fails if the repository has no commit, the run's branch is taken, or the parts have no
+    /// worker, share an id or wait for each other. Without a remote the work is done here, so it also
+    /// fails where [`Workbench::check`] does.
     pub async fn task(&self, run: &Name, assignment: &Assignment) -> Result<Task> {
         let root = self.repository.root();
         let Some(base) = self.repository.resolve("HEAD").await? else {
@@ -66,25 +83,58 @@ impl Workbench {
                     "{file} is committed, so there is no need to copy it; do not list it"
                 )));
             }
-            if !root.join(file).is_file() {
-                let file = root.join(file);
-                return Err(Error::invalid(format!(
-                    "there is no file {} to copy; create it, or do not list it",
-                    file.display()
-                )));
-            }
         }
         let task = assignment.task(run, base)?;
+        if self.repository.remote.is_none() {
+            self.check(&Order::of(&task)?)?;
+        }
+        Ok(task)
+    }
+
+    /// Fails if this machine lacks a file to copy, or an agent's program.
+    pub fn check(&self, order: &Order) -> Result<()> {
+        let mut copies =
+            order.frame.rules.copy.iter().map(|file| self.repository.root().join(file));
+        if let Some(file) = copies.find(|file| !file.is_file()) {
+            return Err(Error::invalid(format!(
+                "there is no file {} to copy; create it, or do not list it",
+                file.display()
+            )));
+        }
         let environment = &self.repository.environment;
-        if let Some(agent) = Order::of(&task)?.agents().find(|it| !environment.finds(it.program()))
-        {
+        if let Some(agent) = order.agents().find(|it| !environment.finds(it.program())) {
             return Err(Error::invalid(format!(
                 "agent `{}` needs the program `{}`, which is not on the PATH; install it",
                 agent.name(),
                 agent.program()
             )));
         }
-        Ok(task)
+        Ok(())
+    }
+
+    /// Sends the commit that a run starts from to the [remote](Repository::with_remote).
+    pub async fn send(&self, run: &Name, order: &Order) -> Result<()> {
+        self.repository.pin(run, order.base()).await
+    }
+
+    /// Makes the branch of a run that has completed elsewhere, from the
+    /// [remote](Repository::with_remote). It does nothing if there is such a branch, or no result.
+    pub async fn deliver(&self, report: &Report) -> Result<()> {
+        let (run, progress) = (report.id().parse()?, Progress::of(report)?);
+        let Some(commit) = progress.commit().map(str::to_owned) else { return Ok(()) };
+        let has_branch = report.status() == Status::Completed
+            && report.input::<Task>()?.authority() >= Authority::Suggest;
+        if has_branch && !self.repository.has_branch(&run).await? {
+            self.repository.obtain(&run, [&commit]).await?;
+            self.repository.publish(&run, &commit).await?;
+        }
+        Ok(())
+    }
+
+    /// The patch between two commits of a run, which are fetched if need be.
+    pub async fn diff(&self, run: &Name, from: &str, to: &str) -> Result<Vec<u8>> {
+        self.repository.obtain(run, [&to.to_owned()]).await?;
+        self.repository.diff(from, to).await
     }
 
     /// Prepares for a fork of `origin` to be stored as `run`. Fails if that run's branch is taken.
@@ -110,7 +160,7 @@ impl Workbench {
     }
 
     /// The executors for [`Workbench::graph`]. They keep nothing of a run but what it has stored.
-    pub fn nodes<'a>(&'a self, models: &'a Models) -> Nodes<'a> {
+    pub fn nodes(&self, models: &Models) -> Nodes<'static> {
         nodes::all(self, models)
     }
 

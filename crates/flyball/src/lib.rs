@@ -12,6 +12,7 @@
 //! | `coworker` | `coworker` (default) | The review, its schedule and the inbox |
 //! | `testkit` | `testkit` | Scripted nodes, a virtual clock and transcripts |
 //! | `workbench` | `workbench` | Nodes that work on a git repository |
+//! | `temporal` | `temporal` | The same graphs and nodes on a Temporal cluster |
 //! | `runtime` | `runtime` | From a task file to a finished run |
 //!
 //! The default features `sqlite` and `tokio` add the SQLite stores and the system clock. `bundled`
@@ -35,6 +36,8 @@ pub use flyball_proposals as proposals;
 pub use flyball_reasoning as reasoning;
 #[cfg(feature = "runtime")]
 pub use flyball_runtime as runtime;
+#[cfg(feature = "temporal")]
+pub use flyball_temporal as temporal;
 #[cfg(feature = "testkit")]
 pub use flyball_testkit as testkit;
 #[cfg(feature = "workbench")]

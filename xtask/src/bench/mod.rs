@@ -1,6 +1,8 @@
 //! The benchmark. Each measurement is a fresh process on a fresh database, at default durability.
 
 mod proposals;
+#[cfg(feature = "temporal")]
+mod temporal;
 mod workload;
 
 use std::path::{Path, PathBuf};
@@ -28,6 +30,9 @@ pub(crate) struct Options {
     /// Measure the baseline instead: no engine, and one commit of 1 KiB for each step
     #[arg(long, conflicts_with = "metered")]
     floor: bool,
+    /// Run on a Temporal server, which is started for the purpose
+    #[arg(long, conflicts_with_all = ["floor", "undeclared"])]
+    pub(crate) temporal: bool,
     /// Where to put the database [default: the workspace's target folder]
     #[arg(long)]
     dir: Option<PathBuf>,
@@ -119,6 +124,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         (_, true, false) => ("flyball-metered", Some(Metering::Pure)),
         (_, true, true) => ("flyball-metered-undeclared", Some(Metering::Undeclared)),
     };
+    #[cfg(feature = "temporal")]
+    if let Some(metering) = metering.filter(|_| options.temporal) {
+        println!("{}", temporal::run(dir.path(), shape, metering)?);
+        return Ok(());
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let Measured { steps, time, synchronous, journal_mode } = match metering {
         Some(metering) => runtime.block_on(engine(&path, shape, metering))?,

@@ -44,11 +44,7 @@ pub(crate) fn run(kind: Kind, file: &Path) -> Result<bool> {
             return Ok(passed);
         }
     };
-    let text = std::fs::read_to_string(file).with_context(|| file.display().to_string())?;
-    let cases = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
-    let cases: Vec<Case> =
-        cases.collect::<Result<_, _>>().with_context(|| file.display().to_string())?;
-    ensure!(!cases.is_empty(), "{} has no cases", file.display());
+    let cases = read(file)?;
 
     let mut passed = 0;
     for Case { name, input, expect } in &cases {
@@ -59,6 +55,15 @@ pub(crate) fn run(kind: Kind, file: &Path) -> Result<bool> {
     }
     println!("passed {passed} of {}", cases.len());
     Ok(passed == cases.len())
+}
+
+fn read(file: &Path) -> Result<Vec<Case>> {
+    let text = std::fs::read_to_string(file).with_context(|| file.display().to_string())?;
+    let cases = serde_json::Deserializer::from_str(text.trim_start_matches('\u{feff}')).into_iter();
+    let cases: Vec<Case> =
+        cases.collect::<Result<_, _>>().with_context(|| file.display().to_string())?;
+    ensure!(!cases.is_empty(), "{} has no cases", file.display());
+    Ok(cases)
 }
 
 /// The only fields that a case may leave out.

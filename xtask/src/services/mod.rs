@@ -2,6 +2,7 @@
 
 mod mcp;
 mod model;
+pub(crate) mod temporal;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -15,12 +16,16 @@ pub(crate) struct Options {
     services: Vec<Service>,
     #[command(flatten)]
     model: model::Options,
+    #[command(flatten)]
+    temporal: temporal::Options,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Service {
     /// The official Python client for MCP
     Mcp,
+    /// A Temporal server
+    Temporal,
     /// A real model; this is slow
     Model,
 }
@@ -30,6 +35,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         if options.services.is_empty() { Service::value_variants() } else { &options.services };
     chosen.iter().try_for_each(|service| match service {
         Service::Mcp => mcp::run(),
+        Service::Temporal => temporal::run(&options.temporal),
         Service::Model => model::run(&options.model),
     })
 }

@@ -18,5 +18,7 @@ mod proposals;
 mod real_model;
 mod sandbox;
 mod scripted;
+#[cfg(feature = "temporal")]
+mod temporal;
 mod tools;
 mod trials;

@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 pub use stage::{Contract, FanOut, Gate, Step};
 pub(crate) use stage::{Kind, Rule, Stage};
 
+use crate::node::FUNCTION_STEP;
+
 /// The shape of a run: which steps it takes, and where its gates send work back.
 ///
 /// A graph names its steps and holds no code; [`Nodes`](crate::Nodes) supplies that. A run stores
@@ -64,6 +66,11 @@ impl Graph {
     /// An empty graph to add to.
     pub fn builder() -> GraphBuilder {
         GraphBuilder::new()
+    }
+
+    /// The graph of a run that is a [plain function](crate::Nodes::function): one step, `main`.
+    pub fn function() -> Self {
+        Self(Arc::new(Self::builder().step(FUNCTION_STEP).0))
     }
 
     /// A builder that starts from this graph.

@@ -10,6 +10,9 @@ use super::state::State;
 use crate::graph::{Rule, position_of};
 use crate::{Cause, ChildState, Escalation, EventKind, Fault, FaultKind, OnEscalation, Result};
 
+/// A node that takes its worker down must not go on to take all the others.
+const MAX_LOSSES: u32 = 3;
+
 /// A ruling that keeps a chain from going on. The chain is at the gate whose retries apply.
 pub(super) struct Objection {
     /// The gate, or the step that reopened the child.
@@ -50,6 +53,7 @@ impl State {
                 let escalation = self.escalation(lane, &self.stage(lane).name.clone(), *cause);
                 self.halt(lane, escalation)
             }
+            Exit::Lost => self.lose(lane),
             Exit::Reopened { child, findings, note } => self.reopen(lane, child, findings, note),
             Exit::Parked(held_back) => {
                 self.emit(lane, EventKind::Parked { held_back: *held_back });
@@ -154,6 +158,18 @@ impl State {
             return self.end(lane, ChildState::Escalated(escalation));
         }
         self.set_phase(MAIN, Phase::Halted(escalation));
+        Ok(())
+    }
+
+    fn lose(&mut self, lane: LaneId) -> Result<()> {
+        self.emit(lane, EventKind::Lost { step: self.stage(lane).name.clone() });
+        let node = self.lanes[lane].node();
+        node.losses = (node.losses + 1) % MAX_LOSSES;
+        if node.losses == 0 {
+            let why = format!("{MAX_LOSSES} workers in a row stopped answering while they ran it");
+            return self.fail(lane, FaultKind::Unavailable, &why);
+        }
+        self.set_phase(lane, Phase::Ready);
         Ok(())
     }
 

@@ -8,7 +8,7 @@ use flyball_contracts::{Account, Budget, Finding, Payload, Spend, Task};
 use indexmap::IndexSet;
 
 use super::record::{Bound, LaneId, Slot};
-use crate::{ChildState, Escalation, Fault};
+use crate::{CallFailure, ChildState, Escalation, Fault};
 
 #[derive(Debug)]
 pub(super) struct Lane {
@@ -106,6 +106,8 @@ pub(super) struct NodeRun {
     pub(super) asks: BTreeMap<Slot, AskRecord>,
     pub(super) spend: Spend,
     pub(super) overrun: bool,
+    /// How many of its workers have been lost since a call last returned.
+    pub(super) losses: u32,
     /// The journal position at which the latest question, or call that did not fail, was begun. The
     /// node has built on failures before it, so they are replayed; later ones are tried again.
     pub(super) progress: u64,
@@ -152,7 +154,7 @@ pub(super) enum CallState {
     Returned(Payload),
     /// `at` is a journal position.
     Failed {
-        message: String,
+        failure: CallFailure,
         at: u64,
     },
     InDoubt(Doubt),

@@ -75,9 +75,12 @@ impl State {
             node.progress = node.progress.max(reserved_at);
         }
         let state = match &result {
-            CallResult::Returned(value) => CallState::Returned(value.clone()),
-            CallResult::Failed(message) => {
-                CallState::Failed { message: message.clone(), at: self.position }
+            CallResult::Returned(value) => {
+                node.losses = 0;
+                CallState::Returned(value.clone())
+            }
+            CallResult::Failed(failure) => {
+                CallState::Failed { failure: failure.clone(), at: self.position }
             }
             CallResult::InDoubt => CallState::InDoubt(Doubt::Unasked),
         };

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::record::{Bound, Exit, LaneId, Slot};
 use crate::child::Outputs;
-use crate::{CallResult, Child, OnChange};
+use crate::{CallFailure, CallResult, Child, FaultKind, OnChange};
 
 /// One execution of a node. The machine ignores messages from an execution that it has replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct Ticket {
+pub struct Ticket {
     pub(crate) lane: LaneId,
     pub(crate) serial: u64,
 }
@@ -22,6 +22,30 @@ pub(crate) struct Ticket {
 pub struct Message {
     pub(crate) ticket: Ticket,
     pub(crate) body: Body,
+}
+
+impl Message {
+    /// Says for an execution that nothing could run it. The run stops as it does for
+    /// [`Context::unavailable`](crate::Context::unavailable).
+    pub fn unavailable(ticket: Ticket, why: impl Into<String>) -> Self {
+        Self { ticket, body: Body::Exit(Exit::Failed(FaultKind::Unavailable, why.into())) }
+    }
+
+    /// Says for an execution that its worker is gone. Its calls are in doubt, and the node runs
+    /// again under a new ticket; after three losses with no call returned, the run stops.
+    pub fn lost(ticket: Ticket) -> Self {
+        Self { ticket, body: Body::Exit(Exit::Lost) }
+    }
+
+    /// The execution that it is from.
+    pub fn ticket(&self) -> Ticket {
+        self.ticket
+    }
+
+    /// Whether the execution ends with it.
+    pub fn is_last(&self) -> bool {
+        matches!(self.body, Body::Exit(_))
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -59,6 +83,19 @@ pub struct Order {
     pub(crate) action: Action,
 }
 
+impl Order {
+    /// The execution that it is for. All of one execution's orders go to the same workers.
+    pub fn ticket(&self) -> Ticket {
+        self.ticket
+    }
+
+    /// The step and the child, if it begins an execution.
+    pub fn starts(&self) -> Option<(&str, Option<&str>)> {
+        let Action::Start(job) = &self.action else { return None };
+        Some((&job.step, job.task.as_deref().map(Task::id)))
+    }
+}
+
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Action {
     Start(Box<Job>),
@@ -74,7 +111,7 @@ pub(crate) enum Reply {
     Go(String),
     /// The call's result, or the question's answer.
     Value(Payload),
-    Failed(String),
+    Failed(CallFailure),
     Changed,
     /// The call has no record, but this many records are unclaimed, and one has its name. Either its
     /// request has changed, or a call that runs beside it has yet to claim that one: ask again.
@@ -83,13 +120,9 @@ pub(crate) enum Reply {
     Wait,
 }
 
-/// All that a node is given.
+/// What a node is given, besides the run's [`Charter`](super::Charter).
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Job {
-    pub(crate) run: Arc<str>,
-    pub(crate) root_id: Arc<str>,
-    pub(crate) run_input: Payload,
-    pub(crate) config: Payload,
     pub(crate) step: Arc<str>,
     pub(crate) input: JobInput,
     pub(crate) outputs: Outputs,

@@ -7,6 +7,10 @@
 //! 2. pass the orders to [`Workers`];
 //! 3. if the machine [is at rest](Machine::is_at_rest), drop the workers and stop.
 //!
+//! Workers may be on other computers: the [`Charter`], each [`Order`] and each [`Message`] are
+//! serializable, and a [`Ticket`] says which execution they belong to. Records can be stored as
+//! their JSON, or in less room through an [`Encoder`].
+//!
 //! ```
 //! use flyball_contracts::Timestamp;
 //! use flyball_engine::machine::{Input, Machine, Workers};
@@ -15,9 +19,10 @@
 //! # #[tokio::main] async fn main() -> flyball_engine::Result<()> {
 //! let graph = Graph::builder().step("double").build()?;
 //! let nodes = Nodes::new().add("double", async |_, n: u32| ok(2 * n));
-//! let mut workers = Workers::new(&graph, &nodes, std::sync::Arc::new(SystemClock::new()))?;
 //! let now = Timestamp::default();
 //! let mut machine = Machine::new("sum", &graph, &21, None, now)?;
+//! let clock = std::sync::Arc::new(SystemClock::new());
+//! let mut workers = Workers::new(machine.charter(), &nodes, clock)?;
 //! let (mut journal, mut input) = (Vec::new(), Input::Open(None));
 //! loop {
 //!     let commands = machine.handle(now, input)?;
@@ -32,9 +37,11 @@
 //! # Ok(()) }
 //! ```
 
+mod charter;
 mod children;
 mod contract;
 mod flow;
+mod handover;
 mod lane;
 mod ledger;
 pub(crate) mod message;
@@ -44,19 +51,22 @@ mod requests;
 mod state;
 mod view;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+pub use charter::Charter;
 use flyball_contracts::{Budget, Payload, Spend, Task, Timestamp};
+pub use handover::Handover;
 use lane::Phase;
-use message::{Action, Ticket};
-pub use message::{Message, Order};
+use message::Action;
+pub use message::{Message, Order, Ticket};
 use record::{Exit, Fact, LaneId};
 pub use record::{Record, Signal};
 use requests::{Hold, Waiter};
 use serde::{Deserialize, Serialize};
 use state::{Course, State};
 
+pub use crate::journal::{Decoder, Encoder};
 pub use crate::node::Workers;
 use crate::{Cause, Contract, Error, Event, Graph, Report, Result, Status, Summary};
 
@@ -71,7 +81,7 @@ pub struct Machine {
     now: Timestamp,
     /// This and `holds` concern live nodes only, so neither is in the journal.
     queue: VecDeque<Waiter>,
-    holds: HashMap<LaneId, Hold>,
+    holds: BTreeMap<LaneId, Hold>,
 }
 
 /// Something that a driver tells the machine.
@@ -144,16 +154,20 @@ impl Machine {
         mut observe: impl FnMut(&Record, &[Event]),
     ) -> Result<Self> {
         let first = records.next().unwrap_or_else(|| Err(Error::corrupt("it is empty")))?;
-        let mut state = State::new(&first).map_err(Error::corrupt)?;
+        let mut machine = Self::from_state(State::new(&first).map_err(Error::corrupt)?);
         for record in records {
             let record = record?;
-            let applied = state.apply(&record);
-            applied
-                .map_err(|error| Error::corrupt(format!("record {}: {error}", state.position)))?;
-            observe(&record, &state.events);
-            state.events.clear();
+            observe(&record, &machine.follow(&record)?);
         }
-        Ok(Self::from_state(state))
+        Ok(machine)
+    }
+
+    /// Takes the next record of a run that another machine drives, and returns what it tells of.
+    pub fn follow(&mut self, record: &Record) -> Result<Vec<Event>> {
+        let state = &mut self.state;
+        let applied = state.apply(record);
+        applied.map_err(|error| Error::corrupt(format!("record {}: {error}", state.position)))?;
+        Ok(std::mem::take(&mut state.events))
     }
 
     fn from_state(state: State) -> Self {
@@ -257,6 +271,12 @@ impl Machine {
         self.state.status != Status::Running
     }
 
+    /// Whether the machine still listens to this execution.
+    pub fn is_running(&self, ticket: Ticket) -> bool {
+        let phase = self.state.lanes.get(ticket.lane).map(|lane| &lane.phase);
+        matches!(phase, Some(Phase::Running { serial, .. }) if *serial == ticket.serial)
+    }
+
     /// Says why a signal would be ignored, so that its sender can be told.
     pub fn check(&self, signal: &Signal) -> Result<()> {
         self.state.check(signal)
@@ -267,26 +287,19 @@ impl Machine {
         self.state.signals
     }
 
-    /// The graph that the run stores.
-    pub fn graph(&self) -> &Graph {
-        &self.state.graph
-    }
-
     /// The run as it stands.
     pub fn report(&self) -> Report {
         self.state.report()
     }
 
-    pub(crate) fn status(&self) -> Status {
+    /// How the run stands.
+    pub fn status(&self) -> Status {
         self.state.status
     }
 
-    pub(crate) fn summary(&self) -> Summary {
+    /// The run in brief, which costs less than a report.
+    pub fn summary(&self) -> Summary {
         self.state.summary()
-    }
-
-    pub(crate) fn input(&self) -> &Payload {
-        &self.state.input
     }
 
     /// Makes this the history of a new run, and returns the record that says so.

@@ -64,6 +64,8 @@ pub(crate) enum Exit {
     /// With the bound of a call that the run's budget held back, if there was one.
     Parked(Option<Spend>),
     Escalated(Cause),
+    /// Its worker stopped answering.
+    Lost,
     Reopened {
         child: String,
         findings: Vec<Finding>,

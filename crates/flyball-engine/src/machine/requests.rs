@@ -1,24 +1,25 @@
 //! Deciding what to tell a node. This is the one door through which money is reserved.
 
 use flyball_contracts::{Fit, Payload, Spend};
+use serde::{Deserialize, Serialize};
 
 use super::Machine;
 use super::contract::{check_feed, conform};
-use super::lane::{CallState, Doubt, Phase};
+use super::lane::{CallState, Doubt};
 use super::message::{Action, Body, Message, Reply, Request, Reservation, Ticket};
 use super::record::{Exit, Fact, LaneId, MAIN, Slot};
-use crate::{CallResult, Cause, Contract, FaultKind, OnChange, Result};
+use crate::{CallFailure, CallResult, Cause, Contract, FaultKind, OnChange, Result};
 
 /// A reservation that waits for its turn.
-#[derive(Debug)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Waiter {
-    ticket: Ticket,
+    pub(super) ticket: Ticket,
     number: u64,
     reservation: Reservation,
 }
 
 /// Why a node was told that a call cannot be made.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(super) enum Hold {
     Slice,
     Budget(Spend),
@@ -26,8 +27,7 @@ pub(super) enum Hold {
 
 impl Machine {
     pub(super) fn receive(&mut self, Message { ticket, body }: Message) -> Result<()> {
-        let phase = self.state.lanes.get(ticket.lane).map(|lane| &lane.phase);
-        if !matches!(phase, Some(Phase::Running { serial, .. }) if *serial == ticket.serial) {
+        if !self.is_running(ticket) {
             return Ok(());
         }
         let lane = ticket.lane;
@@ -55,7 +55,7 @@ impl Machine {
                 match result {
                     _ if self.state.lanes[lane].node().overrun => Reply::Wait,
                     CallResult::Returned(value) => Reply::Value(value),
-                    CallResult::Failed(message) => Reply::Failed(message),
+                    CallResult::Failed(failure) => Reply::Failed(failure),
                     CallResult::InDoubt => Reply::Wait,
                 }
             }
@@ -91,8 +91,8 @@ impl Machine {
             CallState::Returned(_) => {
                 (wanted.on_change == OnChange::Stop).then_some(Reply::Changed)
             }
-            CallState::Failed { message, at } => {
-                (*at < node.progress).then(|| Reply::Failed(message.clone()))
+            CallState::Failed { failure, at } => {
+                (*at < node.progress).then(|| Reply::Failed(failure.clone()))
             }
             CallState::InDoubt(Doubt::Unasked) if !wanted.repeatable => {
                 self.record(Fact::Doubted { lane, slot })?;
@@ -100,7 +100,8 @@ impl Machine {
             }
             CallState::InDoubt(Doubt::Unasked | Doubt::Retry) => None,
             CallState::InDoubt(Doubt::GiveUp) => {
-                Some(Reply::Failed("it was cut off, and a person chose not to repeat it".into()))
+                let why = "it was cut off, and a person chose not to repeat it";
+                Some(Reply::Failed(CallFailure::lasting(why)))
             }
             CallState::InDoubt(Doubt::Asked(_)) | CallState::Open(_) => Some(Reply::Wait),
         })

@@ -28,10 +28,6 @@ impl State {
         }
         let child = lane.child.as_ref();
         Job {
-            run: self.run.clone(),
-            root_id: self.root.as_ref().map_or_else(|| self.run.clone(), |root| root.id().into()),
-            run_input: self.input.clone(),
-            config: self.graph.config().clone(),
             step: self.stage(id).name.clone(),
             input,
             outputs,

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use flyball_contracts::model::ModelError;
 use flyball_contracts::{Payload, Spend};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use super::execution::{Execution, Family};
 use crate::error::describe;
 use crate::machine::message::{Body, Reply, Request, Reservation};
 use crate::machine::record::{Bound, Slot};
-use crate::{BoxError, CallResult, Error, ErrorKind, FaultKind, Result};
+use crate::{BoxError, CallFailure, CallResult, Error, ErrorKind, FaultKind, Result};
 
 /// A call's name and policy. A name converts into one with the defaults.
 #[derive(Debug, Clone)]
@@ -168,7 +169,11 @@ impl Context {
             let permit = Permit { key, bound, cost: Arc::default() };
             let result = match self.as_work(work(permit.clone())).await {
                 Ok(value) => CallResult::Returned(value),
-                Err(error) => CallResult::Failed(describe(&**cause.insert(error))),
+                Err(error) => {
+                    let error = &**cause.insert(error);
+                    let may_pass = error.downcast_ref().and_then(ModelError::retry_after).is_some();
+                    CallResult::Failed(CallFailure { message: describe(error), may_pass })
+                }
             };
             let settle = Request::Settle { slot: slot.clone(), cost: permit.cost(), result };
             reply = self.request(settle).await?;
@@ -176,11 +181,7 @@ impl Context {
         unsettled.slot = None;
         match reply {
             Reply::Value(value) => Ok(value),
-            Reply::Failed(why) => {
-                let error =
-                    Error::new(ErrorKind::CallFailed, format!("call `{name}` failed: {why}"));
-                Err(error.about(name).caused_by(cause))
-            }
+            Reply::Failed(failure) => Err(Error::call_failed(name, &failure, cause)),
             Reply::Changed => Err(self.stop_with(
                 FaultKind::ChangedCall,
                 format!(

@@ -19,7 +19,7 @@ pub struct Context(pub(super) Arc<Execution>);
 impl Context {
     /// The run's id.
     pub fn run_id(&self) -> &str {
-        &self.0.job.run
+        self.0.charter.run_id()
     }
 
     /// The name of the step or gate that is running.
@@ -29,7 +29,7 @@ impl Context {
 
     /// The id of the run's task, or the run's own id if its input is no task.
     pub fn root_id(&self) -> &str {
-        &self.0.job.root_id
+        &self.0.charter.root_id
     }
 
     /// The child's task, or `None` on the main chain.
@@ -69,12 +69,12 @@ impl Context {
 
     /// The run's input. Fails if it is not a `T`.
     pub fn run_input<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(self.0.job.run_input.parse()?)
+        Ok(self.0.charter.input().parse()?)
     }
 
     /// The graph's [settings](crate::GraphBuilder::config). Fails if they are not a `T`.
     pub fn config<T: DeserializeOwned>(&self) -> Result<T> {
-        Ok(self.0.job.config.parse()?)
+        Ok(self.0.charter.graph().config().parse()?)
     }
 
     /// The latest output of a step or gate of this chain or of the main chain; `None` if that has

@@ -8,11 +8,13 @@ use futures_channel::{mpsc, oneshot};
 use futures_util::task::AtomicWaker;
 
 use crate::FaultKind;
+use crate::machine::Charter;
 use crate::machine::message::{Body, Job, Message, Reply, Request, Ticket};
 use crate::machine::record::{Exit, Slot};
 
 pub(super) struct Execution {
     pub(super) ticket: Ticket,
+    pub(super) charter: Arc<Charter>,
     pub(super) job: Job,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) outbox: mpsc::UnboundedSender<Message>,
@@ -104,6 +106,11 @@ impl Execution {
     /// The same, for what cannot come in this execution.
     pub(super) async fn wait<T>(&self, busy: Count<'_>) -> T {
         self.wait_for(busy, std::future::pending()).await
+    }
+
+    pub(super) fn is_listening(&self) -> bool {
+        let shared = self.shared();
+        shared.waiting > 0 || !shared.replies.is_empty()
     }
 
     /// How the node ends, if it can get no further.

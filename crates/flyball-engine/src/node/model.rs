@@ -11,8 +11,6 @@ const MAX_ATTEMPTS: u32 = 5;
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 /// A longer wait is better spent with no driver.
 const MAX_WAIT: Duration = Duration::from_secs(15 * 60);
-/// Only a failure's message is stored, so it is the message that tells a replay to retry.
-const MAY_PASS: &str = " (this may pass)";
 
 impl Context {
     /// Asks a model, as a [call](Context::call) at the model's own bound.
@@ -39,15 +37,13 @@ impl Context {
             let result = model.complete(request).await;
             let cost = result.as_ref().map_or_else(ModelError::cost, Reply::cost);
             cost.into_iter().for_each(|cost| permit.charge(cost));
-            result.map_err(mark_if_passing)
+            result.map_err(refuse_long_wait)
         };
         let recorded = self.abridged(request)?;
         let mut attempt = 1;
         let reply: Reply = loop {
             let error = match self.call(call.clone(), &recorded, bound, work).await {
-                Err(error) if attempt < MAX_ATTEMPTS && error.to_string().ends_with(MAY_PASS) => {
-                    error
-                }
+                Err(error) if attempt < MAX_ATTEMPTS && error.may_pass() => error,
                 result => break result?,
             };
             // A failure that is replayed has no error of its own, and was waited for the first time.
@@ -88,12 +84,11 @@ fn conversation(request: &Request, messages: &[Message], reply: &Reply) -> Resul
     Ok(Fingerprint::of(Payload::canonical(&whole)?.json()))
 }
 
-fn mark_if_passing(error: ModelError) -> ModelError {
+fn refuse_long_wait(error: ModelError) -> ModelError {
     match error.retry_after() {
         Some(wait) if wait > MAX_WAIT => {
             ModelError::new(format!("{error}; try again in {} minutes", wait.as_secs() / 60))
         }
-        Some(wait) => ModelError::new(format!("{error}{MAY_PASS}")).with_retry_after(wait),
-        None => error,
+        _ => error,
     }
 }

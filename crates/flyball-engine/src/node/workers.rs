@@ -15,12 +15,14 @@ use tracing::Instrument;
 
 use super::execution::Execution;
 use super::{Context, Executor, Nodes};
+use crate::machine::Charter;
 use crate::machine::message::{Action, Body, Job, JobInput, Message, Order, Reply, Ticket};
 use crate::machine::record::Exit;
-use crate::{FaultKind, Graph, Result};
+use crate::{FaultKind, Result};
 
 /// Runs nodes as the machine orders, and collects what they say. Dropping it drops them all.
 pub struct Workers<'a> {
+    charter: Arc<Charter>,
     executors: BTreeMap<Arc<str>, Executor<'a>>,
     clock: Arc<dyn Clock>,
     executions: HashMap<Ticket, Live>,
@@ -41,10 +43,11 @@ impl Drop for Live {
 
 impl<'a> Workers<'a> {
     /// Fails if a step of the graph has no executor.
-    pub fn new(graph: &Graph, nodes: &Nodes<'a>, clock: Arc<dyn Clock>) -> Result<Self> {
+    pub fn new(charter: Charter, nodes: &Nodes<'a>, clock: Arc<dyn Clock>) -> Result<Self> {
         let (outbox, inbox) = mpsc::unbounded();
         let (executions, futures) = Default::default();
-        Ok(Self { executors: nodes.wire(graph)?, clock, executions, futures, outbox, inbox })
+        let (executors, charter) = (nodes.wire(charter.graph())?, Arc::new(charter));
+        Ok(Self { charter, executors, clock, executions, futures, outbox, inbox })
     }
 
     /// Starts a node, replies to one, or ends one. Nodes run while [`Workers::next`] is polled.
@@ -63,6 +66,12 @@ impl<'a> Workers<'a> {
             }
             Action::Abort => drop(self.executions.remove(&ticket)),
         }
+    }
+
+    /// Whether a node waits for a reply or an answer. While none does, no order is urgent but the
+    /// one to end, so a driver that must ask for orders need not.
+    pub fn is_listening(&self) -> bool {
+        self.executions.values().any(|Live(execution)| execution.is_listening())
     }
 
     pub(crate) fn abort_all(&mut self) {
@@ -102,6 +111,7 @@ impl<'a> Workers<'a> {
         let executor = self.executors.get(&job.step).cloned();
         let execution = Arc::new(Execution {
             ticket,
+            charter: self.charter.clone(),
             job,
             clock: self.clock.clone(),
             outbox: self.outbox.clone(),

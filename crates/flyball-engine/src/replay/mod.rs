@@ -79,7 +79,7 @@ impl Recording {
             _ => Machine::restore(records.iter().cloned())?,
         };
         let mut player = Player::new(tape, report.status() == Status::Completed, budget);
-        let mut workers = Workers::new(report.graph(), nodes, clock.clone())?;
+        let mut workers = Workers::new(machine.charter(), nodes, clock.clone())?;
         while player.divergence.is_none() {
             let input = match player.inputs.pop_front() {
                 Some(input) => input,

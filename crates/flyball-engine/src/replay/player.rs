@@ -9,7 +9,7 @@ use super::tape::{Place, Subject, Tape};
 use crate::machine::message::{Action, Body, Message, Order, Reply, Request, Ticket};
 use crate::machine::record::{Exit, Slot};
 use crate::machine::{Input, Signal};
-use crate::{CallResult, EventKind, Status, Topic};
+use crate::{CallFailure, CallResult, EventKind, Status, Topic};
 
 pub(super) struct Player {
     tape: Tape,
@@ -124,8 +124,10 @@ impl Player {
         let is_complete = self.is_whole || node.has_returned;
         if let Some(taped) = node.entries.get_mut(&(subject, slot.clone())) {
             taped.is_replayed = true;
-            let given_up =
-                || is_complete.then(|| (None, CallResult::Failed("it was cut off".into())));
+            let given_up = || {
+                is_complete
+                    .then(|| (None, CallResult::Failed(CallFailure::lasting("it was cut off"))))
+            };
             return taped.ending.clone().or_else(given_up);
         }
         let namesakes = node.entries.iter().filter(|((kind, it), taped)| {

@@ -26,7 +26,7 @@ impl Project {
     /// Fails if its model has no key or no price, or costs money and has no dollars for a day.
     pub fn coworker(&self, file: &CoworkerFile) -> Result<Coworker> {
         let shell = |script: &String| Shell::new(self, script);
-        let records = Records::new(self.apart("")?, self.inbox()?);
+        let records = Records::new(self.clone(), self.inbox()?);
         let mut coworker = Coworker::new(self.inbox()?, WallClock::new(), file.settings.clone())
             .with_sources(records);
         coworker = file.sources.iter().map(shell).fold(coworker, Coworker::with_sources);

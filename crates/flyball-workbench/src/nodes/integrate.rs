@@ -58,7 +58,8 @@ impl Stack<'_> {
     }
 }
 
-pub(super) async fn integrate(job: Job<'_>, children: Vec<Child>) -> Result<Outcome> {
+pub(super) async fn integrate(job: Job, children: Vec<Child>) -> Result<Outcome> {
+    job.obtain_work_of(&children).await?;
     let mut stack = job.stack(&children).await?;
     job.repository.pin(&job.run, stack.tip()).await?;
     let checks = job.check_afresh(stack.tip(), &job.task_checks()).await?;
@@ -123,7 +124,7 @@ fn has_approved_loss(stack: &Stack<'_>) -> Result<bool> {
     Ok(false)
 }
 
-impl Job<'_> {
+impl Job {
     /// Does not return if a child conflicts with those before it: that child is reopened.
     async fn stack<'a>(&'a self, children: &'a [Child]) -> Result<Stack<'a>> {
         let mut stack =
@@ -161,7 +162,7 @@ impl Job<'_> {
         child: &Child,
         attempt: &Attempt,
     ) -> Result<Result<Oid, String>> {
-        let (repository, key) = (self.repository, (tip.to_owned(), attempt.commit.clone()));
+        let (repository, key) = (&self.repository, (tip.to_owned(), attempt.commit.clone()));
         let stacked = || self.workbench.stacked.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(commit) = stacked().get(&key) {
             return Ok(Ok(commit.clone()));

@@ -12,8 +12,8 @@ mod vote;
 use std::sync::Arc;
 
 use flyball_contracts::model::Model;
-use flyball_contracts::{Brief, Finding, Severity, Task};
-use flyball_engine::{Context, Nodes};
+use flyball_contracts::{Brief, Finding, Outcome, Severity, Task};
+use flyball_engine::{Child, Context, Nodes};
 pub(crate) use implement::Attempt;
 pub(crate) use integrate::Integration;
 pub(crate) use opening::baseline_in;
@@ -29,9 +29,11 @@ use crate::{
     CheckResult, Confined, Error, Models, Name, Repository, Result, Role, Terms, Workbench,
 };
 
-pub(crate) fn all<'a>(workbench: &'a Workbench, models: &'a Models) -> Nodes<'a> {
-    let nodes = Nodes::new().add("frame", move |cx: Context, task| async move {
-        opening::frame(workbench, &cx, task).await.map_err(|error| cx.unavailable(error))
+pub(crate) fn all(workbench: &Workbench, models: &Models) -> Nodes<'static> {
+    let own = workbench.clone();
+    let nodes = Nodes::new().add("frame", move |cx: Context, task| {
+        let workbench = own.clone();
+        async move { opening::frame(&workbench, &cx, task).await.map_err(|e| cx.unavailable(e)) }
     });
     let means = (workbench, models);
     let nodes = add(nodes, means, "research", opening::research);
@@ -48,36 +50,38 @@ pub(crate) fn all<'a>(workbench: &'a Workbench, models: &'a Models) -> Nodes<'a>
 
 /// Bad work is a verdict, never an error. So any error is git's, the disk's or a provider's, and
 /// stops the run without using a retry.
-fn add<'a, I, O, Fut>(
-    nodes: Nodes<'a>,
-    (workbench, models): (&'a Workbench, &'a Models),
+fn add<I, O, Fut>(
+    nodes: Nodes<'static>,
+    (workbench, models): (&Workbench, &Models),
     key: &str,
-    node: fn(Job<'a>, I) -> Fut,
-) -> Nodes<'a>
+    node: fn(Job, I) -> Fut,
+) -> Nodes<'static>
 where
     I: DeserializeOwned + Send + 'static,
     O: Serialize,
-    Fut: Future<Output = Result<O>> + Send + 'a,
+    Fut: Future<Output = Result<O>> + Send + 'static,
 {
-    nodes.add(key, move |cx: Context, input| async move {
-        let job = Job::new(workbench, models, cx.clone()).map_err(|error| cx.unavailable(error))?;
-        node(job, input).await.map_err(|error| cx.unavailable(error))
+    let (workbench, models) = (workbench.clone(), models.clone());
+    nodes.add(key, move |cx: Context, input| {
+        let job = Job::new(workbench.clone(), models.clone(), cx.clone());
+        let run = async move { node(job.await?, input).await };
+        async move { run.await.map_err(|error| cx.unavailable(error)) }
     })
 }
 
 /// One node run, after `frame`.
-struct Job<'a> {
-    workbench: &'a Workbench,
-    repository: &'a Repository,
-    models: &'a Models,
+struct Job {
+    workbench: Workbench,
+    repository: Repository,
+    models: Models,
     cx: Context,
     run: Name,
     root: Task,
     frame: Frame,
 }
 
-impl<'a> Job<'a> {
-    fn new(workbench: &'a Workbench, models: &'a Models, cx: Context) -> Result<Self> {
+impl Job {
+    async fn new(workbench: Workbench, models: Models, cx: Context) -> Result<Self> {
         let root: Task = earlier(&cx, "frame")?;
         let (run, frame): (_, Frame) = (cx.run_id().parse()?, root.payload()?);
         if frame.confined.holds()
@@ -87,12 +91,27 @@ impl<'a> Job<'a> {
                 "the run began confined, and this system cannot confine; resume it on one that can",
             ));
         }
-        Ok(Self { workbench, repository: &workbench.repository, models, cx, run, root, frame })
+        let repository = workbench.repository.clone();
+        repository.obtain(&run, [&frame.base]).await?;
+        Ok(Self { workbench, repository, models, cx, run, root, frame })
+    }
+
+    /// The attempt in one of implement's outcomes, with its commits at hand.
+    async fn attempt_in(&self, outcome: Option<Outcome>) -> Result<Option<Attempt>> {
+        let attempt = Attempt::of(outcome)?;
+        self.repository.obtain(&self.run, attempt.iter().map(|it| &it.commit)).await?;
+        Ok(attempt)
+    }
+
+    /// Brings the commits of these children's attempts to hand.
+    async fn obtain_work_of(&self, children: &[Child]) -> Result<()> {
+        let attempts = children.iter().map(Attempt::of_child).collect::<Result<Vec<_>>>()?;
+        self.repository.obtain(&self.run, attempts.iter().flatten().map(|it| &it.commit)).await
     }
 
     fn pool(&self) -> Pool<'_> {
         Pool {
-            repository: self.repository,
+            repository: &self.repository,
             rules: &self.frame.rules,
             confinement: self.frame.rules.confinement.as_ref(),
             dir: self.workbench.checkouts_of(&self.run),

@@ -22,6 +22,7 @@ const MAX_SECTION_BYTES: usize = 8000;
 pub(super) async fn frame(workbench: &Workbench, cx: &Context, task: Task) -> Result<Task> {
     let Order { frame, .. } = task.payload()?;
     let run = cx.run_id().parse()?;
+    workbench.repository.obtain(&run, [&frame.base]).await?;
     workbench.repository.pin(&run, &frame.base).await?;
     // Any that are there belong to an earlier run of this name, and were set up by its rules.
     workbench.remove_checkouts(&run).await?;
@@ -29,7 +30,7 @@ pub(super) async fn frame(workbench: &Workbench, cx: &Context, task: Task) -> Re
 }
 
 /// Runs setup and the checks before anything is changed or paid for, and gathers what a model needs.
-pub(super) async fn research(job: Job<'_>, task: Task) -> Result<Brief> {
+pub(super) async fn research(job: Job, task: Task) -> Result<Brief> {
     let baseline = job.measure_baseline().await?;
     let section =
         Section::new(BASELINE, Payload::new(&baseline)?.json())?.with_source(&job.frame.base)?;
@@ -54,7 +55,7 @@ pub(super) fn with_survey(prompt: Prompt, research: &Brief) -> Prompt {
     sections.fold(prompt, |prompt, section| prompt.with(section.name(), section.content()))
 }
 
-impl Job<'_> {
+impl Job {
     /// The user's own code runs free first, which fetches what it needs. Then it runs as a model's
     /// code will, so that no money is spent on failures that only confinement causes.
     async fn measure_baseline(&self) -> Result<Vec<CheckResult>> {
@@ -93,7 +94,7 @@ impl Job<'_> {
 
     /// The names of the files, the project's guide, and the files that the clues mention.
     async fn survey(&self, clues: &[&str]) -> Result<Vec<Section>> {
-        let draft = Draft::of(self.repository, &self.frame.base).await?;
+        let draft = Draft::of(&self.repository, &self.frame.base).await?;
         let files = draft.list(".").await?;
         let is_in_path = |c: char| c.is_alphanumeric() || "/._-".contains(c);
         let words = clues.iter().flat_map(|clue| clue.split(move |c| !is_in_path(c)));

@@ -48,7 +48,7 @@ struct Planned {
     after: Vec<Name>,
 }
 
-pub(super) async fn plan(job: Job<'_>, research: Brief) -> Result<Brief> {
+pub(super) async fn plan(job: Job, research: Brief) -> Result<Brief> {
     let brief = Brief::new(job.root.id())?;
     let Some(seat) = job.seat(Role::Plan, 0)? else { return Ok(brief) };
     let listed = job.listed_children()?;
@@ -136,7 +136,7 @@ pub(super) fn describe(child: &Task) -> String {
     format!("{}: {}{}", child.id(), child.goal(), after.chain(checks).collect::<String>())
 }
 
-pub(super) async fn decompose(job: Job<'_>, _cleared: Payload) -> Result<Vec<Task>> {
+pub(super) async fn decompose(job: Job, _cleared: Payload) -> Result<Vec<Task>> {
     let listed = job.listed_children()?;
     if !listed.is_empty() {
         return Ok(listed);
@@ -151,7 +151,7 @@ pub(super) async fn decompose(job: Job<'_>, _cleared: Payload) -> Result<Vec<Tas
     parts.into_iter().map(|part| adopt(&job.root, part.with_budget(slice).task(), &terms)).collect()
 }
 
-impl Job<'_> {
+impl Job {
     pub(super) fn listed_children(&self) -> Result<Vec<Task>> {
         Ok(self.cx.run_input::<Task>()?.payload::<Order>()?.children)
     }

@@ -10,8 +10,8 @@ use crate::{CheckResult, Error, Result, protect};
 
 const MAX_PATHS_NAMED: usize = 20;
 
-pub(super) async fn quality(job: Job<'_>, outcome: Outcome) -> Result<Verdict> {
-    let Some(attempt) = outcome.payload::<Option<Attempt>>()? else {
+pub(super) async fn quality(job: Job, outcome: Outcome) -> Result<Verdict> {
+    let Some(attempt) = job.attempt_in(Some(outcome)).await? else {
         return Ok(job.cx.verdict(Ruling::Pass));
     };
     let task = job.cx.child().ok_or_else(|| Error::invalid("quality judges only a child"))?;
@@ -41,7 +41,7 @@ fn changed_tests(changes: &[Change]) -> Option<String> {
     })
 }
 
-impl Job<'_> {
+impl Job {
     /// What is wrong with an attempt before any check is run.
     fn faults_in(
         &self,

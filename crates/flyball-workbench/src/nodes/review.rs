@@ -39,16 +39,16 @@ enum Choice {
     Reject,
 }
 
-pub(super) async fn review(job: Job<'_>, outcome: Outcome) -> Result<Verdict> {
+pub(super) async fn review(job: Job, outcome: Outcome) -> Result<Verdict> {
     let seat = job.seat(Role::Review, 0)?.ok_or_else(|| Error::invalid("no model reviews"))?;
-    match outcome.payload::<Option<Attempt>>()? {
+    match job.attempt_in(Some(outcome)).await? {
         Some(attempt) => job.judge(seat, Role::Review, REVIEW, &attempt).await,
         None => Ok(job.cx.verdict(Ruling::Pass)),
     }
 }
 
-pub(super) async fn parsimony(job: Job<'_>, outcome: Outcome) -> Result<Verdict> {
-    let Some(attempt) = outcome.payload::<Option<Attempt>>()? else {
+pub(super) async fn parsimony(job: Job, outcome: Outcome) -> Result<Verdict> {
+    let Some(attempt) = job.attempt_in(Some(outcome)).await? else {
         return Ok(job.cx.verdict(Ruling::Pass));
     };
     let changes = job.repository.changes(&attempt.base, &attempt.commit).await?;
@@ -67,7 +67,7 @@ pub(super) async fn parsimony(job: Job<'_>, outcome: Outcome) -> Result<Verdict>
     }
 }
 
-impl Job<'_> {
+impl Job {
     async fn judge(
         &self,
         seat: Seat,

@@ -22,7 +22,7 @@ struct Cast {
     vote: Vote,
 }
 
-pub(super) async fn vote(job: Job<'_>, plan: Brief) -> Result<Verdict> {
+pub(super) async fn vote(job: Job, plan: Brief) -> Result<Verdict> {
     let config: LoopConfig = job.cx.config()?;
     let (config, roles) = (config.vote(), config.vote().panel().roles());
     let prompt = job
@@ -53,7 +53,7 @@ pub(super) async fn vote(job: Job<'_>, plan: Brief) -> Result<Verdict> {
     Ok(asking.with_findings(findings(Severity::Warn, [advice])?))
 }
 
-impl Job<'_> {
+impl Job {
     async fn ballot(
         &self,
         config: &VoteConfig,

@@ -1,13 +1,17 @@
 //! Runs one case of the standard loop, and describes what happened in the cases' terms.
 
 mod stage;
+#[cfg(all(test, feature = "temporal"))]
+mod temporal;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use flyball_contracts::{Budget, BudgetMode, Outcome};
 use flyball_engine::{
-    Cause, ChildState, ErrorKind, EventKind, FaultKind, Graph, LoopConfig, Nodes, Report, Status,
+    Cause, ChildState, Engine, ErrorKind, Event, EventKind, FaultKind, Graph, LoopConfig, Nodes,
+    Report, Run, Status,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -33,7 +37,44 @@ struct Resume {
 }
 
 pub(super) fn run(input: &Value) -> Result<Value> {
-    let error = match flyball_testkit::block_on(play(Input::deserialize(input)?)) {
+    let engine = flyball_testkit::engine();
+    flyball_testkit::block_on(run_on(input, async |nodes| Ok((engine, nodes))))
+}
+
+/// What runs a case. A run that is given no graph is resumed.
+trait Driver {
+    async fn drive(
+        &self,
+        start: Option<(&Graph, &Value)>,
+        budget: Option<Budget>,
+    ) -> flyball_engine::Result<Report>;
+
+    async fn history(&self) -> flyball_engine::Result<Vec<Event>>;
+}
+
+impl Driver for (Engine, Nodes<'_>) {
+    async fn drive(
+        &self,
+        start: Option<(&Graph, &Value)>,
+        budget: Option<Budget>,
+    ) -> flyball_engine::Result<Report> {
+        let run = budget.into_iter().fold(self.0.run("case"), Run::budget);
+        match start {
+            Some((graph, input)) => run.graph(graph, input, &self.1).await,
+            None => run.resume(&self.1).await,
+        }
+    }
+
+    async fn history(&self) -> flyball_engine::Result<Vec<Event>> {
+        self.0.history("case").await
+    }
+}
+
+async fn run_on<D: Driver>(
+    input: &Value,
+    driver: impl AsyncFnOnce(Nodes<'static>) -> flyball_engine::Result<D>,
+) -> Result<Value> {
+    let error = match play(Input::deserialize(input)?, driver).await {
         Ok(played) => return played,
         Err(error) => error,
     };
@@ -50,29 +91,34 @@ pub(super) fn run(input: &Value) -> Result<Value> {
 }
 
 /// The outer error is the engine's refusal.
-async fn play(input: Input) -> flyball_engine::Result<Result<Value>> {
+async fn play<D: Driver>(
+    input: Input,
+    driver: impl AsyncFnOnce(Nodes<'static>) -> flyball_engine::Result<D>,
+) -> flyball_engine::Result<Result<Value>> {
     let config = LoopConfig::from_json(&input.config.as_ref().map_or(json!({}), translate))?;
     let graph = Graph::standard_loop(&config)?.build()?;
     let mut root = json!({"id": "t", "goal": "a scripted goal", "overlay": "default"});
     input.task.into_iter().for_each(|(field, value)| root[field] = value);
 
-    let stage = &Stage::new(input.script, input.children);
+    let stage = &Arc::new(Stage::new(input.script, input.children));
     let keys = input.executors.unwrap_or_else(|| graph.steps().map(str::to_owned).collect());
     let nodes = keys.iter().fold(Nodes::new(), |nodes, key| {
-        nodes.add(key, move |cx, received| stage.act(key, cx, received))
+        let (stage, name) = (stage.clone(), key.clone());
+        nodes.add(key, move |cx, received| {
+            let (stage, key) = (stage.clone(), name.clone());
+            async move { stage.act(&key, cx, received).await }
+        })
     });
 
-    let engine = flyball_testkit::engine();
+    let driver = driver(nodes).await?;
     let budget = input.budget.unwrap_or(Budget::new().with_mode(BudgetMode::Unlimited));
-    let mut report = engine.run("case").budget(budget).graph(&graph, &root, &nodes).await?;
+    let mut report = driver.drive(Some((&graph, &root)), Some(budget)).await?;
     let mut stops = vec![stop(&report, stage.count())];
     for resume in input.resumes {
-        let run =
-            resume.budget.into_iter().fold(engine.run("case"), |run, budget| run.budget(budget));
-        report = run.resume(&nodes).await?;
+        report = driver.drive(None, resume.budget).await?;
         stops.push(stop(&report, stage.count()));
     }
-    let history = engine.history("case").await?;
+    let history = driver.history().await?;
     let replans = history.iter().filter(|event| {
         event.child().is_none() && matches!(event.kind(), EventKind::Retried { .. })
     });

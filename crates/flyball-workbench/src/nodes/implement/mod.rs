@@ -46,14 +46,14 @@ impl Attempt {
         Self::of(child.output_of("implement")?)
     }
 
-    fn of(outcome: Option<Outcome>) -> Result<Option<Self>> {
+    pub(super) fn of(outcome: Option<Outcome>) -> Result<Option<Self>> {
         Ok(outcome.map(|outcome| outcome.payload()).transpose()?.flatten())
     }
 }
 
 /// An attempt in the making.
 struct Work<'a> {
-    job: &'a Job<'a>,
+    job: &'a Job,
     task: &'a Task,
     terms: Terms,
     base: Oid,
@@ -69,7 +69,7 @@ struct Ending {
     output: String,
 }
 
-pub(super) async fn implement(job: Job<'_>, task: Task) -> Result<Outcome> {
+pub(super) async fn implement(job: Job, task: Task) -> Result<Outcome> {
     let Some(base) = job.base().await? else { return Ok(job.cx.outcome(OutcomeStatus::Partial)) };
     let start = job.attempt_to_build_on(&base).await?.unwrap_or_else(|| base.clone());
     let work = Work { job: &job, task: &task, terms: job.terms_of(&task)?, base, start };
@@ -83,12 +83,14 @@ pub(super) async fn implement(job: Job<'_>, task: Task) -> Result<Outcome> {
     Ok(job.cx.outcome(status).with_trace_ref(&attempt.commit)?.with_payload(&attempt)?)
 }
 
-impl Job<'_> {
+impl Job {
     /// The commit that this child starts from, or `None` if those that it comes after conflict.
     async fn base(&self) -> Result<Option<Oid>> {
-        if let Some(Reopening { base, .. }) = self.cx.reopened_with()? {
+        if let Some(Reopening { base, merged }) = self.cx.reopened_with()? {
+            self.repository.obtain(&self.run, merged.iter().chain([&base])).await?;
             return Ok(Some(base));
         }
+        self.obtain_work_of(self.cx.after()).await?;
         let mut base = None::<Oid>;
         for sibling in self.cx.after() {
             let Some(Attempt { commit, made, .. }) = Attempt::of_child(sibling)? else {
@@ -109,7 +111,9 @@ impl Job<'_> {
 
     /// A retry goes on from the last attempt, unless that was on another base or is tainted.
     async fn attempt_to_build_on(&self, base: &str) -> Result<Option<Oid>> {
-        let Some(last) = Attempt::of(self.cx.output_of("implement")?)? else { return Ok(None) };
+        let Some(last) = self.attempt_in(self.cx.output_of("implement")?).await? else {
+            return Ok(None);
+        };
         let protected = protect::matcher(&self.frame.rules.protect)?;
         let changes = self.repository.changes(&last.base, &last.commit).await?;
         let is_tainted = changes.iter().any(|change| protected.is_match(&change.path));

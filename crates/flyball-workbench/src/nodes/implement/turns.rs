@@ -34,7 +34,7 @@ impl Work<'_> {
         let job = self.job;
         let seat = job.seat(Role::Implement, 0)?;
         let mut seat = seat.ok_or_else(|| Error::invalid("no model implements"))?;
-        let mut draft = Draft::of(job.repository, &self.start).await?;
+        let mut draft = Draft::of(&job.repository, &self.start).await?;
         let mut request = self.open(&seat, &draft, &[]).await?;
         let (mut last, mut idle_turns) = (None, 0);
         let mut ending = stopped(format!("used all of its {} turns", job.frame.rules.max_turns));

@@ -1,0 +1,22 @@
+//! What a program that was built without Temporal says.
+
+use flyball::runtime::{Error, ErrorKind, Project, Watch};
+
+use super::{Following, Place, WorkerArgs};
+
+pub(crate) async fn attach(_: Project, _: &Place, _: Option<u32>) -> Result<Project, Error> {
+    Err(not_built())
+}
+
+pub(crate) fn follow<'a>(watch: Watch<'a>, _: &Following) -> Watch<'a> {
+    watch
+}
+
+pub(crate) async fn work(_: &Project, _: &WorkerArgs) -> Result<(), Error> {
+    Err(not_built())
+}
+
+fn not_built() -> Error {
+    Error::new(ErrorKind::Input, "this flyball was built without Temporal")
+        .with_hint("install it again with `--features temporal`")
+}

@@ -1,0 +1,71 @@
+//! The options that send a command to Temporal, and the worker.
+
+#[cfg(not(feature = "temporal"))]
+mod absent;
+#[cfg(feature = "temporal")]
+mod present;
+
+#[cfg(not(feature = "temporal"))]
+pub(crate) use absent::{attach, follow, work};
+#[cfg(feature = "temporal")]
+pub(crate) use present::{attach, follow, work};
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "On Temporal")]
+pub(crate) struct Place {
+    /// Use the Temporal server at this host:port; TEMPORAL_* variables and temporal.toml apply
+    #[arg(long, value_name = "ADDRESS")]
+    pub(crate) temporal: Option<String>,
+    /// Temporal's namespace [default: TEMPORAL_NAMESPACE, or default]
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// The task queue that the workers serve [default: flyball]
+    #[arg(long, env = "FLYBALL_QUEUE", value_name = "NAME")]
+    queue: Option<String>,
+    /// The git remote, by name, URL or path, through which commits reach the workers
+    #[arg(long, env = "FLYBALL_REMOTE", hide_env_values = true)]
+    remote: Option<String>,
+    /// Use TLS, as TEMPORAL_API_KEY does by itself
+    #[arg(long)]
+    tls: bool,
+    /// How long to wait for a server or workers that do not answer [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    patience: Option<u32>,
+}
+
+#[derive(clap::Args, Clone, Default)]
+#[command(next_help_heading = "On Temporal")]
+pub(crate) struct Following {
+    /// Return once the run is under way, and leave it to the workers
+    #[arg(long, requires = "temporal")]
+    pub(crate) detach: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct WorkerArgs {
+    /// How many nodes to run at once
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    slots: u16,
+    /// How long running nodes have to finish after Ctrl-C or SIGTERM
+    #[arg(long, value_name = "SECONDS", default_value_t = 20)]
+    grace: u32,
+    #[command(flatten)]
+    pub(crate) place: Place,
+}
+
+impl Place {
+    /// The flags that lead another command to the same runs.
+    pub(crate) fn flags(&self) -> Vec<&str> {
+        let from_variable = std::env::var("FLYBALL_REMOTE").ok();
+        let remote = self.remote.as_ref().filter(|_| self.remote != from_variable);
+        let valued = [
+            ("--temporal", self.temporal.as_ref()),
+            ("--namespace", self.namespace.as_ref()),
+            ("--queue", self.queue.as_ref()),
+            ("--remote", remote),
+        ];
+        let valued = valued.into_iter().filter_map(|(flag, value)| Some([flag, value?.as_str()]));
+        let flags = valued.flatten().chain(self.tls.then_some("--tls"));
+        flags.filter(|_| self.temporal.is_some()).collect()
+    }
+}

@@ -1,0 +1,55 @@
+use std::time::Duration;
+
+use flyball::runtime::{Error, ErrorKind, Project, Watch};
+use flyball::temporal::{Cluster, Settings};
+
+use super::{Following, Place, WorkerArgs};
+use crate::commands::interrupted;
+use crate::terminal::{plain, tell};
+
+/// `heartbeat` is in seconds, for a run that this command starts.
+pub(crate) async fn attach(
+    project: Project,
+    place: &Place,
+    heartbeat: Option<u32>,
+) -> Result<Project, Error> {
+    let settings =
+        heartbeat.map(seconds).into_iter().fold(settings(place)?, Settings::with_heartbeat);
+    project.on_cluster(Cluster::connect(settings).await?, place.remote.as_deref()).await
+}
+
+pub(crate) fn follow<'a>(watch: Watch<'a>, following: &Following) -> Watch<'a> {
+    if following.detach { watch.detached() } else { watch }
+}
+
+pub(crate) async fn work(project: &Project, args: &WorkerArgs) -> Result<(), Error> {
+    let remote = args.place.remote.as_deref().ok_or_else(|| {
+        Error::new(ErrorKind::Input, "a worker needs the git remote that commits come through")
+            .with_hint("pass --remote, or set FLYBALL_REMOTE")
+    })?;
+    let cluster = Cluster::connect(settings(&args.place)?).await?;
+    let worker = project.worker(&cluster, remote).await?;
+    let (first, grace) = (interrupted()?, args.grace);
+    tell(plain(&format!("Serving {cluster}, with {} slots.", args.slots)));
+    let stop = async {
+        first.await;
+        tell(format_args!("Stopping: running nodes have {grace} seconds to finish."));
+    };
+    Ok(worker.slots(args.slots.into()).grace(seconds(grace)).serve(stop).await?)
+}
+
+fn settings(place: &Place) -> Result<Settings, Error> {
+    let variables = std::env::vars_os();
+    let variables =
+        variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let mut settings = Settings::from_variables(variables)?;
+    settings = place.temporal.iter().fold(settings, Settings::with_address);
+    settings = place.namespace.iter().fold(settings, Settings::with_namespace);
+    settings = place.queue.iter().fold(settings, Settings::with_queue);
+    settings = place.patience.map(seconds).into_iter().fold(settings, Settings::with_patience);
+    Ok(if place.tls { settings.with_tls() } else { settings })
+}
+
+fn seconds(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.into())
+}

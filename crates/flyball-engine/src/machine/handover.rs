@@ -1,0 +1,65 @@
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use serde::{Deserialize, Serialize};
+
+use super::Machine;
+use super::record::{LaneId, Slot};
+use super::requests::{Hold, Waiter};
+use crate::{Error, Result};
+
+/// What a machine knows of the nodes that are running, beyond its journal.
+///
+/// With it, a machine that is [restored](Machine::restore) elsewhere goes on with those same
+/// executions. Without it, [`Input::Open`](super::Input::Open) cuts them off.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Handover {
+    position: u64,
+    queue: VecDeque<Waiter>,
+    holds: BTreeMap<LaneId, Hold>,
+    replays: BTreeMap<LaneId, Replay>,
+}
+
+/// The recorded calls and questions that an execution has yet to come to.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Replay {
+    unclaimed: Vec<(u64, Slot)>,
+    unasked: BTreeSet<Slot>,
+}
+
+impl Machine {
+    /// What a successor needs, besides every record so far. Give this machine no more input.
+    pub fn hand_over(&self) -> Handover {
+        let replay = |lane: &LaneId| {
+            let node = self.state.lanes[*lane].node.as_ref()?;
+            let unclaimed = node.unclaimed.iter().map(|((_, at), slot)| (*at, slot.clone()));
+            Some((*lane, Replay { unclaimed: unclaimed.collect(), unasked: node.unasked.clone() }))
+        };
+        Handover {
+            position: self.state.position,
+            queue: self.queue.clone(),
+            holds: self.holds.clone(),
+            replays: self.state.running.iter().filter_map(replay).collect(),
+        }
+    }
+
+    /// Goes on where another machine left off. Fails unless this one has the same records.
+    pub fn take_over(&mut self, handover: Handover) -> Result<()> {
+        let Handover { position, queue, holds, replays } = handover;
+        let fits = position == self.state.position
+            && replays.keys().eq(&self.state.running)
+            && queue.iter().all(|waiter| self.is_running(waiter.ticket));
+        if !fits {
+            return Err(Error::corrupt("the handover is not from this point of the journal"));
+        }
+        for (lane, Replay { unclaimed, unasked }) in replays {
+            let node = self.state.lanes[lane].node();
+            node.unclaimed =
+                unclaimed.into_iter().map(|(at, slot)| ((slot.0.clone(), at), slot)).collect();
+            node.unasked = unasked;
+        }
+        (self.queue, self.holds) = (queue, holds);
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+//! Runs in this process, on the embedded engine.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use flyball_contracts::{Budget, Task};
+use flyball_engine::{Decision, Engine, ErrorKind, Event, Graph, Nodes, Recording, Report};
+use flyball_workbench::{Name, Order, Workbench};
+
+use super::Site;
+use crate::roster::Roster;
+use crate::{Result, Watch};
+
+#[derive(Debug)]
+pub(crate) struct Local {
+    pub(crate) engine: Engine,
+    pub(crate) workbench: Workbench,
+}
+
+impl Local {
+    fn nodes(&self, order: &Order) -> Result<Nodes<'static>> {
+        Roster::of(order)?.nodes(&self.workbench)
+    }
+}
+
+#[async_trait]
+impl Site for Local {
+    fn workbench(&self) -> Result<&Workbench> {
+        Ok(&self.workbench)
+    }
+
+    async fn has_run(&self, id: &Name) -> Result<bool> {
+        match self.engine.is_driven(id.as_str()).await {
+            Err(error) if error.kind() == ErrorKind::UnknownRun => Ok(false),
+            known => Ok(known.map(|_| true)?),
+        }
+    }
+
+    async fn report(&self, id: &Name) -> Result<Report> {
+        Ok(self.engine.report(id.as_str()).await?)
+    }
+
+    async fn history(&self, id: &Name) -> Result<Vec<Event>> {
+        Ok(self.engine.history(id.as_str()).await?)
+    }
+
+    async fn export(&self, id: &Name) -> Result<Recording> {
+        Ok(self.engine.export(id.as_str()).await?)
+    }
+
+    async fn answer(&self, id: &Name, question: &str, decision: &Decision) -> Result<()> {
+        Ok(self.engine.answer(id.as_str(), question, decision).await?)
+    }
+
+    /// Gives a live driver a few seconds to stop its workers.
+    async fn cancel(&self, id: &Name) -> Result<()> {
+        self.engine.cancel(id.as_str()).await?;
+        for _ in 0..200 {
+            if !self.engine.is_driven(id.as_str()).await? {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+        Ok(())
+    }
+
+    async fn start(
+        &self,
+        id: &Name,
+        graph: &Graph,
+        task: &Task,
+        watch: Watch<'_>,
+    ) -> Result<Report> {
+        let (run, nodes) = (self.engine.run(id.as_str()), self.nodes(&Order::of(task)?)?);
+        Ok(watch.follow(run.only_if_new(), |run| run.graph(graph, task, &nodes)).await?)
+    }
+
+    async fn resume(
+        &self,
+        id: &Name,
+        order: &Order,
+        budget: Option<Budget>,
+        watch: Watch<'_>,
+    ) -> Result<Report> {
+        let run = budget.into_iter().fold(self.engine.run(id.as_str()), |run, new| run.budget(new));
+        let nodes = self.nodes(order)?;
+        Ok(watch.follow(run, |run| run.resume(&nodes)).await?)
+    }
+
+    async fn wind_up(&self, id: &Name, _: &Report) -> Result<()> {
+        if !self.engine.is_driven(id.as_str()).await?
+            && let Err(error) = self.workbench.remove_checkouts(id).await
+        {
+            tracing::warn!(%error, "checkouts are left until they are cleaned");
+        }
+        Ok(())
+    }
+
+    async fn forget(&self, id: &Name) -> Result<()> {
+        self.workbench.remove_checkouts(id).await?;
+        Ok(self.engine.delete(id.as_str()).await?)
+    }
+}

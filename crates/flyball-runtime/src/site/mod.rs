@@ -1,0 +1,53 @@
+//! Where a project's runs are kept and driven.
+
+#[cfg(feature = "temporal")]
+mod cluster;
+mod local;
+
+use async_trait::async_trait;
+use flyball_contracts::{Budget, Task};
+use flyball_engine::{Decision, Event, Graph, Recording, Report};
+use flyball_workbench::{Name, Order, Workbench};
+pub(crate) use local::Local;
+
+use crate::{Result, Watch};
+
+#[async_trait]
+pub(crate) trait Site: std::fmt::Debug + Send + Sync {
+    /// The workbench that can reach the runs' commits.
+    fn workbench(&self) -> Result<&Workbench>;
+
+    async fn has_run(&self, id: &Name) -> Result<bool>;
+
+    async fn report(&self, id: &Name) -> Result<Report>;
+
+    async fn history(&self, id: &Name) -> Result<Vec<Event>>;
+
+    async fn export(&self, id: &Name) -> Result<Recording>;
+
+    async fn answer(&self, id: &Name, question: &str, decision: &Decision) -> Result<()>;
+
+    async fn cancel(&self, id: &Name) -> Result<()>;
+
+    async fn start(
+        &self,
+        id: &Name,
+        graph: &Graph,
+        task: &Task,
+        watch: Watch<'_>,
+    ) -> Result<Report>;
+
+    async fn resume(
+        &self,
+        id: &Name,
+        order: &Order,
+        budget: Option<Budget>,
+        watch: Watch<'_>,
+    ) -> Result<Report>;
+
+    /// Does what is left to do here for a run that is over.
+    async fn wind_up(&self, id: &Name, report: &Report) -> Result<()>;
+
+    /// Removes the journal of a run that is over, if that is for Flyball to do.
+    async fn forget(&self, id: &Name) -> Result<()>;
+}

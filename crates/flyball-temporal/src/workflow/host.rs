@@ -1,0 +1,228 @@
+//! The machine, its journal and its sessions. This knows nothing of Temporal's API, and has no rule
+//! of the loop: it only carries orders out and messages in.
+
+use flyball_contracts::{Budget, Timestamp};
+use flyball_engine::machine::{Charter, Encoder, Handover, Input, Machine, Message, Signal};
+use flyball_engine::{Result, Status};
+use serde::{Deserialize, Serialize};
+
+use super::session::{Session, Sessions};
+use crate::parcel::Parcel;
+use crate::replica::Replica;
+use crate::stream::Outbox;
+use crate::wire::{
+    Assignment, Command, Delivery, Ending, Pace, Post, Receipt, Refusal, SMALL, SessionId,
+};
+
+/// What a workflow may inherit. With `MAX_TRAFFIC`, it keeps a history under Temporal's 50 MB.
+const MAX_HELD: usize = 32 << 20;
+const MAX_TRAFFIC: usize = 8 << 20;
+/// Temporal allows 2,000 activities to be pending.
+pub(super) const MAX_PENDING: usize = 1000;
+/// The room for orders in all the activities that may be scheduled at once.
+const ASSIGNMENT_ROOM: usize = 1 << 20;
+
+#[derive(Debug)]
+pub(super) struct Host {
+    pub(super) machine: Machine,
+    encoder: Encoder,
+    pub(super) journal: Outbox,
+    pub(super) checksum: crc32fast::Hasher,
+    pub(super) desk: Desk,
+    now: Timestamp,
+    /// The updates, endings and ticks that this workflow has taken, and the bytes of their payloads.
+    pub(super) steps: u32,
+    traffic: usize,
+}
+
+/// What the host itself passes on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Desk {
+    pace: Pace,
+    pub(super) sessions: Sessions,
+    pub(super) obstacle: Option<String>,
+    /// Whether any worker has taken a node of the run.
+    has_begun: bool,
+}
+
+/// All that a successor needs besides the journal.
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Live {
+    handover: Handover,
+    desk: Desk,
+}
+
+impl Host {
+    pub(super) fn new(
+        charter: &Charter,
+        budget: Option<Budget>,
+        pace: Pace,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let machine =
+            Machine::new(charter.run_id(), charter.graph(), charter.input(), budget, now)?;
+        let desk = Desk { pace, sessions: Sessions::new(now), obstacle: None, has_begun: false };
+        let (encoder, journal, checksum) = Default::default();
+        let mut host =
+            Self { machine, encoder, journal, checksum, desk, now, steps: 0, traffic: 0 };
+        host.handle(Input::Open(None)).map(|()| host)
+    }
+
+    pub(super) fn succeed(
+        replica: Replica,
+        journal: Outbox,
+        Live { handover, mut desk }: Live,
+        now: Timestamp,
+    ) -> Result<Self> {
+        let checksum = replica.checksum.clone();
+        let (mut machine, encoder) = replica.into_parts()?;
+        machine.take_over(handover)?;
+        desk.sessions.recall_unclaimed();
+        Ok(Self { machine, encoder, journal, checksum, desk, now, steps: 0, traffic: 0 })
+    }
+
+    pub(super) fn live(&self) -> Live {
+        Live { handover: self.machine.hand_over(), desk: self.desk.clone() }
+    }
+
+    pub(super) fn is_due_to_continue(&self) -> bool {
+        let is_long = self.steps >= self.desk.pace.rollover || self.traffic >= MAX_TRAFFIC;
+        is_long && self.journal.len() <= MAX_HELD
+    }
+
+    /// Begins one more step, at this time.
+    pub(super) fn at(&mut self, now: Timestamp) -> &mut Self {
+        self.now = self.now.max(now);
+        self.steps += 1;
+        self
+    }
+
+    pub(super) fn handle(&mut self, input: Input) -> Result<()> {
+        let commands = self.machine.handle(self.now, input)?;
+        if !commands.records.is_empty() {
+            let entry = self.encoder.encode(&commands.records)?;
+            self.checksum.update(entry.as_bytes());
+            self.journal.push(&entry);
+        }
+        commands.orders.iter().try_for_each(|order| self.desk.sessions.send(order))?;
+        self.desk.sessions.retain(|ticket| self.machine.is_running(ticket));
+        self.check_size()
+    }
+
+    fn check_size(&mut self) -> Result<()> {
+        if self.machine.is_at_rest() || self.journal.len() + self.desk.sessions.size() <= MAX_HELD {
+            return Ok(());
+        }
+        self.desk.obstacle = Some(too_large());
+        self.handle(Input::Interrupt)
+    }
+
+    /// The inner error is for whoever sent the command.
+    pub(super) fn obey(&mut self, command: Command) -> Result<Result<(), String>> {
+        let is_cancel = matches!(command, Command::Signal(Signal::Cancel));
+        if self.journal.len() > MAX_HELD && !is_cancel {
+            return Ok(Err(too_large()));
+        }
+        let status = self.machine.status();
+        let inputs = match command {
+            Command::Interrupt => vec![Input::Interrupt],
+            Command::Resume(budget) if status == Status::Running => {
+                budget.map(|budget| Input::Signal(Signal::Budget(budget))).into_iter().collect()
+            }
+            Command::Resume(budget) => vec![Input::Open(budget)],
+            Command::Signal(signal) => {
+                if let Err(refusal) = self.machine.check(&signal) {
+                    return Ok(Err(refusal.to_string()));
+                }
+                // The workers are always there, so the run goes on as it would under a live driver.
+                let can_help = matches!(status, Status::Waiting | Status::OutOfBudget);
+                [Input::Signal(signal)]
+                    .into_iter()
+                    .chain(can_help.then_some(Input::Open(None)))
+                    .collect()
+            }
+        };
+        self.desk.obstacle = None;
+        inputs.into_iter().try_for_each(|input| self.handle(input)).map(Ok)
+    }
+
+    /// `None` if the session is over, or is once its messages are taken.
+    pub(super) fn exchange(
+        &mut self,
+        Post { receipt, messages }: Post,
+    ) -> Result<Option<Delivery>> {
+        self.hear(&receipt.session, messages)?;
+        let Some(session) = self.desk.sessions.get_mut(&receipt.session) else { return Ok(None) };
+        session.orders.acknowledge(receipt.received);
+        let orders = session.orders.next(SMALL);
+        self.traffic += orders.size();
+        Ok(Some(Delivery { received: session.messages.received(), orders }))
+    }
+
+    pub(super) fn has_mail(&self, receipt: &Receipt) -> Option<bool> {
+        Some(self.desk.sessions.get(&receipt.session)?.orders.has_more_than(receipt.received))
+    }
+
+    fn hear(&mut self, id: &SessionId, parcel: Parcel) -> Result<()> {
+        self.traffic += parcel.size();
+        let Some(session) = self.desk.sessions.get_mut(id) else { return Ok(()) };
+        (session.is_claimed, self.desk.has_begun) = (true, true);
+        let messages = session.messages.accept_json::<Message>(parcel);
+        let messages = messages
+            .unwrap_or_else(|error| vec![Message::unavailable(id.ticket, error.to_string())]);
+        messages.into_iter().try_for_each(|message| self.handle(Input::Message(message)))?;
+        self.check_size()
+    }
+
+    /// Takes the end of a session's activity, which has none if it timed out. A run that the first
+    /// worker refuses is not kept, so its refusal is returned.
+    pub(super) fn conclude(
+        &mut self,
+        id: &SessionId,
+        ending: Option<Ending>,
+    ) -> Result<Option<Refusal>> {
+        let mut last_word = Message::lost(id.ticket);
+        match ending {
+            Some(Ending::Said(parcel)) => self.hear(id, parcel)?,
+            Some(Ending::Refused(refusal)) if !self.desk.has_begun => return Ok(Some(refusal)),
+            Some(Ending::Refused(refusal)) => {
+                last_word = Message::unavailable(id.ticket, refusal.message);
+            }
+            None => {}
+        }
+        self.handle(Input::Message(last_word)).map(|()| None)
+    }
+
+    /// The sessions that need an activity, each with its input and its title.
+    pub(super) fn assign(
+        &mut self,
+        has_one: impl Fn(&SessionId) -> bool,
+        most: usize,
+    ) -> Vec<(Assignment, String)> {
+        let at_once = self.machine.charter().graph().parallel().min(MAX_PENDING);
+        let (room, desk) = ((ASSIGNMENT_ROOM / at_once).min(SMALL), &self.desk);
+        let assign = |session: &Session| {
+            let assignment = Assignment {
+                session: session.id.clone(),
+                created: desk.sessions.created,
+                heartbeat: desk.pace.heartbeat,
+                orders: (!session.is_claimed).then(|| session.orders.next(room)),
+            };
+            (assignment, session.title())
+        };
+        let needy = desk.sessions.iter().filter(|session| !has_one(&session.id));
+        let assigned: Vec<_> = needy.take(most).map(assign).collect();
+        let orders = assigned.iter().flat_map(|(assignment, _)| &assignment.orders);
+        self.traffic += orders.map(Parcel::size).sum::<usize>();
+        assigned
+    }
+}
+
+fn too_large() -> String {
+    format!(
+        "the run has been stopped, because its requests, results and outputs are over the {} MiB \
+         that a run on Temporal can hold; store large values elsewhere and pass references to them, \
+         or split the work into several runs",
+        MAX_HELD >> 20
+    )
+}

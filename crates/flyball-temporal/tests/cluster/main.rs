@@ -1,0 +1,10 @@
+//! Runs on a real Temporal server, with workers in this process. No model is involved.
+
+mod temporal {
+    mod absent;
+    mod budget;
+    mod people;
+    mod rig;
+    mod size;
+    mod workers;
+}

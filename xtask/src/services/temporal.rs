@@ -1,0 +1,55 @@
+//! A Temporal server.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use flyball_tests::temporal::{ADDRESS, DevServer, PROGRAM};
+
+use super::{succeed, workspace};
+
+#[derive(clap::Args)]
+#[group(id = "temporal_server")]
+pub(super) struct Options {
+    /// The conformance cases of the loop, to run on Temporal too
+    #[arg(long, value_name = "FILE.jsonl")]
+    loop_cases: Option<PathBuf>,
+}
+
+pub(super) fn run(options: &Options) -> Result<()> {
+    let (program, folder) = (program()?, tempfile::tempdir()?);
+    let server = DevServer::start(&program, folder.path());
+    let mut tests = Command::new(env!("CARGO"));
+    tests.args([
+        "test",
+        "--workspace",
+        "--all-features",
+        "--no-fail-fast",
+        "--tests",
+        "temporal::",
+    ]);
+    tests.args(["--", "--include-ignored", "--test-threads=3"]);
+    match &options.loop_cases {
+        Some(cases) => tests.env("FLYBALL_TEST_CASES", std::path::absolute(cases)?),
+        None => {
+            println!("SKIPPED: the loop's conformance cases on Temporal, for want of --loop-cases");
+            tests.args(["--skip", "every_case"])
+        }
+    };
+    succeed(tests.env(PROGRAM, program).env(ADDRESS, server.address()))
+}
+
+/// The `temporal` on the PATH, or else conda-forge's, which is installed if need be.
+pub(crate) fn program() -> Result<PathBuf> {
+    let works = |program: &Path| Command::new(program).arg("--version").output().is_ok();
+    let folder = workspace().join("target/temporal");
+    let installed = folder.join("bin/temporal");
+    if let Some(found) = [Path::new("temporal"), &installed].into_iter().find(|it| works(it)) {
+        return Ok(found.to_owned());
+    }
+    let mut install = Command::new("micromamba");
+    install.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+    succeed(install.arg(folder).arg("temporalio-cli=1.7"))
+        .context("put Temporal's `temporal` program, or micromamba, on the PATH")?;
+    Ok(installed)
+}
