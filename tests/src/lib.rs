@@ -7,7 +7,10 @@
 #[doc = include_str!("../../docs/models.md")]
 #[doc = include_str!("../../docs/reasoning.md")]
 #[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/tracing.md")]
 struct Manual;
 
+#[cfg(feature = "browser")]
+pub mod browser;
 pub mod server;
 pub mod temporal;

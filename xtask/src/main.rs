@@ -40,8 +40,8 @@ fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Conform { kind, file } => conform::run(kind, &file)?,
         Task::Services(options) => services::run(&options).map(|()| true)?,
-        Task::Bench(options) if options.temporal && !cfg!(feature = "temporal") => {
-            run_optimized("temporal")?
+        Task::Bench(options) if options.missing_feature().is_some() => {
+            run_optimized(options.missing_feature().unwrap_or_default())?
         }
         Task::Bench(_) | Task::Simulate { .. } if cfg!(debug_assertions) => run_optimized("")?,
         Task::Bench(options) => bench::run(&options).map(|()| true)?,

@@ -69,6 +69,9 @@ pub(crate) enum Command {
     /// Report how a run stands
     Show {
         run: Name,
+        /// Print a summary fit for a pull request
+        #[arg(long)]
+        markdown: bool,
         #[command(flatten)]
         place: Place,
     },
@@ -124,6 +127,14 @@ pub(crate) enum Command {
     Coworker(crate::coworker::Command),
     /// Serve guided reasoning steps, runs and proposals by MCP, on standard input and output
     Mcp(crate::mcp::Args),
+    /// Serve a page of what ran, what it cost and what needs you, on this machine only
+    Serve {
+        /// 0 picks a free one
+        #[arg(long, value_name = "N", default_value_t = 7878)]
+        port: u16,
+    },
+    /// Print a script that completes flyball's commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Do the work of the runs on a Temporal queue, until stopped
     Worker(WorkerArgs),
     /// Remove the checkouts of runs that have no driver; branches are never removed
@@ -202,7 +213,7 @@ pub(crate) struct RunArgs {
     #[command(flatten)]
     pub(crate) following: Following,
     /// How long a worker may be silent before its node goes to another [default: 30]
-    #[arg(long, value_name = "SECONDS", requires = "temporal", help_heading = "On Temporal")]
+    #[arg(long, value_name = "SECONDS", requires = "temporal", value_parser = clap::value_parser!(u32).range(1..), help_heading = "On Temporal")]
     pub(crate) heartbeat: Option<u32>,
 }
 
@@ -229,13 +240,13 @@ pub(crate) struct ForkArgs {
 pub(crate) struct Limits {
     /// The most that the whole run may spend
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
-    budget: Option<Usd>,
+    pub(crate) budget: Option<Usd>,
     /// The most tokens that the whole run may use
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    tokens: Option<u64>,
+    pub(crate) tokens: Option<u64>,
     /// The longest that the whole run may work
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
-    minutes: Option<f64>,
+    pub(crate) minutes: Option<f64>,
 }
 
 impl Limits {
@@ -268,10 +279,4 @@ impl From<Answer> for Decision {
             None => Self::GiveUp,
         }
     }
-}
-
-#[cfg(test)]
-#[test]
-fn the_arguments_are_consistent() {
-    <Args as clap::CommandFactory>::command().debug_assert();
 }

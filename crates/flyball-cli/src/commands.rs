@@ -18,15 +18,21 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::args::{Command, ForkArgs, Options, RunArgs};
 use crate::cluster::Following;
 use crate::live::Live;
+use crate::markdown::Markdown;
 use crate::next::Next;
 use crate::report::Report;
+use crate::spending::Spending;
 use crate::terminal::{plain, print, print_json, tell};
-use crate::{cluster, coworker, log, mcp, preview, proposals, report};
+use crate::{cluster, coworker, help, log, mcp, preview, proposals, report, serve};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
 pub(crate) async fn execute(mut options: Options, command: Command) -> Result<ExitCode> {
     options.place = command.place();
+    if let ([flag, ..], None) = (&options.place.flags()[..], &options.place.temporal) {
+        return Err(Error::new(ErrorKind::Input, format!("{flag} is for a run on Temporal"))
+            .with_hint("name the server with --temporal, or leave the flag out"));
+    }
     match command {
         Command::Demo { folder } => return demo(options, folder).await,
         Command::Run(args) => return options.run(*args).await,
@@ -39,6 +45,8 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         Command::Proposals(command) => return proposals::execute(&options, command).await,
         Command::Coworker(command) => return coworker::execute(&options, command).await,
         Command::Mcp(args) => mcp::serve(options, args).await?,
+        Command::Serve { port } => serve::serve(&options, port).await?,
+        Command::Completions { shell } => print(help::completions(shell))?,
         Command::Worker(args) => cluster::work(&options.project().await?, &args).await?,
         Command::Init => {
             let path = write_task_file(&Repository::open(options.dir(), environment()).await?)?;
@@ -50,6 +58,12 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         Command::Runs => {
             let runs = options.project().await?.list().await?;
             options.say(&runs, || report::runs(&runs))?;
+        }
+        Command::Show { run, markdown: true, .. } => {
+            let project = options.project().await?;
+            let (view, events) = (project.view(&run).await?, project.history(&run).await?);
+            let text = Markdown { run: &view, spending: &Spending::of(&events) }.to_string();
+            options.say(&json!({"id": run, "markdown": text}), || text.clone())?;
         }
         Command::Show { run, .. } => options.show(&run).await?,
         Command::Log { run, .. } => {
@@ -134,8 +148,11 @@ impl Options {
         let is_undelivered = self.place.temporal.is_some()
             && run.status == RunStatus::Done
             && !project.repository().has_branch(id).await?;
-        let fetch = is_undelivered.then(|| next.flyball(format_args!("resume {id}")));
-        self.report_with(&run, &fetch.into_iter().chain(next.commands(&run)).collect::<Vec<_>>())
+        if !is_undelivered {
+            return self.report(&run);
+        }
+        tell("note: the branch is not in this repository yet; `resume` fetches it");
+        self.report_with(&run, &[next.fetching(format_args!("resume {id}"))])
     }
 
     async fn run(&self, args: RunArgs) -> Result<ExitCode> {
@@ -218,8 +235,10 @@ impl Options {
         }
         let cleaned = project.remove_checkouts().await?;
         self.say(&json!({"deleted": runs, "cleaned": cleaned}), || {
+            let done =
+                if self.place.temporal.is_some() { "Removed the refs of" } else { "Deleted" };
             let deleted =
-                runs.iter().map(|run| format!("Deleted run {run}; any branch of it stays.\n"));
+                runs.iter().map(|run| format!("{done} run {run}; any branch of it stays.\n"));
             let text: String = deleted
                 .chain(cleaned.iter().map(|run| format!("Removed the checkouts of {run}.\n")))
                 .collect();

@@ -121,9 +121,6 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
             })?;
         }
         Command::Inbox { all } => {
-            let is_open = |it: &Message| {
-                matches!(it.status, MessageStatus::Pending | MessageStatus::Delivered)
-            };
             let messages: Vec<_> =
                 project.inbox()?.messages()?.into_iter().filter(|it| all || is_open(it)).collect();
             options.say(&messages, || match messages.is_empty() {
@@ -166,6 +163,16 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
     Ok(ExitCode::SUCCESS)
 }
 
+pub(crate) fn is_open(message: &Message) -> bool {
+    matches!(message.status, MessageStatus::Pending | MessageStatus::Delivered)
+}
+
+/// A message's text, less the title that it may begin with.
+pub(crate) fn body(message: &Message) -> &str {
+    let draft = &message.draft;
+    draft.message.strip_prefix(&draft.title).unwrap_or(&draft.message).trim()
+}
+
 fn status_in_words(status: &Status, next: &Next) -> String {
     let mut text = status.message.as_ref().map(|it| in_words(it, next) + "\n").unwrap_or_default();
     let (today, phase) = (status.today, status.phase.to_string().replace('_', " "));
@@ -187,7 +194,7 @@ fn in_words(message: &Message, next: &Next) -> String {
     let sources: Vec<_> =
         draft.sources.iter().map(|source| headline(&source.to_string())).collect();
     // Marked, so that nothing in the body can pass for one of the lines below it.
-    let body = plain(draft.message.strip_prefix(&draft.title).unwrap_or(&draft.message).trim());
+    let body = plain(body(message));
     let mut text = format!(
         "Message {id} ({status}, {}): {}\n",
         local_time(*created_at, "%F %R"),
@@ -198,7 +205,7 @@ fn in_words(message: &Message, next: &Next) -> String {
     let until =
         format!("the reviewer holds it useful until {}", local_time(draft.expires_at, "%F %R"));
     let _ = writeln!(text, "  Why now  {}", reason.as_deref().map_or(until, headline));
-    if matches!(status, MessageStatus::Pending | MessageStatus::Delivered) {
+    if is_open(message) {
         let _ = writeln!(
             text,
             "  Dismiss  {}",

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flyball::contracts::{Budget, Spend};
 use flyball::engine::{CallResult, Event, EventKind};
-use flyball::runtime::RunView;
+use flyball::runtime::{RunStatus, RunView};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::log::describe;
@@ -17,6 +17,8 @@ pub(crate) struct Live {
     run: String,
     budget: Budget,
     spend: Spend,
+    /// Whether the run was going on already, so that calls in flight are not in the totals.
+    has_joined: bool,
     /// By child; `None` is the main chain.
     spends: HashMap<Option<String>, Spend>,
     active: HashMap<Option<String>, (ProgressBar, String)>,
@@ -31,6 +33,7 @@ impl Live {
             run: run.into(),
             budget,
             spend,
+            has_joined: false,
             spends,
             active,
             screen: is_live.then(MultiProgress::new),
@@ -39,7 +42,7 @@ impl Live {
 
     pub(crate) fn resuming(run: &RunView) -> Self {
         let mut live = Self::new(&run.id, run.budget);
-        live.spend = run.spend;
+        (live.spend, live.has_joined) = (run.spend, run.status == RunStatus::Running);
         live.spends.extend(run.children.iter().map(|child| (Some(child.id.clone()), child.spend)));
         live
     }
@@ -49,7 +52,9 @@ impl Live {
         match event.kind() {
             EventKind::BudgetSet { budget, .. } => self.budget = *budget,
             // A call that an earlier driver left open is in the totals already.
-            EventKind::Settled { cost, .. } if self.active.contains_key(&child) => {
+            EventKind::Settled { cost, .. }
+                if self.has_joined || self.active.contains_key(&child) =>
+            {
                 self.spend += *cost;
                 *self.spends.entry(child.clone()).or_default() += *cost;
             }

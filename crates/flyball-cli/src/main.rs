@@ -4,23 +4,26 @@ mod args;
 mod cluster;
 mod commands;
 mod coworker;
+mod help;
 mod live;
 mod log;
+mod markdown;
 mod mcp;
 mod next;
 mod preview;
 mod proposals;
 mod report;
+mod serve;
+mod spending;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use flyball::runtime::ErrorKind;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    let args::Args { options, command } = args::Args::parse();
+    let args::Args { options, command } = help::parse();
     match commands::execute(options, command).await {
         Ok(code) => code,
         Err(error) => {

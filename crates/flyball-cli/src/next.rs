@@ -14,6 +14,7 @@ pub(crate) struct Next {
     git: String,
     /// These come after the command.
     place: String,
+    lacks_remote: bool,
 }
 
 impl Next {
@@ -28,11 +29,17 @@ impl Next {
         let flags =
             options.place.flags().into_iter().filter_map(|word| shlex::try_quote(word).ok());
         let place = flags.map(|word| format!(" {word}")).collect();
-        Self { flyball, place, git: format!("git{repository}") }
+        let lacks_remote = options.place.temporal.is_some() && options.place.remote().is_none();
+        Self { flyball, place, lacks_remote, git: format!("git{repository}") }
     }
 
     pub(crate) fn flyball(&self, command: impl std::fmt::Display) -> String {
         format!("{} {command}{}", self.flyball, self.place)
+    }
+
+    /// For a command that needs a run's commits.
+    pub(crate) fn fetching(&self, command: impl std::fmt::Display) -> String {
+        self.flyball(command) + if self.lacks_remote { " --remote REMOTE" } else { "" }
     }
 
     pub(crate) fn commands(&self, run: &RunView) -> Vec<String> {
@@ -49,7 +56,7 @@ impl Next {
         }
         commands.extend(match run.status {
             RunStatus::Done => vec![
-                self.flyball(format_args!("diff {id}")),
+                self.fetching(format_args!("diff {id}")),
                 format!("{} merge {}", self.git, run.branch),
             ],
             RunStatus::Failed | RunStatus::Cancelled => {
@@ -59,13 +66,13 @@ impl Next {
                 let child = child.map(|child| format!(" {}", child.id)).unwrap_or_default();
                 vec![
                     self.flyball(format_args!("log {id}")),
-                    self.flyball(format_args!("diff {id}{child}")),
+                    self.fetching(format_args!("diff {id}{child}")),
                 ]
             }
             RunStatus::Running if self.place.is_empty() => {
                 vec![self.flyball(format_args!("show {id}"))]
             }
-            _ => vec![self.flyball(format_args!("resume {id}{}", more_budget(run)))],
+            _ => vec![self.fetching(format_args!("resume {id}{}", more_budget(run)))],
         });
         commands
     }
@@ -73,11 +80,16 @@ impl Next {
 
 /// Flags that give room for one more attempt at each child that was held back.
 fn more_budget(run: &RunView) -> String {
+    more_room(run).into_iter().map(|(limit, total)| format!(" --{limit} {total}")).collect()
+}
+
+/// The limits to raise, by the names of their flags, each with a total to offer.
+pub(crate) fn more_room(run: &RunView) -> Vec<(&'static str, String)> {
     let held_back =
         run.children.iter().filter(|child| child.status == ChildStatus::OutOfBudget).count().max(1);
     match run.shortfall {
         Some(Shortfall::Time(limit)) => {
-            format!(" --minutes {}", (limit.as_secs_f64() / 30.0).ceil())
+            vec![("minutes", (limit.as_secs_f64() / 30.0).ceil().to_string())]
         }
         Some(Shortfall::Spend { reserve, .. }) => {
             let usd = run.spend.usd() + std::iter::repeat_n(reserve.usd(), held_back).sum::<Usd>();
@@ -90,14 +102,14 @@ fn more_budget(run: &RunView) -> String {
                 .budget
                 .usd()
                 .filter(|limit| *limit < usd)
-                .map(|_| format!(" --budget {}", offered.to_decimal()));
+                .map(|_| ("budget", offered.to_decimal()));
             let tokens = run
                 .budget
                 .tokens()
                 .filter(|limit| *limit < tokens)
-                .map(|_| format!(" --tokens {}", tokens.saturating_mul(2)));
+                .map(|_| ("tokens", tokens.saturating_mul(2).to_string()));
             usd.into_iter().chain(tokens).collect()
         }
-        _ => String::new(),
+        _ => Vec::new(),
     }
 }

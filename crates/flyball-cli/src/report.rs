@@ -20,7 +20,7 @@ pub(crate) struct Report<'a> {
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = self.run;
-        let status = colour(run.status).bold().apply_to(run.status.to_string().replace('_', " "));
+        let status = colour(run.status).bold().apply_to(spaced(run.status));
         writeln!(f, "Run {}: {status}", style(&run.id).bold())?;
         writeln!(f, "  {}", headline(&run.goal))?;
         let is_a_childs = run.children.iter().any(|child| child.reason == run.reason);
@@ -100,8 +100,7 @@ fn colour(status: RunStatus) -> Style {
 }
 
 fn child(f: &mut fmt::Formatter<'_>, child: &ChildView, width: usize) -> fmt::Result {
-    let (id, status, attempts) =
-        (plain(&child.id), child.status.to_string().replace('_', " "), child.attempts);
+    let (id, status, attempts) = (plain(&child.id), spaced(child.status), child.attempts);
     let plural = if attempts == 1 { " " } else { "s" };
     let spend = child.spend.to_string();
     writeln!(
@@ -125,26 +124,37 @@ fn check(f: &mut fmt::Formatter<'_>, check: &CheckView) -> fmt::Result {
         Some(false) => style("fails  ").red(),
         None => style("not yet").dim(),
     };
-    let tests = check.tests_passed.map(|count| format!("tests passed: {count}"));
-    let before = check
-        .passed_at_baseline
-        .map(|passed| if passed { "passed already at baseline" } else { "failed at baseline" });
-    let remarks: Vec<_> =
-        [tests.as_deref(), check.flaky.then_some("flaky"), before].into_iter().flatten().collect();
-    let remarks =
-        if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join("; ")) };
+    let remarks = Some(remarks_on(check)).filter(|remarks| !remarks.is_empty());
+    let remarks = remarks.map(|remarks| format!("  ({remarks})")).unwrap_or_default();
     writeln!(f, "  {result}  {}{remarks}", headline(&check.command))?;
     check.failure.iter().try_for_each(|failure| excerpt(f, 4, failure))
 }
 
+pub(crate) fn remarks_on(check: &CheckView) -> String {
+    let tests = check.tests_passed.map(|count| format!("tests passed: {count}"));
+    let before = check
+        .passed_at_baseline
+        .map(|passed| if passed { "passed already at baseline" } else { "failed at baseline" });
+    let remarks = [tests.as_deref(), check.flaky.then_some("flaky"), before];
+    remarks.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+/// A status in words.
+pub(crate) fn spaced(status: impl fmt::Display) -> String {
+    status.to_string().replace('_', " ")
+}
+
 /// The first line of some text, and its last few.
-fn excerpt(f: &mut fmt::Formatter<'_>, indent: usize, text: &str) -> fmt::Result {
-    let text = plain(text);
+pub(crate) fn tail(text: &str) -> Vec<&str> {
     let mut lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
     if lines.len() > EXCERPT_LINES {
         lines.splice(1..lines.len() + 2 - EXCERPT_LINES, ["…"]);
     }
-    lines.iter().enumerate().try_for_each(|(index, line)| {
+    lines
+}
+
+fn excerpt(f: &mut fmt::Formatter<'_>, indent: usize, text: &str) -> fmt::Result {
+    tail(&plain(text)).iter().enumerate().try_for_each(|(index, line)| {
         writeln!(f, "{:indent$}{}{line}", "", if index == 0 { "" } else { "| " })
     })
 }

@@ -127,6 +127,7 @@ impl<'a> Driver<'a, '_> {
     fn handle(&mut self, input: Input, batch: &mut Commands) -> Result<()> {
         let commands = self.machine.handle(self.engine.clock.now(), input)?;
         batch.records.extend(commands.records);
+        commands.events.iter().for_each(|event| self.workers.observe(event));
         if !self.watchers.is_empty() {
             batch.events.extend(commands.events);
         }

@@ -39,7 +39,11 @@ impl Event {
 #[non_exhaustive]
 pub enum EventKind {
     /// A driver took the run up.
-    Opened,
+    #[non_exhaustive]
+    Opened {
+        /// The budget that it found.
+        budget: Budget,
+    },
     /// The run's budget was replaced.
     #[non_exhaustive]
     BudgetSet {
@@ -71,6 +75,10 @@ pub enum EventKind {
     Settled {
         /// The call's name.
         call: String,
+        /// The model or the service that was [paid](crate::Call::payee).
+        payee: Option<String>,
+        /// What had been reserved for it.
+        bound: Spend,
         /// What was charged.
         cost: Spend,
         /// How the charge was arrived at.

@@ -7,7 +7,6 @@ use futures_channel::mpsc;
 use futures_util::future::BoxFuture;
 use futures_util::{Stream, StreamExt};
 use serde::Serialize;
-use tracing::Instrument;
 
 use crate::driver::Driver;
 use crate::journal::Encoder;
@@ -117,7 +116,7 @@ impl<'a> Run<'a> {
         let id = id.as_str();
         let driver =
             Driver { engine, id, lease, machine, encoder, summary, workers, watchers, interrupt };
-        driver.drive(stored, unstored).instrument(tracing::info_span!("run", id)).await
+        driver.drive(stored, unstored).await
     }
 }
 

@@ -12,7 +12,7 @@ struct Inner {
     message: String,
     hint: Option<String>,
     place: Option<Place>,
-    is_corrupt: bool,
+    from_engine: Option<flyball_engine::ErrorKind>,
 }
 
 /// Whose fault an [`Error`] is.
@@ -59,7 +59,7 @@ impl Error {
     /// An error with no hint or place yet.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Inner { kind, message, hint: None, place: None, is_corrupt: false }))
+        Self(Box::new(Inner { kind, message, hint: None, place: None, from_engine: None }))
     }
 
     pub(crate) fn input(message: impl fmt::Display) -> Self {
@@ -87,9 +87,16 @@ impl Error {
         self
     }
 
-    /// Whether a stored run cannot be read.
-    pub(crate) fn is_corrupt(&self) -> bool {
-        self.0.is_corrupt
+    /// Whether it is that a run is unknown, or cannot be read.
+    pub(crate) fn finds_no_journal(&self) -> bool {
+        use flyball_engine::ErrorKind::{Corrupt, UnknownRun};
+        matches!(self.0.from_engine, Some(Corrupt | UnknownRun))
+    }
+
+    #[cfg(feature = "temporal")]
+    pub(crate) fn without_hint(mut self) -> Self {
+        self.0.hint = None;
+        self
     }
 
     /// Whose fault it is.
@@ -150,7 +157,7 @@ impl From<flyball_engine::Error> for Error {
             _ => return Self::input(error),
         };
         let mut converted = Self::input(&error).with_hint(hint);
-        converted.0.is_corrupt = error.kind() == Engine::Corrupt;
+        converted.0.from_engine = Some(error.kind());
         converted
     }
 }

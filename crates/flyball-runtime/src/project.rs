@@ -2,7 +2,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flyball_contracts::{Fingerprint, Playbook, Task};
+use flyball_contracts::{Budget, Fingerprint, Playbook, Task};
 use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
 use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Workbench};
@@ -118,13 +118,17 @@ impl Project {
     pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
         let mut report = self.site.report(id).await?;
         if !report.status().is_final() {
-            let order = Order::of(&report.input()?)?;
-            let budget = limits.apply(report.budget());
-            Roster::of(&order)?.check_budget(&order, budget)?;
+            let (order, budget) = budget_under(limits, &report)?;
             let budget = (limits != NewLimits::new()).then_some(budget);
             report = self.site.resume(id, &order, budget, watch).await?;
         }
         self.wind_up(id, &report).await
+    }
+
+    /// Changes a run's limits. A live driver takes them at once; otherwise the next one does.
+    pub async fn set_limits(&self, id: &Name, limits: NewLimits) -> Result<()> {
+        let (_, budget) = budget_under(limits, &self.site.report(id).await?)?;
+        self.site.set_budget(id, budget).await
     }
 
     /// Stores a new run that shares another's history up to a step, and leaves the original alone.
@@ -271,6 +275,7 @@ impl Project {
     }
 
     /// Deletes a run that is over or unreadable, with its checkouts and attempts. Its branch stays.
+    /// On a cluster it makes the branch if need be, and removes only the refs.
     pub async fn delete(&self, id: &Name) -> Result<()> {
         match self.site.report(id).await {
             Ok(report) if !report.status().is_final() => {
@@ -281,10 +286,10 @@ impl Project {
                 ))
                 .with_hint(hint));
             }
-            Err(error) if !error.is_corrupt() => return Err(error),
-            _ => {}
+            Ok(report) => self.site.wind_up(id, &report).await?,
+            Err(error) if error.finds_no_journal() && self.site.has_run(id).await? => {}
+            Err(error) => return Err(error),
         }
-        self.site.workbench()?.release_commits(id).await?;
         self.site.forget(id).await
     }
 
@@ -295,6 +300,12 @@ impl Project {
     pub(crate) fn playbook(&self) -> Result<Playbook> {
         Ok(PlaybookFile::read(&self.playbook_path())?.playbook)
     }
+}
+
+/// Fails if the run could then spend without a ceiling.
+fn budget_under(limits: NewLimits, report: &Report) -> Result<(Order, Budget)> {
+    let (order, budget) = (Order::of(&report.input()?)?, limits.apply(report.budget()));
+    Roster::of(&order)?.check_budget(&order, budget).map(|()| (order, budget))
 }
 
 /// One project's part of a folder that several share.

@@ -4,6 +4,7 @@ use flyball_contracts::{Budget, Payload};
 use flyball_engine::machine::Signal;
 use flyball_engine::{Error, ErrorKind, Event, Recording, Report, Result};
 use serde::Serialize;
+use temporalio_client::WorkflowExecutionStatus;
 
 use crate::follower::Follower;
 use crate::line::{Miss, persist};
@@ -14,7 +15,7 @@ use crate::{Run, Settings};
 /// A task queue on a Temporal server: the place where runs are started, resumed, read and answered.
 ///
 /// It is to a cluster what [`Engine`](flyball_engine::Engine) is to a store, and is cheap to clone.
-/// Even reading a run takes a [`Worker`](crate::Worker) on the queue. Where the server or the workers
+/// Even reading or cancelling a run takes a [`Worker`](crate::Worker) on the queue. Where the server or the workers
 /// do not answer, a method fails with [`ErrorKind::Unreachable`] and says which.
 #[derive(Clone)]
 pub struct Cluster {
@@ -35,8 +36,11 @@ impl Cluster {
     /// Whether a run has this id. This needs no worker.
     pub async fn has_run(&self, id: &str) -> Result<bool> {
         let line = self.server.line(id);
-        let exists = persist(self.server.settings.patience, || line.exists()).await;
-        exists.map_err(|miss| self.server.complaint(miss))
+        match persist(self.server.settings.patience, || line.status()).await {
+            // A workflow fails only where its first worker has refused it, before anything is spent.
+            Ok(status) => Ok(status.is_some_and(|it| it != WorkflowExecutionStatus::Failed)),
+            Err(miss) => Err(self.server.complaint(miss)),
+        }
     }
 
     /// The run as it stands.

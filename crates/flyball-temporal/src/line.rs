@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use flyball_engine::Error;
 use temporalio_client::errors::{
-    AsyncActivityError, WorkflowGetResultError, WorkflowQueryError, WorkflowUpdateError,
+    AsyncActivityError, WorkflowGetResultError, WorkflowInteractionError, WorkflowQueryError,
+    WorkflowUpdateError,
 };
 use temporalio_client::tonic::{Code, Status};
 use temporalio_client::{
@@ -14,6 +15,7 @@ use temporalio_client::{
     WorkflowExecutionStatus, WorkflowHandle, WorkflowQueryOptions,
 };
 use temporalio_common::error::IncomingError;
+use temporalio_common::{HasWorkflowDefinition, UpdateDefinition};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -24,6 +26,8 @@ use crate::workflow::RunWorkflow;
 
 /// Long enough for the server to give up on a worker that has died, and for another to replay.
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+const HANDOVER_PAUSE: Duration = Duration::from_millis(200);
 
 /// A workflow takes ten updates and one query at a time, from all callers. Passing either limit
 /// makes the server drop the others too, so each worker keeps well under them.
@@ -59,7 +63,7 @@ impl From<Status> for Miss {
         match status.code() {
             Code::NotFound => Self::Unknown,
             Code::ResourceExhausted => Self::Busy,
-            Code::Unauthenticated | Code::PermissionDenied | Code::InvalidArgument => {
+            Code::Unauthenticated | Code::PermissionDenied => {
                 Self::Denied(status.message().to_owned())
             }
             _ => Self::Silent(status.message().to_owned()),
@@ -95,7 +99,6 @@ impl From<WorkflowUpdateError> for Miss {
             WorkflowUpdateError::NotFound(status) | WorkflowUpdateError::Rpc(status) => {
                 status.into()
             }
-            WorkflowUpdateError::Failed(_) => Self::Busy,
             WorkflowUpdateError::PayloadConversion(error) => Self::Denied(error.to_string()),
             other => Self::Silent(other.to_string()),
         }
@@ -143,8 +146,7 @@ impl Line {
     }
 
     pub(crate) async fn post(&self, post: &Post) -> Result<Delivery, Miss> {
-        let _turn = self.updates.acquire().await;
-        self.handle().execute_update(RunWorkflow::post, post.clone(), update(None)).await?.into()
+        self.update(RunWorkflow::post, post, &fastrand::u128(..).to_string()).await
     }
 
     /// Temporal takes only one of the commands that have the same `key`.
@@ -153,18 +155,51 @@ impl Line {
         command: &Command,
         key: &str,
     ) -> Result<Result<(), String>, Miss> {
-        let options = update(Some(key.to_owned()));
-        self.handle().execute_update(RunWorkflow::command, command.clone(), options).await?.into()
+        self.update(RunWorkflow::command, command, key).await
     }
 
-    /// False also for a workflow that a new run may replace.
-    pub(crate) async fn exists(&self) -> Result<bool, Miss> {
-        use WorkflowExecutionStatus::{Canceled, Failed, Terminated, TimedOut};
-        use temporalio_client::errors::WorkflowInteractionError::{NotFound, Rpc};
+    async fn update<U, T: 'static>(&self, update: U, input: &U::Input, key: &str) -> Result<T, Miss>
+    where
+        U: UpdateDefinition<
+                Workflow = <RunWorkflow as HasWorkflowDefinition>::Run,
+                Output = Reply<T>,
+            > + Copy,
+        U::Input: Clone + Send,
+    {
+        use WorkflowExecutionStatus::{ContinuedAsNew, Running};
+        let (_turn, handle, mut round) = (self.updates.acquire().await, self.handle(), 0);
+        loop {
+            let options =
+                WorkflowExecuteUpdateOptions::builder().update_id(format!("{key}-{round}"));
+            let sent =
+                handle.execute_update(update, input.clone(), options.rpc_options(once()).build());
+            match sent.await.map_err(Miss::from) {
+                Ok(Reply::Busy) => round += 1,
+                // An update may find no open workflow just as one continues.
+                Err(Miss::Unknown)
+                    if matches!(self.status().await?, Some(Running | ContinuedAsNew)) => {}
+                sent => return sent?.into(),
+            }
+            // A workflow takes only so many updates, and any number of queries.
+            sleep(HANDOVER_PAUSE).await;
+            while self.is_handing_over().await {
+                sleep(HANDOVER_PAUSE).await;
+            }
+        }
+    }
+
+    async fn is_handing_over(&self) -> bool {
+        let _turn = self.queries.acquire().await;
+        let summary = self.handle().query(RunWorkflow::summary, (), query(None)).await;
+        matches!(summary.map_err(Miss::from), Ok(Reply::Busy) | Err(Miss::Busy))
+    }
+
+    /// `None` if no workflow has the id.
+    pub(crate) async fn status(&self) -> Result<Option<WorkflowExecutionStatus>, Miss> {
         match self.handle().describe(Default::default()).await {
-            Ok(found) => Ok(!matches!(found.status(), Canceled | Failed | Terminated | TimedOut)),
-            Err(NotFound(_)) => Ok(false),
-            Err(Rpc(status)) => Err(status.into()),
+            Ok(found) => Ok(Some(found.status())),
+            Err(WorkflowInteractionError::NotFound(_)) => Ok(None),
+            Err(WorkflowInteractionError::Rpc(status)) => Err(status.into()),
             Err(other) => Err(Miss::Denied(other.to_string())),
         }
     }
@@ -223,8 +258,4 @@ pub(crate) fn once() -> RpcOptions {
 
 fn query(unless: Option<QueryRejectCondition>) -> WorkflowQueryOptions {
     WorkflowQueryOptions::builder().maybe_reject_condition(unless).rpc_options(once()).build()
-}
-
-fn update(key: Option<String>) -> WorkflowExecuteUpdateOptions {
-    WorkflowExecuteUpdateOptions::builder().maybe_update_id(key).rpc_options(once()).build()
 }

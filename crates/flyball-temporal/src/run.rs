@@ -8,6 +8,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::Serialize;
 use temporalio_client::errors::WorkflowStartError;
+use temporalio_client::tonic::Code;
 use temporalio_client::{WorkflowIdReusePolicy, WorkflowStartOptions};
 
 use crate::Cluster;
@@ -60,7 +61,8 @@ impl<'a> Run<'a> {
         Self { must_be_new: true, ..self }
     }
 
-    /// Returns as soon as the run is under way, and leaves it to the workers.
+    /// Returns as soon as the run is under way, and leaves it to the workers. If they then refuse
+    /// it, reading it says so.
     pub fn detached(self) -> Self {
         Self { is_detached: true, ..self }
     }
@@ -104,7 +106,7 @@ impl<'a> Run<'a> {
     }
 
     fn start(&self, charter: &Charter) -> impl Future<Output = Result<()>> + use<'a> {
-        let (server, id, budget) = (&self.cluster.server, self.id.clone(), self.budget);
+        let (cluster, id, budget) = (self.cluster, self.id.clone(), self.budget);
         let charter = Outbox::of(charter).map(|charter| charter.next(LARGE));
         async move {
             let charter = charter?;
@@ -113,6 +115,13 @@ impl<'a> Run<'a> {
                            store it elsewhere, and pass a reference to it";
                 return Err(Error::new(ErrorKind::InvalidInput, why));
             }
+            let exists =
+                || Error::new(ErrorKind::RunExists, format!("there is a run `{id}` already"));
+            // Temporal would let a workflow that was terminated be replaced, and paid for again.
+            if cluster.has_run(&id).await? {
+                return Err(exists());
+            }
+            let server = &cluster.server;
             server.require_worker().await?;
             let options =
                 WorkflowStartOptions::new(&server.settings.queue, server.workflow_id(&id))
@@ -120,10 +129,10 @@ impl<'a> Run<'a> {
             let start = Start::New { charter, budget, pace: server.settings.pace };
             match server.client.start_workflow(RunWorkflow::run, start, options.build()).await {
                 Ok(_) => Ok(()),
-                Err(WorkflowStartError::AlreadyStarted { .. }) => {
-                    Err(Error::new(ErrorKind::RunExists, format!("there is a run `{id}` already")))
+                Err(WorkflowStartError::AlreadyStarted { .. }) => Err(exists()),
+                Err(WorkflowStartError::Rpc(status)) if status.code() != Code::InvalidArgument => {
+                    Err(server.complaint(status.into()))
                 }
-                Err(WorkflowStartError::Rpc(status)) => Err(server.complaint(status.into())),
                 Err(other) => Err(server.complaint(Miss::Denied(other.to_string()))),
             }
         }

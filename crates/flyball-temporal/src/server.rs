@@ -111,14 +111,25 @@ impl Server {
                 Error::new(ErrorKind::UnknownRun, format!("there is no run `{run}` on {place}"))
             }
             Miss::Gone => self.line(run).refusal().await.unwrap_or_else(|| {
-                let why =
-                    format!("the workflow of run `{run}` on {place} was terminated; start it anew");
+                let why = format!(
+                    "the workflow of run `{run}` on {place} was terminated; use another id"
+                );
                 Error::new(ErrorKind::UnknownRun, why)
             }),
-            Miss::Silent(_) => match self.has_pollers().await {
-                Ok(_) => self.no_worker(&format!("run `{run}` is kept, and goes on once one does")),
-                Err(miss) => self.complaint(miss),
-            },
+            Miss::Silent(why) => {
+                let cause = match self.has_pollers().await {
+                    Ok(false) => self.no_worker("start one"),
+                    Ok(true) => self.no_worker(&format!(
+                        "start one, or if one is up, look in Temporal at workflow `{}` ({why})",
+                        self.workflow_id(run)
+                    )),
+                    Err(miss) => self.complaint(miss),
+                };
+                Error::new(
+                    cause.kind(),
+                    format!("{cause}. Run `{run}` is kept, and can be resumed"),
+                )
+            }
             miss => self.complaint(miss),
         }
     }

@@ -83,10 +83,10 @@ impl Settings {
     }
 
     /// Sets, for the runs that this client starts, after how many updates, ended nodes and timers a
-    /// workflow continues as new. The default of 1,000 suits Temporal's default limits; it is kept
-    /// between 10 and 1,900.
+    /// workflow continues as new. The default and the most is 1,000, and the least is 10. Lower it
+    /// for a server that allows fewer than 2,000 updates or 50,000 events in a history.
     pub fn with_rollover(mut self, steps: u32) -> Self {
-        self.pace.rollover = steps.clamp(10, 1900);
+        self.pace.rollover = steps.clamp(10, 1000);
         self
     }
 

@@ -52,6 +52,8 @@ impl Git {
 
     /// For a git that talks to a remote: it gets what it needs to log in, and ends with its future.
     pub(crate) fn online(mut self, environment: &Environment) -> Self {
+        // A question from ssh would wait for ever, as git is not in the terminal's group.
+        self.command.envs([("SSH_ASKPASS_REQUIRE", "force"), ("SSH_ASKPASS", "false")]);
         self.command.envs(environment.for_remote()).kill_on_drop(true);
         self
     }

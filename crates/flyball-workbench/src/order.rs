@@ -92,6 +92,11 @@ impl Order {
         &self.frame.rules.setup
     }
 
+    /// The variables that its commands are given, beyond the minimal ones.
+    pub fn passed_variables(&self) -> &[String] {
+        &self.frame.rules.pass_env
+    }
+
     /// The patterns of the paths that no child may change.
     pub fn protected(&self) -> &[String] {
         &self.frame.rules.protect

@@ -13,8 +13,10 @@ use crate::git::Oid;
 use crate::repository::{pin, pins};
 use crate::{Error, Name, Repository, Result};
 
-/// A push is the last part of a paid call, so it is worth trying again.
-const WAITS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(3)];
+/// The seconds between tries.
+pub(crate) const BRIEFLY: &[u64] = &[1, 3];
+/// A node's push is the last part of a paid call, so it is worth waiting out an outage.
+pub(crate) const DOGGEDLY: &[u64] = &[1, 3, 10, 30, 60, 120, 120];
 const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 const REFS_IN_A_FETCH: usize = 500;
 
@@ -47,13 +49,18 @@ impl Repository {
         Some(self.remote.as_ref()?.turn.lock().await)
     }
 
-    pub(crate) async fn share(&self, run: &Name, commit: &str) -> Result<()> {
-        self.push(&[], format!("{commit}:{}", pin(run, commit))).await
+    pub(crate) async fn share(&self, run: &Name, commit: &str, waits: &[u64]) -> Result<()> {
+        self.push(&[], format!("{commit}:{}", pin(run, commit)), waits).await
+    }
+
+    pub(crate) async fn shares_any(&self, run: &Name) -> Result<bool> {
+        let Some(remote) = &self.remote else { return Ok(false) };
+        Ok(!self.talk(remote, &["ls-remote"], &[format!("{}/*", pins(run))]).await?.is_empty())
     }
 
     /// Removes the run's pins from the remote, once there are none here.
     pub(crate) async fn unshare_all(&self, run: &Name) -> Result<()> {
-        self.push(&["--prune"], format!("{0}/*:{0}/*", pins(run))).await
+        self.push(&["--prune"], format!("{0}/*:{0}/*", pins(run)), BRIEFLY).await
     }
 
     /// Fetches those of a run's pinned commits that are not here yet.
@@ -79,9 +86,9 @@ impl Repository {
         ];
         for names in self.missing(run, &wanted).await?.chunks(REFS_IN_A_FETCH) {
             let refspecs: Vec<_> = names.iter().map(|name| format!("{name}:{name}")).collect();
-            self.insist(remote, &fetch, &refspecs).await.map_err(|error| {
+            self.insist(remote, &fetch, &refspecs, BRIEFLY).await.map_err(|error| {
                 Error::system(format!(
-                    "a commit of run `{run}` cannot be fetched; all must use the same remote: {error}"
+                    "a commit of run `{run}` is not to be had: the remote is down or is another, or the run was cleaned: {error}"
                 ))
             })?;
         }
@@ -104,28 +111,34 @@ impl Repository {
         Ok(names.iter().filter(|name| !present.contains(name.as_str())).collect())
     }
 
-    async fn push(&self, flags: &[&str], refspec: String) -> Result<()> {
+    async fn push(&self, flags: &[&str], refspec: String, waits: &[u64]) -> Result<()> {
         let Some(remote) = &self.remote else { return Ok(()) };
         let push = ["push", "--quiet", "--no-verify", "--no-signed", "--no-follow-tags"];
-        self.insist(remote, &[&push, flags].concat(), &[refspec]).await
+        self.insist(remote, &[&push, flags].concat(), &[refspec], waits).await
     }
 
-    async fn insist(&self, remote: &Remote, command: &[&str], refs: &[String]) -> Result<()> {
-        for wait in WAITS {
+    async fn insist(
+        &self,
+        remote: &Remote,
+        command: &[&str],
+        refs: &[String],
+        waits: &[u64],
+    ) -> Result<()> {
+        for wait in waits {
             match self.talk(remote, command, refs).await {
-                Ok(()) => return Ok(()),
+                Ok(_) => return Ok(()),
                 Err(error) => tracing::debug!(%error, "the remote is tried again"),
             }
-            tokio::time::sleep(wait).await;
+            tokio::time::sleep(Duration::from_secs(*wait)).await;
         }
-        self.talk(remote, command, refs).await
+        self.talk(remote, command, refs).await.map(drop)
     }
 
-    async fn talk(&self, remote: &Remote, command: &[&str], refs: &[String]) -> Result<()> {
+    async fn talk(&self, remote: &Remote, command: &[&str], refs: &[String]) -> Result<Vec<u8>> {
         let mut args = [command, &["--end-of-options", &remote.address]].concat();
         args.extend(refs.iter().map(String::as_str));
         let git = self.git(&args).online(&self.environment);
         let too_slow = |_| Error::system(format!("git {} took over 15 minutes", command[0]));
-        tokio::time::timeout(TIME_LIMIT, git.bytes()).await.map_err(too_slow)?.map(drop)
+        tokio::time::timeout(TIME_LIMIT, git.bytes()).await.map_err(too_slow)?
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use flyball_contracts::Timestamp;
 
 use crate::git::{Git, Oid};
-use crate::remote::Remote;
+use crate::remote::{DOGGEDLY, Remote};
 use crate::{Environment, Error, Name, Result};
 
 /// The first version whose `merge-tree` writes trees.
@@ -191,7 +191,7 @@ impl Repository {
     /// Keeps a commit from being collected, durably, here and on any remote.
     pub(crate) async fn pin(&self, run: &Name, commit: &str) -> Result<()> {
         self.set_ref(&pin(run, commit), commit).await?;
-        self.share(run, commit).await
+        self.share(run, commit, DOGGEDLY).await
     }
 
     /// Pins for one run all that another has pinned.
@@ -219,6 +219,12 @@ impl Repository {
             self.git(&["update-ref", "-d", name]).bytes().await?;
         }
         self.unshare_all(run).await
+    }
+
+    /// Whether the run's branch exists, and has this commit in it.
+    pub(crate) async fn has_published(&self, run: &Name, commit: &str) -> Result<bool> {
+        let mut git = self.git(&["merge-base", "--is-ancestor", commit, &branch_ref(run)]);
+        Ok(git.output().await?.status.success())
     }
 
     pub(crate) async fn publish(&self, run: &Name, commit: &str) -> Result<()> {

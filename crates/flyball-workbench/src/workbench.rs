@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use crate::error::At;
 use crate::git::Oid;
 use crate::pool::remove_folder;
+use crate::remote::BRIEFLY;
 use crate::{
     Assignment, Error, Models, Name, Order, Progress, Repository, Result, Role, Staff, nodes,
     repository,
@@ -66,7 +67,7 @@ impl Workbench {
     ///
     /// Fails if the repository has no commit, the run's branch is taken, or the parts have no
     /// worker, share an id or wait for each other. Without a remote the work is done here, so it also
-    /// fails where [`Workbench::check`] does.
+    /// fails if a file to copy or an agent's program is missing.
     pub async fn task(&self, run: &Name, assignment: &Assignment) -> Result<Task> {
         let root = self.repository.root();
         let Some(base) = self.repository.resolve("HEAD").await? else {
@@ -91,8 +92,7 @@ impl Workbench {
         Ok(task)
     }
 
-    /// Fails if this machine lacks a file to copy, or an agent's program.
-    pub fn check(&self, order: &Order) -> Result<()> {
+    fn check(&self, order: &Order) -> Result<()> {
         let mut copies =
             order.frame.rules.copy.iter().map(|file| self.repository.root().join(file));
         if let Some(file) = copies.find(|file| !file.is_file()) {
@@ -114,17 +114,29 @@ impl Workbench {
 
     /// Sends the commit that a run starts from to the [remote](Repository::with_remote).
     pub async fn send(&self, run: &Name, order: &Order) -> Result<()> {
-        self.repository.pin(run, order.base()).await
+        self.repository.share(run, order.base(), BRIEFLY).await
+    }
+
+    /// Prepares this machine for a run that was [sent](Workbench::send). Fails if the run's commit
+    /// cannot be fetched, or if a file to copy or an agent's program is missing here.
+    pub async fn receive(&self, run: &Name, order: &Order) -> Result<()> {
+        self.check(order)?;
+        self.repository.obtain(run, [&order.frame.base]).await
+    }
+
+    /// Whether the [remote](Repository::with_remote) has commits of a run of this name.
+    pub async fn has_sent(&self, run: &Name) -> Result<bool> {
+        self.repository.shares_any(run).await
     }
 
     /// Makes the branch of a run that has completed elsewhere, from the
-    /// [remote](Repository::with_remote). It does nothing if there is such a branch, or no result.
+    /// [remote](Repository::with_remote). Fails if a branch of that name holds other work.
     pub async fn deliver(&self, report: &Report) -> Result<()> {
         let (run, progress) = (report.id().parse()?, Progress::of(report)?);
         let Some(commit) = progress.commit().map(str::to_owned) else { return Ok(()) };
         let has_branch = report.status() == Status::Completed
             && report.input::<Task>()?.authority() >= Authority::Suggest;
-        if has_branch && !self.repository.has_branch(&run).await? {
+        if has_branch && !self.repository.has_published(&run, &commit).await? {
             self.repository.obtain(&run, [&commit]).await?;
             self.repository.publish(&run, &commit).await?;
         }

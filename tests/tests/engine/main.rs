@@ -8,6 +8,7 @@ mod children;
 mod graphs;
 mod ownership;
 mod questions;
+mod spans;
 mod standard_loop;
 mod support;
 mod time;

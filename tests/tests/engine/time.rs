@@ -3,7 +3,7 @@ use std::time::Duration;
 use flyball_contracts::{Budget, Clock};
 use flyball_engine::store::MemoryStore;
 use flyball_engine::{Context, Engine, Shortfall, Status, ok};
-use flyball_testkit::{Play, Script, VirtualClock, engine};
+use flyball_testkit::{Play, Script, VirtualClock, block_on, engine};
 
 use crate::support::{cents, fan, play, states, task};
 
@@ -56,4 +56,20 @@ async fn an_interrupt_stops_the_nodes_and_gives_them_the_cancel_signal() {
     let (cx, was_cancelled) = seen.into_inner().unwrap().unwrap();
     cx.cancelled().await;
     assert!(!was_cancelled && cx.call("late", &(), cents(1), async |_| ok(())).await.is_err());
+}
+
+#[test]
+fn an_answer_given_at_rest_is_not_dated_before_its_question() {
+    let slow = async |cx: flyball_engine::Context| {
+        cx.sleep(Duration::from_secs(60)).await;
+        cx.ask::<()>("go", &()).await
+    };
+    let history = block_on(async {
+        let engine = engine();
+        engine.run("r").function(slow).await.unwrap();
+        engine.answer("r", "go:1", &()).await.unwrap();
+        engine.run("r").function(slow).await.unwrap();
+        engine.history("r").await.unwrap()
+    });
+    assert!(history.is_sorted_by_key(flyball_engine::Event::at), "{history:#?}");
 }

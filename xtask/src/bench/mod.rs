@@ -1,5 +1,7 @@
 //! The benchmark. Each measurement is a fresh process on a fresh database, at default durability.
 
+#[cfg(feature = "browser")]
+mod page;
 mod proposals;
 #[cfg(feature = "temporal")]
 mod temporal;
@@ -32,10 +34,19 @@ pub(crate) struct Options {
     floor: bool,
     /// Run on a Temporal server, which is started for the purpose
     #[arg(long, conflicts_with_all = ["floor", "undeclared"])]
-    pub(crate) temporal: bool,
+    temporal: bool,
     /// Where to put the database [default: the workspace's target folder]
     #[arg(long)]
     dir: Option<PathBuf>,
+}
+
+impl Options {
+    /// The feature of this crate that it needs, if this build lacks it.
+    pub(crate) fn missing_feature(&self) -> Option<&'static str> {
+        let browser = self.shape == Shape::Page && !cfg!(feature = "browser");
+        let temporal = self.temporal && !cfg!(feature = "temporal");
+        browser.then_some("browser").or(temporal.then_some("temporal"))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
@@ -57,6 +68,8 @@ enum Shape {
     List,
     /// A page of proposals, from 1,000 and from 100,000
     Proposals,
+    /// The web page of a run of 1,000 children, in Chromium
+    Page,
 }
 
 impl Shape {
@@ -68,13 +81,13 @@ impl Shape {
             Self::Wide100 => (100, 1, 1),
             Self::Wide1000 => (1000, 1, 1),
             Self::Wide10000 | Self::Resume | Self::List => (10_000, 1, 1),
-            Self::Proposals => (0, 0, 0),
+            Self::Proposals | Self::Page => (0, 0, 0),
         }
     }
 
     /// Otherwise the steps are only set-up, and a rate or a peak of memory would mislead.
     fn is_timed_whole(self) -> bool {
-        !matches!(self, Self::Resume | Self::List | Self::Proposals)
+        !matches!(self, Self::Resume | Self::List | Self::Proposals | Self::Page)
     }
 
     fn steps(self) -> u64 {
@@ -115,6 +128,11 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let dir = tempfile::tempdir_in(parent)?;
     if options.shape == Shape::Proposals {
         println!("{}", proposals::run(dir.path())?);
+        return Ok(());
+    }
+    #[cfg(feature = "browser")]
+    if options.shape == Shape::Page {
+        println!("{}", page::run(&dir.path().canonicalize()?)?);
         return Ok(());
     }
     let (path, shape) = (dir.path().join("bench.db"), options.shape);

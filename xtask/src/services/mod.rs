@@ -1,5 +1,6 @@
 //! Installing and starting the real servers and clients, and running the tests that need them.
 
+pub(crate) mod browser;
 mod mcp;
 mod model;
 pub(crate) mod temporal;
@@ -24,6 +25,8 @@ pub(crate) struct Options {
 enum Service {
     /// The official Python client for MCP
     Mcp,
+    /// Chromium, for the page
+    Browser,
     /// A Temporal server
     Temporal,
     /// A real model; this is slow
@@ -35,24 +38,25 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         if options.services.is_empty() { Service::value_variants() } else { &options.services };
     chosen.iter().try_for_each(|service| match service {
         Service::Mcp => mcp::run(),
+        Service::Browser => browser::run(),
         Service::Temporal => temporal::run(&options.temporal),
         Service::Model => model::run(&options.model),
     })
 }
 
-fn workspace() -> PathBuf {
+pub(crate) fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
 /// The program's ignored tests that have this in their name.
 fn ignored_tests(filter: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["test", "--workspace", "--test", "cli", filter]);
+    cargo.args(["test", "--test", "cli", filter]);
     cargo.args(["--", "--ignored", "--nocapture", "--test-threads=1"]);
     cargo
 }
 
-fn succeed(command: &mut Command) -> Result<()> {
+pub(crate) fn succeed(command: &mut Command) -> Result<()> {
     let program = command.get_program().display().to_string();
     let status = command
         .current_dir(workspace())

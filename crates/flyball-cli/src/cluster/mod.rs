@@ -19,16 +19,16 @@ pub(crate) struct Place {
     /// Temporal's namespace [default: TEMPORAL_NAMESPACE, or default]
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
-    /// The task queue that the workers serve [default: flyball]
-    #[arg(long, env = "FLYBALL_QUEUE", value_name = "NAME")]
+    /// The task queue that the workers serve [default: FLYBALL_QUEUE, or flyball]
+    #[arg(long, value_name = "NAME")]
     queue: Option<String>,
-    /// The git remote, by name, URL or path, through which commits reach the workers
-    #[arg(long, env = "FLYBALL_REMOTE", hide_env_values = true)]
+    /// The git remote, by name, URL or path, through which commits reach the workers [default: FLYBALL_REMOTE]
+    #[arg(long)]
     remote: Option<String>,
     /// Use TLS, as TEMPORAL_API_KEY does by itself
     #[arg(long)]
     tls: bool,
-    /// How long to wait for a server or workers that do not answer [default: 60]
+    /// How long to wait for a server or workers that have stopped answering [default: 60]
     #[arg(long, value_name = "SECONDS")]
     patience: Option<u32>,
 }
@@ -56,16 +56,21 @@ pub(crate) struct WorkerArgs {
 impl Place {
     /// The flags that lead another command to the same runs.
     pub(crate) fn flags(&self) -> Vec<&str> {
-        let from_variable = std::env::var("FLYBALL_REMOTE").ok();
-        let remote = self.remote.as_ref().filter(|_| self.remote != from_variable);
         let valued = [
-            ("--temporal", self.temporal.as_ref()),
-            ("--namespace", self.namespace.as_ref()),
-            ("--queue", self.queue.as_ref()),
-            ("--remote", remote),
+            ("--temporal", &self.temporal),
+            ("--namespace", &self.namespace),
+            ("--queue", &self.queue),
+            ("--remote", &self.remote),
         ];
-        let valued = valued.into_iter().filter_map(|(flag, value)| Some([flag, value?.as_str()]));
-        let flags = valued.flatten().chain(self.tls.then_some("--tls"));
-        flags.filter(|_| self.temporal.is_some()).collect()
+        let valued = valued.into_iter().filter_map(|(flag, value)| Some([flag, value.as_deref()?]));
+        valued.flatten().chain(self.tls.then_some("--tls")).collect()
     }
+
+    pub(crate) fn remote(&self) -> Option<String> {
+        self.remote.clone().or_else(|| variable("FLYBALL_REMOTE"))
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
 }

@@ -1,9 +1,10 @@
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use flyball::engine::ErrorKind::Unreachable;
 use flyball::runtime::{Error, ErrorKind, Project, Watch};
 use flyball::temporal::{Cluster, Settings};
 
-use super::{Following, Place, WorkerArgs};
+use super::{Following, Place, WorkerArgs, variable};
 use crate::commands::interrupted;
 use crate::terminal::{plain, tell};
 
@@ -15,7 +16,7 @@ pub(crate) async fn attach(
 ) -> Result<Project, Error> {
     let settings =
         heartbeat.map(seconds).into_iter().fold(settings(place)?, Settings::with_heartbeat);
-    project.on_cluster(Cluster::connect(settings).await?, place.remote.as_deref()).await
+    project.on_cluster(Cluster::connect(settings).await?, place.remote().as_deref()).await
 }
 
 pub(crate) fn follow<'a>(watch: Watch<'a>, following: &Following) -> Watch<'a> {
@@ -23,12 +24,12 @@ pub(crate) fn follow<'a>(watch: Watch<'a>, following: &Following) -> Watch<'a> {
 }
 
 pub(crate) async fn work(project: &Project, args: &WorkerArgs) -> Result<(), Error> {
-    let remote = args.place.remote.as_deref().ok_or_else(|| {
+    let remote = args.place.remote().ok_or_else(|| {
         Error::new(ErrorKind::Input, "a worker needs the git remote that commits come through")
             .with_hint("pass --remote, or set FLYBALL_REMOTE")
     })?;
-    let cluster = Cluster::connect(settings(&args.place)?).await?;
-    let worker = project.worker(&cluster, remote).await?;
+    let cluster = await_server(&args.place).await?;
+    let worker = project.worker(&cluster, &remote, |line| tell(plain(line))).await?;
     let (first, grace) = (interrupted()?, args.grace);
     tell(plain(&format!("Serving {cluster}, with {} slots.", args.slots)));
     let stop = async {
@@ -38,6 +39,21 @@ pub(crate) async fn work(project: &Project, args: &WorkerArgs) -> Result<(), Err
     Ok(worker.slots(args.slots.into()).grace(seconds(grace)).serve(stop).await?)
 }
 
+/// A worker may be started beside its server, and be up first.
+async fn await_server(place: &Place) -> Result<Cluster, Error> {
+    let (settings, began) = (settings(place)?, Instant::now());
+    let patience = seconds(place.patience.unwrap_or(60));
+    loop {
+        match Cluster::connect(settings.clone()).await {
+            Err(error) if error.kind() == Unreachable && began.elapsed() < patience => {
+                tell(plain(&format!("Waiting: {error}")));
+            }
+            connected => return Ok(connected?),
+        }
+        tokio::time::sleep(seconds(3)).await;
+    }
+}
+
 fn settings(place: &Place) -> Result<Settings, Error> {
     let variables = std::env::vars_os();
     let variables =
@@ -45,7 +61,12 @@ fn settings(place: &Place) -> Result<Settings, Error> {
     let mut settings = Settings::from_variables(variables)?;
     settings = place.temporal.iter().fold(settings, Settings::with_address);
     settings = place.namespace.iter().fold(settings, Settings::with_namespace);
-    settings = place.queue.iter().fold(settings, Settings::with_queue);
+    settings = place
+        .queue
+        .clone()
+        .or_else(|| variable("FLYBALL_QUEUE"))
+        .into_iter()
+        .fold(settings, Settings::with_queue);
     settings = place.patience.map(seconds).into_iter().fold(settings, Settings::with_patience);
     Ok(if place.tls { settings.with_tls() } else { settings })
 }

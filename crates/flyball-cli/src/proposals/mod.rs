@@ -1,14 +1,16 @@
 //! `flyball proposals`.
 
 mod args;
-mod text;
+pub(crate) mod text;
 
 use std::process::ExitCode;
 
 pub(crate) use args::Command;
 use flyball::contracts::ProposalStatus;
 use flyball::proposals::Query;
-use flyball::runtime::{Error, Proof, Proposals, Submission, TrialOptions, TrialView, Watch};
+use flyball::runtime::{
+    Error, Project, Proof, Proposals, Submission, TrialOptions, TrialView, Watch,
+};
 use serde_json::json;
 
 use crate::args::Options;
@@ -18,10 +20,7 @@ use crate::terminal::{plain, tell};
 
 pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitCode, Error> {
     let (project, next) = (options.project().await?, Next::new(options));
-    let user = ["USER", "LOGNAME"]
-        .into_iter()
-        .find_map(|name| project.repository().environment().get(name));
-    let proposals = project.proposals(user.unwrap_or("the command line"))?;
+    let proposals = of_user(&project)?;
     let changed = match command {
         Command::Show { id } => proposals.show(id)?,
         Command::Approve(it) => proposals.approve(it.id, it.why.as_deref())?,
@@ -71,6 +70,13 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
         Command::Import { file } => return import(options, &proposals, &file),
     };
     options.say(&changed, || text::proposal(&changed, &next)).map(|()| ExitCode::SUCCESS)
+}
+
+/// The project's proposals, with changes recorded under the user's name.
+pub(crate) fn of_user(project: &Project) -> Result<Proposals<'_>, Error> {
+    let environment = project.repository().environment();
+    let user = ["USER", "LOGNAME"].into_iter().find_map(|name| environment.get(name));
+    project.proposals(user.unwrap_or("the command line"))
 }
 
 /// Unless it is to have `all`, only those that still need something done.

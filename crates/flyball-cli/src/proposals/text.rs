@@ -54,7 +54,7 @@ pub(super) fn list(proposals: &[ListedProposal], is_all: bool) -> String {
     text
 }
 
-fn title(entry: &Entry) -> String {
+pub(crate) fn title(entry: &Entry) -> String {
     let summary =
         entry.proposal.hypotheses.get("summary").and_then(Value::as_str).map(str::to_owned);
     let change =
@@ -72,7 +72,7 @@ fn change_in_words(change: &Playbook) -> Vec<String> {
     guidance.chain(change.settings().map(|(key, value)| format!("{key} = {value}"))).collect()
 }
 
-fn in_words(part: &Map<String, Value>) -> Vec<String> {
+pub(crate) fn in_words(part: &Map<String, Value>) -> Vec<String> {
     let summary = part.get("summary").and_then(Value::as_str).map(str::to_owned);
     let rest = part.iter().filter(|(key, value)| *key != "summary" || !value.is_string());
     let rest = rest.map(|(key, value)| {

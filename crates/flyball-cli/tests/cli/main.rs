@@ -3,6 +3,7 @@
 mod agents;
 mod bad_input;
 mod billing;
+mod browser;
 mod budget;
 mod checkouts;
 mod commands;
@@ -11,13 +12,16 @@ mod coworker;
 mod false_success;
 mod forks;
 mod kills;
+mod markdown;
 mod mcp;
 mod merging;
 mod models;
+mod page;
 mod proposals;
 mod real_model;
 mod sandbox;
 mod scripted;
+mod served;
 #[cfg(feature = "temporal")]
 mod temporal;
 mod tools;

@@ -121,8 +121,13 @@ fn a_run_is_answered_refunded_read_and_cancelled_from_the_command_line() {
     wait_until(|| fleet.flyball("show t --json").exits(0).json()["status"] == "done");
     fleet.flyball("show t").exits(0).says("flyball resume t --temporal");
     fleet.flyball("diff t").exits(0).says("diff --git a/a b/a");
-    fleet.flyball("resume t").exits(0);
+    fleet.sandbox.git("branch flyball/t");
+    fleet.flyball("resume t").exits(1).says("holds other work");
+    fleet.sandbox.git("branch -D flyball/t");
+    // The result must not go with the refs.
+    fleet.flyball("clean t").exits(0);
     assert_eq!(fleet.sandbox.branch_files(), "README a");
+    fleet.flyball("resume t").exits(0);
     fleet.flyball("log t").exits(0).says("was answered");
     fleet.sandbox.flyball("show t").exits(2).says("there is no run `t`");
 
@@ -146,6 +151,18 @@ fn a_scripted_model_plans_votes_and_implements_across_workers() {
 
 #[test]
 #[ignore = "needs a Temporal server: cargo xtask services temporal"]
+fn a_worker_with_another_remote_is_named_and_the_id_stays_free() {
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &[("a", "run = 'touch a'")]));
+    let mut fleet = Fleet::new(sandbox, &setting(ADDRESS));
+    fleet.hire("one");
+    fleet.sandbox.git("init --quiet --bare ../other.git");
+    let astray = format!("run ../t.toml --id t {}", fleet.place.replace("remote.git", "other.git"));
+    fleet.sandbox.flyball(&astray).exits(2).says("cannot serve the run: a commit of run `t`");
+    fleet.flyball("run ../t.toml --id t").exits(0);
+}
+
+#[test]
+#[ignore = "needs a Temporal server: cargo xtask services temporal"]
 fn what_is_missing_is_named() {
     let top = "checks = ['true']\ncopy = ['.env']";
     let sandbox = Sandbox::with_task(&task(top, &[("a", "run = 'touch a'")]));
@@ -161,4 +178,10 @@ fn what_is_missing_is_named() {
     let mut fleet = Fleet::new(sandbox, &address);
     fleet.hire("one");
     fleet.flyball("run ../t.toml").exits(2).says("cannot serve the run: there is no file");
+    assert_eq!(fleet.sandbox.git("-C ../remote.git for-each-ref"), "");
+    fleet
+        .sandbox
+        .flyball("run ../t.toml --queue any")
+        .exits(2)
+        .says("--queue is for a run on Temporal");
 }

@@ -4,6 +4,7 @@ mod error;
 mod profile;
 mod reply;
 mod request;
+mod trace;
 mod usage;
 
 use async_trait::async_trait;
@@ -11,6 +12,7 @@ pub use error::ModelError;
 pub use profile::Profile;
 pub use reply::{Finish, Reply, ToolCall};
 pub use request::{Message, Request};
+pub use trace::Trace;
 pub use usage::Usage;
 
 use crate::Spend;

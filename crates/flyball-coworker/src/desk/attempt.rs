@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 use std::pin::pin;
 
-use flyball_contracts::model::{Model, ModelError, Reply, Request};
+use flyball_contracts::model::{Model, ModelError, Reply, Request, Trace};
 use flyball_contracts::{Spend, Timestamp};
 use futures_util::future::{Either, select};
 
@@ -81,7 +81,8 @@ impl Attempt<'_> {
 
         let deadline = self.now() + settings.call_timeout;
         let Either::Left((result, _)) =
-            select(model.complete(request), pin!(clock.sleep_until(deadline))).await
+            select(pin!(Trace::Usage.complete(model, request)), pin!(clock.sleep_until(deadline)))
+                .await
         else {
             return Code::ReviewTimeout.because("the model did not answer in time");
         };

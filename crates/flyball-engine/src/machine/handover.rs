@@ -44,6 +44,11 @@ impl Machine {
         }
     }
 
+    /// The size of the requests that wait for room in the budget, which are not in the journal yet.
+    pub fn waiting_bytes(&self) -> usize {
+        self.queue.iter().map(|waiter| waiter.reservation.request.json().len()).sum()
+    }
+
     /// Goes on where another machine left off. Fails unless this one has the same records.
     pub fn take_over(&mut self, handover: Handover) -> Result<()> {
         let Handover { position, queue, holds, replays } = handover;

@@ -145,6 +145,8 @@ pub(super) struct CallRecord {
     pub(super) reserved_at: u64,
     /// Part of the idempotency key. It stays the same only when a call in doubt is tried again.
     pub(super) generation: u32,
+    /// Kept until it settles.
+    pub(super) payee: Option<String>,
     pub(super) state: CallState,
 }
 

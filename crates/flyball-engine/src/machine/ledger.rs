@@ -17,7 +17,14 @@ impl State {
         }
     }
 
-    pub(super) fn reserve(&mut self, id: LaneId, slot: &Slot, request: &Payload, bound: Bound) {
+    pub(super) fn reserve(
+        &mut self,
+        id: LaneId,
+        slot: &Slot,
+        request: &Payload,
+        bound: Bound,
+        payee: Option<String>,
+    ) {
         let lane = &mut self.lanes[id];
         self.account.reserve(bound.spend());
         lane.account.reserve(bound.spend());
@@ -27,7 +34,7 @@ impl State {
             earlier.generation + u32::from(!matches!(earlier.state, CallState::InDoubt(_)))
         });
         let (reserved_at, state) = (self.position, CallState::Open(bound));
-        node.calls.insert(slot.clone(), CallRecord { reserved_at, generation, state });
+        node.calls.insert(slot.clone(), CallRecord { reserved_at, generation, payee, state });
         node.has_called = true;
         let (call, request) = (slot.0.clone(), request.clone());
         self.emit(id, EventKind::Reserved { call, request, bound: bound.spend() });
@@ -84,10 +91,12 @@ impl State {
             }
             CallResult::InDoubt => CallState::InDoubt(Doubt::Unasked),
         };
-        if let Some(call) = node.calls.get_mut(slot) {
+        let payee = node.calls.get_mut(slot).and_then(|call| {
             call.state = state;
-        }
-        self.emit(id, EventKind::Settled { call: slot.0.clone(), cost, charge, result });
+            call.payee.take()
+        });
+        let (call, bound) = (slot.0.clone(), bound.spend());
+        self.emit(id, EventKind::Settled { call, payee, bound, cost, charge, result });
     }
 
     /// A bound of zero in a measure that nothing limits claims nothing, so a caller with only a

@@ -70,6 +70,8 @@ pub(crate) struct Reservation {
     pub(crate) slot: Slot,
     pub(crate) request: Payload,
     pub(crate) bound: Bound,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) payee: Option<String>,
     pub(crate) on_change: OnChange,
     pub(crate) repeatable: bool,
     /// Whether the rest of the node has had time to claim its own records. See [`Reply::Later`].

@@ -167,6 +167,7 @@ impl Machine {
         let state = &mut self.state;
         let applied = state.apply(record);
         applied.map_err(|error| Error::corrupt(format!("record {}: {error}", state.position)))?;
+        self.now = state.now;
         Ok(std::mem::take(&mut state.events))
     }
 

@@ -19,16 +19,53 @@ pub(crate) const MAIN: LaneId = 0;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Fact {
-    Created { run: Arc<str>, graph: Graph, input: Payload, budget: Budget },
-    Forked { run: Arc<str>, graph: Graph, budget: Budget },
-    Opened { budget: Option<Budget> },
+    Created {
+        run: Arc<str>,
+        graph: Graph,
+        input: Payload,
+        budget: Budget,
+    },
+    Forked {
+        run: Arc<str>,
+        graph: Graph,
+        budget: Budget,
+    },
+    Opened {
+        budget: Option<Budget>,
+    },
     Started(LaneId),
-    Reserved { lane: LaneId, slot: Slot, request: Payload, bound: Bound },
-    Settled { lane: LaneId, slot: Slot, cost: Option<Spend>, result: CallResult },
-    Asked { lane: LaneId, slot: Slot, prompt: Payload },
-    Refused { lane: LaneId, slot: Slot, reason: String },
-    Withdrawn { lane: LaneId, slot: Slot },
-    Doubted { lane: LaneId, slot: Slot },
+    Reserved {
+        lane: LaneId,
+        slot: Slot,
+        request: Payload,
+        bound: Bound,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        payee: Option<String>,
+    },
+    Settled {
+        lane: LaneId,
+        slot: Slot,
+        cost: Option<Spend>,
+        result: CallResult,
+    },
+    Asked {
+        lane: LaneId,
+        slot: Slot,
+        prompt: Payload,
+    },
+    Refused {
+        lane: LaneId,
+        slot: Slot,
+        reason: String,
+    },
+    Withdrawn {
+        lane: LaneId,
+        slot: Slot,
+    },
+    Doubted {
+        lane: LaneId,
+        slot: Slot,
+    },
     Exited(LaneId, Exit),
     Signalled(Signal),
     Ticked,

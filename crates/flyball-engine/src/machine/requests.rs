@@ -15,7 +15,7 @@ use crate::{CallFailure, CallResult, Cause, Contract, FaultKind, OnChange, Resul
 pub(super) struct Waiter {
     pub(super) ticket: Ticket,
     number: u64,
-    reservation: Reservation,
+    pub(super) reservation: Reservation,
 }
 
 /// Why a node was told that a call cannot be made.
@@ -126,14 +126,14 @@ impl Machine {
             let Some(Waiter { ticket, number, reservation }) = self.queue.remove(index) else {
                 break;
             };
-            let Reservation { slot, request, bound, .. } = reservation;
+            let Reservation { slot, request, bound, payee, .. } = reservation;
             let reply = if self.state.lanes[lane].node().overrun {
                 Reply::Wait
             } else if let Some(hold) = hold {
                 self.holds.entry(lane).or_insert(hold);
                 Reply::Wait
             } else {
-                self.record(Fact::Reserved { lane, slot: slot.clone(), request, bound })?;
+                self.record(Fact::Reserved { lane, slot: slot.clone(), request, bound, payee })?;
                 Reply::Go(self.state.idempotency_key(lane, &slot))
             };
             self.order(ticket, Action::Reply(number, reply));

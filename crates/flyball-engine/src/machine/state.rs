@@ -103,8 +103,8 @@ impl State {
             Fact::Forked { run, graph, budget } => self.fork(run, graph, *budget)?,
             Fact::Opened { budget } => self.open(*budget)?,
             Fact::Started(lane) => self.start(*lane)?,
-            Fact::Reserved { lane, slot, request, bound } => {
-                self.reserve(self.running(*lane)?, slot, request, *bound);
+            Fact::Reserved { lane, slot, request, bound, payee } => {
+                self.reserve(self.running(*lane)?, slot, request, *bound, payee.clone());
             }
             Fact::Settled { lane, slot, cost, result } => {
                 self.settle(self.running(*lane)?, slot, *cost, result.clone());
@@ -130,7 +130,7 @@ impl State {
         let was_halted = self.status == Status::Escalated;
         self.cut_off_nodes();
         self.status = Status::Running;
-        self.emit(MAIN, EventKind::Opened);
+        self.emit(MAIN, EventKind::Opened { budget: self.budget });
         if self.course == Course::Draining {
             self.course = Course::Onward;
         }

@@ -12,6 +12,7 @@ use tracing::Instrument;
 
 use super::Context;
 use super::execution::{Execution, Family};
+use super::spans::CallSpan;
 use crate::error::describe;
 use crate::machine::message::{Body, Reply, Request, Reservation};
 use crate::machine::record::{Bound, Slot};
@@ -22,6 +23,7 @@ use crate::{BoxError, CallFailure, CallResult, Error, ErrorKind, FaultKind, Resu
 #[must_use]
 pub struct Call {
     name: String,
+    pub(super) payee: Option<String>,
     on_change: OnChange,
     repeatable: bool,
     bound: fn(Spend) -> Bound,
@@ -43,7 +45,19 @@ pub enum OnChange {
 impl Call {
     /// A call that may be repeated when in doubt, and that stops the run if its request changes.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), on_change: OnChange::Stop, repeatable: true, bound: Bound::Full }
+        Self {
+            name: name.into(),
+            payee: None,
+            on_change: OnChange::Stop,
+            repeatable: true,
+            bound: Bound::Full,
+        }
+    }
+
+    /// Names the model or the service that is paid, so that spend can be shown by it.
+    /// [`Context::complete`] names its model.
+    pub fn payee(self, payee: impl Into<String>) -> Self {
+        Self { payee: Some(payee.into()), ..self }
     }
 
     /// Says what to do if the request differs from the recorded one.
@@ -137,20 +151,25 @@ impl Context {
         E: Into<BoxError>,
         Fut: Future<Output = Result<T, E>>,
     {
-        let Call { name, on_change, repeatable, bound: make_bound } = call.into();
+        let Call { name, payee, on_change, repeatable, bound: make_bound } = call.into();
         // Numbered now and not when first polled, so that equal calls keep their order.
         let (slotted, bound) = (self.slot(Family::Call, &name, request), make_bound(bound.into()));
-        let span = tracing::info_span!("call", name);
-        let run = async move {
+        async move {
             let (slot, request) = slotted?;
-            let reservation =
-                Reservation { slot, request, bound, on_change, repeatable, has_waited: false };
+            let reservation = Reservation {
+                slot,
+                request,
+                bound,
+                payee,
+                on_change,
+                repeatable,
+                has_waited: false,
+            };
             let work = |permit| async { Ok(Payload::new(&work(permit).await.map_err(E::into)?)?) };
             self.make_call(reservation, work).await?.parse().map_err(|error| {
                 self.stop_with(FaultKind::ChangedCall, format!("the result of `{name}`: {error}"))
             })
-        };
-        run.instrument(span)
+        }
     }
 
     async fn make_call<Fut: Future<Output = Result<Payload, BoxError>>>(
@@ -167,15 +186,20 @@ impl Context {
         let mut cause = None;
         if let Reply::Go(key) = reply {
             let permit = Permit { key, bound, cost: Arc::default() };
-            let result = match self.as_work(work(permit.clone())).await {
-                Ok(value) => CallResult::Returned(value),
-                Err(error) => {
-                    let error = &**cause.insert(error);
-                    let may_pass = error.downcast_ref().and_then(ModelError::retry_after).is_some();
-                    CallResult::Failed(CallFailure { message: describe(error), may_pass })
-                }
-            };
-            let settle = Request::Settle { slot: slot.clone(), cost: permit.cost(), result };
+            let traced = CallSpan::new(name, bound);
+            let result =
+                match self.as_work(work(permit.clone())).instrument(traced.span.clone()).await {
+                    Ok(value) => CallResult::Returned(value),
+                    Err(error) => {
+                        let error = &**cause.insert(error);
+                        let may_pass =
+                            error.downcast_ref().and_then(ModelError::retry_after).is_some();
+                        CallResult::Failed(CallFailure { message: describe(error), may_pass })
+                    }
+                };
+            let cost = permit.cost();
+            traced.close(cost);
+            let settle = Request::Settle { slot: slot.clone(), cost, result };
             reply = self.request(settle).await?;
         }
         unsettled.slot = None;

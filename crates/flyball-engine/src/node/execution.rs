@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use flyball_contracts::model::Trace;
 use flyball_contracts::{Clock, Fingerprint, Payload};
 use futures_channel::{mpsc, oneshot};
 use futures_util::task::AtomicWaker;
@@ -16,6 +17,7 @@ pub(super) struct Execution {
     pub(super) ticket: Ticket,
     pub(super) charter: Arc<Charter>,
     pub(super) job: Job,
+    pub(super) trace: Trace,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) outbox: mpsc::UnboundedSender<Message>,
     /// Wakes the node's future when a call on another task changes what it waits for.

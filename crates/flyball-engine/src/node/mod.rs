@@ -4,6 +4,7 @@ mod call;
 mod context;
 mod execution;
 mod model;
+mod spans;
 mod workers;
 
 use std::any::Any;
@@ -15,6 +16,7 @@ use async_trait::async_trait;
 pub use call::{Call, OnChange, Permit};
 pub use context::Context;
 use flyball_contracts::Payload;
+use flyball_contracts::model::Trace;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -62,6 +64,7 @@ type Running<'a> = BoxFuture<'a, Result<Payload, (FaultKind, String)>>;
 struct Executor<'a> {
     run: Arc<dyn Fn(Context, JobInput) -> Running<'a> + Send + Sync + 'a>,
     is_pure: bool,
+    trace: Trace,
 }
 
 impl<'a> Nodes<'a> {
@@ -102,7 +105,7 @@ impl<'a> Nodes<'a> {
                 }
             })
         });
-        self.executors.insert(key.into(), Executor { run, is_pure: false });
+        self.executors.insert(key.into(), Executor { run, is_pure: false, trace: Trace::Usage });
         self
     }
 
@@ -127,6 +130,13 @@ impl<'a> Nodes<'a> {
     /// before a call's work begins, so each of its calls takes one commit and not three.
     pub fn pure(mut self) -> Self {
         self.executors.values_mut().for_each(|executor| executor.is_pure = true);
+        self
+    }
+
+    /// Says what the spans show when the executors added so far [ask a model](Context::complete).
+    /// By default they show nothing that was said.
+    pub fn trace(mut self, trace: Trace) -> Self {
+        self.executors.values_mut().for_each(|executor| executor.trace = trace);
         self
     }
 

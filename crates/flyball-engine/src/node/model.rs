@@ -31,10 +31,11 @@ impl Context {
         model: &(impl Model + ?Sized),
         request: &Request,
     ) -> Result<Reply> {
-        let (call, bound) =
-            (call.into(), model.bound(request).map_err(|error| self.unavailable(error))?);
+        let mut call = call.into();
+        call.payee.get_or_insert_with(|| model.profile().name().to_owned());
+        let bound = model.bound(request).map_err(|error| self.unavailable(error))?;
         let work = async |permit: Permit| {
-            let result = model.complete(request).await;
+            let result = self.0.trace.complete(model, request).await;
             let cost = result.as_ref().map_or_else(ModelError::cost, Reply::cost);
             cost.into_iter().for_each(|cost| permit.charge(cost));
             result.map_err(refuse_long_wait)

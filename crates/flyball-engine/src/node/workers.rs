@@ -14,11 +14,12 @@ use futures_util::{FutureExt, StreamExt};
 use tracing::Instrument;
 
 use super::execution::Execution;
+use super::spans::Spans;
 use super::{Context, Executor, Nodes};
 use crate::machine::Charter;
 use crate::machine::message::{Action, Body, Job, JobInput, Message, Order, Reply, Ticket};
 use crate::machine::record::Exit;
-use crate::{FaultKind, Result};
+use crate::{Event, EventKind, FaultKind, Result};
 
 /// Runs nodes as the machine orders, and collects what they say. Dropping it drops them all.
 pub struct Workers<'a> {
@@ -27,6 +28,7 @@ pub struct Workers<'a> {
     clock: Arc<dyn Clock>,
     executions: HashMap<Ticket, Live>,
     futures: FuturesUnordered<BoxFuture<'a, Ticket>>,
+    spans: Spans,
     outbox: mpsc::UnboundedSender<Message>,
     inbox: mpsc::UnboundedReceiver<Message>,
 }
@@ -45,9 +47,9 @@ impl<'a> Workers<'a> {
     /// Fails if a step of the graph has no executor.
     pub fn new(charter: Charter, nodes: &Nodes<'a>, clock: Arc<dyn Clock>) -> Result<Self> {
         let (outbox, inbox) = mpsc::unbounded();
-        let (executions, futures) = Default::default();
+        let (executions, futures, spans) = Default::default();
         let (executors, charter) = (nodes.wire(charter.graph())?, Arc::new(charter));
-        Ok(Self { charter, executors, clock, executions, futures, outbox, inbox })
+        Ok(Self { charter, executors, clock, executions, futures, spans, outbox, inbox })
     }
 
     /// Starts a node, replies to one, or ends one. Nodes run while [`Workers::next`] is polled.
@@ -72,6 +74,13 @@ impl<'a> Workers<'a> {
     /// one to end, so a driver that must ask for orders need not.
     pub fn is_listening(&self) -> bool {
         self.executions.values().any(|Live(execution)| execution.is_listening())
+    }
+
+    /// Closes the span of a child that has ended. Any that is left closes with these workers.
+    pub(crate) fn observe(&mut self, event: &Event) {
+        if let (Some(child), EventKind::Ended { .. }) = (event.child(), event.kind()) {
+            self.spans.end_child(child);
+        }
     }
 
     pub(crate) fn abort_all(&mut self) {
@@ -106,13 +115,13 @@ impl<'a> Workers<'a> {
 
     fn start(&mut self, ticket: Ticket, mut job: Job) {
         let input = std::mem::replace(&mut job.input, JobInput::Value(Payload::default()));
-        let child = job.task.as_deref().map(|task| task.id());
-        let span = tracing::info_span!("node", step = &*job.step, child, attempt = job.attempt);
+        let span = self.spans.node(self.charter.run_id(), &job);
         let executor = self.executors.get(&job.step).cloned();
         let execution = Arc::new(Execution {
             ticket,
             charter: self.charter.clone(),
             job,
+            trace: executor.as_ref().map(|executor| executor.trace).unwrap_or_default(),
             clock: self.clock.clone(),
             outbox: self.outbox.clone(),
             waker: Default::default(),

@@ -118,7 +118,7 @@ impl Reader {
             }
             (EventKind::Answered { question, answer }, _) => _ = self.read_answer(question, answer),
             (EventKind::Stopped { status }, _) => self.is_halted = *status == Status::Escalated,
-            (EventKind::Opened, _) => {
+            (EventKind::Opened { .. }, _) => {
                 self.tape.resumes += usize::from(std::mem::take(&mut self.is_halted))
             }
             (EventKind::Forked { .. }, _) => {

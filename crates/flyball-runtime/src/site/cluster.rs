@@ -1,22 +1,21 @@
 //! Runs on a Temporal cluster, whose workers pass commits through a git remote.
 
-use std::fs::{File, TryLockError};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use flyball_contracts::{Budget, Task};
-use flyball_engine::machine::Charter;
-use flyball_engine::{Decision, Event, Graph, Recording, Report, Status};
-use flyball_temporal::{Cluster, Run, Worker};
+use flyball_engine::{Decision, ErrorKind, Event, Graph, Recording, Report, Status};
+use flyball_temporal::{Cluster, Run};
 use flyball_workbench::{Name, Order, Workbench};
 
 use super::Site;
-use crate::roster::Roster;
 use crate::{Error, Project, Result, Watch};
 
 #[derive(Debug)]
 struct Remote {
     cluster: Cluster,
+    /// Its runs have their refs and branches in the same repository.
+    local: Arc<dyn Site>,
     /// `None` without a git remote.
     workbench: Option<Workbench>,
 }
@@ -33,44 +32,8 @@ impl Project {
             let repository = self.repository().clone().with_remote(remote).await?;
             workbench = Some(Workbench::new(repository, self.own_checkouts()));
         }
-        self.site = Arc::new(Remote { cluster, workbench });
+        self.site = Arc::new(Remote { cluster, local: self.site.clone(), workbench });
         Ok(self)
-    }
-
-    /// A worker for the runs of task files. It fetches their commits from `remote` into this
-    /// repository, and takes keys, agents and files to copy from this machine.
-    ///
-    /// Fails if git cannot read the remote, or if the repository has a worker already.
-    pub async fn worker(&self, cluster: &Cluster, remote: &str) -> Result<Worker> {
-        let repository = self.repository().clone().with_remote(remote).await?;
-        let (lock, folder) =
-            (self.lock_as_worker()?, self.own_checkouts().with_extension("worker"));
-        // What is there was left by a worker that was killed.
-        let _ = std::fs::remove_dir_all(&folder);
-        let nodes = move |charter: Charter| {
-            let _held_while_it_serves = &lock;
-            let order = charter.input().parse::<Task>().ok().and_then(|task| Order::of(&task).ok());
-            let order = order.ok_or_else(|| {
-                Error::input("it is not a run of a task file; give other runs a queue of their own")
-            })?;
-            let workbench = Workbench::temporary(repository.clone(), &folder)?;
-            workbench.check(&order)?;
-            Roster::of(&order)?.nodes(&workbench)
-        };
-        Ok(Worker::per_run(cluster, move |charter| std::future::ready(nodes(charter))))
-    }
-
-    fn lock_as_worker(&self) -> Result<File> {
-        let path = self.state.join("worker.lock");
-        let lock = File::create(&path).map_err(|error| Error::io(&path, error))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(lock),
-            Err(TryLockError::Error(error)) => Err(Error::io(&path, error)),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::input("this repository has a worker already")
-                    .with_hint("give each worker a clone of its own, or give that one more slots"))
-            }
-        }
     }
 }
 
@@ -92,7 +55,12 @@ impl Site for Remote {
     }
 
     async fn has_run(&self, id: &Name) -> Result<bool> {
-        Ok(self.cluster.has_run(id.as_str()).await?)
+        if self.local.has_run(id).await? || self.cluster.has_run(id.as_str()).await? {
+            return Ok(true);
+        }
+        // Another queue, or a run that Temporal has let go, may have the name on the remote.
+        let Some(workbench) = &self.workbench else { return Ok(false) };
+        Ok(workbench.has_sent(id).await?)
     }
 
     async fn report(&self, id: &Name) -> Result<Report> {
@@ -111,6 +79,10 @@ impl Site for Remote {
         self.cluster.answer(id.as_str(), question, decision).await.map_err(explain)
     }
 
+    async fn set_budget(&self, id: &Name, budget: Budget) -> Result<()> {
+        self.cluster.set_budget(id.as_str(), budget).await.map_err(explain)
+    }
+
     async fn cancel(&self, id: &Name) -> Result<()> {
         self.cluster.cancel(id.as_str()).await.map_err(explain)
     }
@@ -122,8 +94,17 @@ impl Site for Remote {
         task: &Task,
         watch: Watch<'_>,
     ) -> Result<Report> {
-        self.workbench()?.send(id, &Order::of(task)?).await?;
-        self.run(id, watch).only_if_new().graph(graph, task).await.map_err(explain)
+        let (workbench, order, mut watch) = (self.workbench()?, Order::of(task)?, watch);
+        tokio::select! {
+            sent = workbench.send(id, &order) => sent?,
+            () = &mut watch.interrupt => return Err(Error::input("stopped before the run began")),
+        }
+        let run = self.run(id, watch).only_if_new().graph(graph, task).await;
+        let is_refused = run.as_ref().is_err_and(|error| error.kind() != ErrorKind::RunExists);
+        if is_refused && matches!(self.cluster.has_run(id.as_str()).await, Ok(false)) {
+            workbench.release_commits(id).await?;
+        }
+        run.map_err(explain)
     }
 
     async fn resume(
@@ -147,18 +128,18 @@ impl Site for Remote {
         Ok(())
     }
 
-    /// Temporal does, when the namespace's retention is over.
-    async fn forget(&self, _: &Name) -> Result<()> {
-        Ok(())
+    /// Temporal removes the journal, when the namespace's retention is over.
+    async fn forget(&self, id: &Name) -> Result<()> {
+        if self.local.has_run(id).await? {
+            return Err(Error::input(format!("a run on this machine has the id `{id}` too"))
+                .with_hint("clean that one first"));
+        }
+        Ok(self.workbench()?.release_commits(id).await?)
     }
 }
 
 /// The hints for the embedded engine do not fit these.
 fn explain(error: flyball_engine::Error) -> Error {
-    match error.kind() {
-        flyball_engine::ErrorKind::UnknownRun | flyball_engine::ErrorKind::UnwiredNode => {
-            Error::input(error)
-        }
-        _ => error.into(),
-    }
+    let is_misled = matches!(error.kind(), ErrorKind::UnknownRun | ErrorKind::UnwiredNode);
+    if is_misled { Error::from(error).without_hint() } else { error.into() }
 }

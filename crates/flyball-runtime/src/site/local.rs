@@ -52,6 +52,10 @@ impl Site for Local {
         Ok(self.engine.answer(id.as_str(), question, decision).await?)
     }
 
+    async fn set_budget(&self, id: &Name, budget: Budget) -> Result<()> {
+        Ok(self.engine.set_budget(id.as_str(), budget).await?)
+    }
+
     /// Gives a live driver a few seconds to stop its workers.
     async fn cancel(&self, id: &Name) -> Result<()> {
         self.engine.cancel(id.as_str()).await?;
@@ -98,6 +102,7 @@ impl Site for Local {
 
     async fn forget(&self, id: &Name) -> Result<()> {
         self.workbench.remove_checkouts(id).await?;
+        self.workbench.release_commits(id).await?;
         Ok(self.engine.delete(id.as_str()).await?)
     }
 }

@@ -3,6 +3,8 @@
 #[cfg(feature = "temporal")]
 mod cluster;
 mod local;
+#[cfg(feature = "temporal")]
+mod worker;
 
 use async_trait::async_trait;
 use flyball_contracts::{Budget, Task};
@@ -17,6 +19,7 @@ pub(crate) trait Site: std::fmt::Debug + Send + Sync {
     /// The workbench that can reach the runs' commits.
     fn workbench(&self) -> Result<&Workbench>;
 
+    /// Whether anything of a run is left under this id.
     async fn has_run(&self, id: &Name) -> Result<bool>;
 
     async fn report(&self, id: &Name) -> Result<Report>;
@@ -26,6 +29,8 @@ pub(crate) trait Site: std::fmt::Debug + Send + Sync {
     async fn export(&self, id: &Name) -> Result<Recording>;
 
     async fn answer(&self, id: &Name, question: &str, decision: &Decision) -> Result<()>;
+
+    async fn set_budget(&self, id: &Name, budget: Budget) -> Result<()>;
 
     async fn cancel(&self, id: &Name) -> Result<()>;
 
@@ -48,6 +53,6 @@ pub(crate) trait Site: std::fmt::Debug + Send + Sync {
     /// Does what is left to do here for a run that is over.
     async fn wind_up(&self, id: &Name, report: &Report) -> Result<()>;
 
-    /// Removes the journal of a run that is over, if that is for Flyball to do.
+    /// Removes all of a run that is for Flyball to remove, but for its branch.
     async fn forget(&self, id: &Name) -> Result<()>;
 }

@@ -17,7 +17,7 @@ use super::equipment::Equipment;
 use crate::line::{Line, Miss, persist};
 use crate::parcel::Parcel;
 use crate::stream::{Inbox, Outbox};
-use crate::wire::{Assignment, Delivery, Ending, Post, Receipt, SMALL, SessionId};
+use crate::wire::{Assignment, Ending, Post, Receipt, SMALL, SessionId};
 
 /// How often a node that waits asks whether it has orders.
 const PEEKS: std::ops::Range<Duration> = Duration::from_millis(100)..Duration::from_secs(1);
@@ -87,6 +87,7 @@ async fn keep_alive(line: &Line, id: &SessionId, limit: Duration) -> Miss {
     let beat = async || match line.heartbeat(id).await {
         // A new workflow may have yet to make the activity again.
         Err(Miss::Unknown) => line.peek(&receipt).await.map(drop),
+        Err(Miss::Busy) => Err(Miss::Silent("the server is overloaded".to_owned())),
         beaten => beaten,
     };
     loop {
@@ -137,7 +138,7 @@ impl<'a> Session<'a> {
                 {
                     return Ok(());
                 }
-                let delivery = self.meanwhile(persist(NO_LIMIT, || deliver(line, &post))).await?;
+                let delivery = self.meanwhile(persist(NO_LIMIT, || line.post(&post))).await?;
                 self.messages.acknowledge(delivery.received);
                 (must_post, claim_at, pause) = (self.obey(delivery.orders), None, PEEKS.start);
                 continue;
@@ -192,13 +193,5 @@ impl<'a> Session<'a> {
                 () = self.listen() => {}
             }
         }
-    }
-}
-
-/// An update may find no open workflow just as one continues, so a query has the last word.
-async fn deliver(line: &Line, post: &Post) -> Result<Delivery, Miss> {
-    match line.post(post).await {
-        Err(Miss::Unknown) => line.peek(&post.receipt).await.and(Err(Miss::Busy)),
-        delivered => delivered,
     }
 }

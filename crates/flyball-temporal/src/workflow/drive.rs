@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use flyball_contracts::Timestamp;
 use flyball_engine::machine::{Input, Signal};
-use flyball_engine::{Error, ErrorKind, Result};
+use flyball_engine::{Error, ErrorKind, Result, Summary};
 use temporalio_common::RetryPolicy;
 use temporalio_sdk::{
     ActivityExecutionError, ActivityOptions, CancellableFuture, MemoValue, TimerResult,
@@ -19,7 +19,7 @@ use temporalio_sdk::{
 
 use super::host::{Host, MAX_PENDING};
 use super::{Context, Phase, now};
-use crate::wire::{Command, Ending, Refusal, SessionId, node_queue};
+use crate::wire::{Command, Ending, Refusal, SessionId, Start, node_queue};
 use crate::worker::Sessions;
 
 /// Only its heartbeat, and the run's own limits, end a node.
@@ -29,8 +29,8 @@ type Pending<'a, T> = Pin<Box<dyn CancellableFuture<Output = T> + 'a>>;
 
 /// Why a workflow ends.
 pub(super) enum End {
-    Final,
-    Continued,
+    Final(Summary),
+    Continued(Start),
     Refused(Refusal),
 }
 
@@ -52,10 +52,10 @@ pub(super) async fn drive(cx: &Context) -> Result<End> {
     let (mut waits, mut has_unrecorded_news) = (Waits::default(), false);
     loop {
         if host(cx, |host| Ok(host.machine.status().is_final()))? {
-            return Ok(End::Final);
+            return host(cx, |host| Ok(End::Final(host.machine.summary())));
         }
         if host(cx, |host| Ok(host.is_due_to_continue()))? {
-            return Ok(End::Continued);
+            return cx.state_mut(|workflow| workflow.phase.seal()).map(End::Continued);
         }
         if !waits.keep_up(cx)? && has_unrecorded_news {
             leave_a_mark(cx)?;

@@ -31,6 +31,7 @@ pub(super) struct Host {
     pub(super) desk: Desk,
     now: Timestamp,
     /// The updates, endings and ticks that this workflow has taken, and the bytes of their payloads.
+    /// Those that it sends are counted before they are packed, which a replay might do otherwise.
     pub(super) steps: u32,
     traffic: usize,
 }
@@ -110,7 +111,8 @@ impl Host {
     }
 
     fn check_size(&mut self) -> Result<()> {
-        if self.machine.is_at_rest() || self.journal.len() + self.desk.sessions.size() <= MAX_HELD {
+        let held = self.journal.len() + self.desk.sessions.size() + self.machine.waiting_bytes();
+        if self.machine.is_at_rest() || held <= MAX_HELD {
             return Ok(());
         }
         self.desk.obstacle = Some(too_large());
@@ -155,7 +157,7 @@ impl Host {
         let Some(session) = self.desk.sessions.get_mut(&receipt.session) else { return Ok(None) };
         session.orders.acknowledge(receipt.received);
         let orders = session.orders.next(SMALL);
-        self.traffic += orders.size();
+        self.traffic += session.orders.len().min(SMALL);
         Ok(Some(Delivery { received: session.messages.received(), orders }))
     }
 
@@ -202,6 +204,7 @@ impl Host {
         let at_once = self.machine.charter().graph().parallel().min(MAX_PENDING);
         let (room, desk) = ((ASSIGNMENT_ROOM / at_once).min(SMALL), &self.desk);
         let assign = |session: &Session| {
+            self.traffic += session.orders.len().min(room);
             let assignment = Assignment {
                 session: session.id.clone(),
                 created: desk.sessions.created,
@@ -211,10 +214,7 @@ impl Host {
             (assignment, session.title())
         };
         let needy = desk.sessions.iter().filter(|session| !has_one(&session.id));
-        let assigned: Vec<_> = needy.take(most).map(assign).collect();
-        let orders = assigned.iter().flat_map(|(assignment, _)| &assignment.orders);
-        self.traffic += orders.map(Parcel::size).sum::<usize>();
-        assigned
+        needy.take(most).map(assign).collect()
     }
 }
 

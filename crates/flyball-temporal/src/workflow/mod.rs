@@ -3,6 +3,9 @@
 //! A reply to an update is sent only once the update is in the history, so no node is told to make
 //! a call before its reservation is durable. No update ever waits: Temporal allows only ten at once,
 //! and ten reservations that waited for their turn would keep out the settlement that they wait for.
+//!
+//! No update is ever rejected either. The SDK takes a task that only rejects to be one that the server
+//! forgets; where the server keeps it after all, the history that follows cannot be replayed.
 
 mod drive;
 mod host;
@@ -15,7 +18,7 @@ use std::time::SystemTime;
 
 use drive::End;
 use flyball_contracts::Timestamp;
-use flyball_engine::{BoxError, Error, ErrorKind, Result, Summary};
+use flyball_engine::{Error, ErrorKind, Result, Summary};
 use host::Host;
 pub(crate) use inherit::Archive;
 use temporalio_macros::{workflow, workflow_methods};
@@ -81,11 +84,6 @@ impl Phase {
         }
     }
 
-    /// An update that is refused here takes no room in the history.
-    fn admit(&self) -> Result<(), BoxError> {
-        matches!(self, Self::Driving(_)).then_some(()).ok_or_else(|| "busy".into())
-    }
-
     /// Returns the input of the successor.
     fn seal(&mut self) -> Result<Start> {
         let host = self.host()?;
@@ -103,18 +101,17 @@ impl RunWorkflow {
         cx: &mut WorkflowContext<Self>,
         start: Start,
     ) -> WorkflowResult<Summary> {
-        let broken = |error: Error| fail(Refusal { message: error.to_string(), step: None });
-        let host = begin(cx, start).await.map_err(broken)?;
-        cx.state_mut(|workflow| workflow.phase = Phase::Driving(Box::new(host)));
-        match drive::drive(cx).await.map_err(broken)? {
-            End::Final => {
-                let summary = cx.state_mut(|it| it.phase.host().map(|host| host.machine.summary()));
-                Ok(summary.map_err(broken)?)
-            }
-            End::Refused(refusal) => Err(fail(refusal).into()),
-            End::Continued => {
-                let start = cx.state_mut(|workflow| workflow.phase.seal()).map_err(broken)?;
+        match conduct(cx, start).await {
+            Ok(End::Final(summary)) => Ok(summary),
+            Ok(End::Refused(refusal)) => Err(fail(refusal).into()),
+            Ok(End::Continued(start)) => {
                 match cx.continue_as_new(start, ContinueAsNewOptions::default())? {}
+            }
+            // A workflow that failed would take its journal with it. This way Temporal tries again,
+            // and a worker of another release may be able to go on.
+            Err(error) => {
+                cx.force_task_fail(error);
+                std::future::pending().await
             }
         }
     }
@@ -128,11 +125,6 @@ impl RunWorkflow {
         self.phase.change(cx.workflow_time(), |host| host.exchange(post))
     }
 
-    #[update_validator(post)]
-    fn admit_post(&self, _: &WorkflowContextView, _post: &Post) -> Result<(), BoxError> {
-        self.phase.admit()
-    }
-
     #[update(name = "command")]
     pub(crate) fn command(
         &mut self,
@@ -140,11 +132,6 @@ impl RunWorkflow {
         command: Command,
     ) -> Reply<Result<(), String>> {
         self.phase.change(cx.workflow_time(), |host| host.obey(command).map(Some))
-    }
-
-    #[update_validator(command)]
-    fn admit_command(&self, _: &WorkflowContextView, _command: &Command) -> Result<(), BoxError> {
-        self.phase.admit()
     }
 
     /// Whether a session has orders to fetch.
@@ -178,15 +165,17 @@ impl RunWorkflow {
     }
 }
 
-async fn begin(cx: &Context, start: Start) -> Result<Host> {
-    match start {
+async fn conduct(cx: &Context, start: Start) -> Result<End> {
+    let host = match start {
         Start::Continued { journal, live } => inherit::inherit(cx, journal, live).await,
         Start::New { charter, budget, pace } => {
             let cut_short = || Error::new(ErrorKind::Corrupt, "the run's input is cut short");
             let charter = Inbox::default().accept_json(charter)?.pop().ok_or_else(cut_short)?;
             Host::new(&charter, budget, pace, now(cx.workflow_time()))
         }
-    }
+    }?;
+    cx.state_mut(|workflow| workflow.phase = Phase::Driving(Box::new(host)));
+    drive::drive(cx).await
 }
 
 fn fail(refusal: Refusal) -> ApplicationFailure {

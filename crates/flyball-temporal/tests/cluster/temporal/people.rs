@@ -1,5 +1,6 @@
 use flyball_contracts::Usd;
 use flyball_engine::{Context, ErrorKind, EventKind, Nodes, Status, SystemClock, ok};
+use flyball_tests::temporal::{ADDRESS, PROGRAM, setting};
 
 use super::rig::{Tally, connect, settings, worker};
 
@@ -84,4 +85,29 @@ async fn an_interruption_and_a_cancellation_end_the_call_on_its_worker() {
     dropped.reaches(2).await;
     let report = cluster.report("a").await.unwrap();
     assert_eq!((report.status(), report.presumed().usd()), (Status::Cancelled, Usd::cents(10)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a Temporal server: cargo xtask services temporal"]
+async fn temporals_own_cancel_ends_a_run_and_a_terminated_one_is_not_paid_for_again() {
+    let queue = format!("test-{}", fastrand::u64(..));
+    let settings = settings().with_queue(&queue);
+    worker(&settings, Nodes::function(async |cx: Context| cx.ask::<()>("go", &()).await)).await;
+    let cluster = connect(&settings).await;
+    for action in ["cancel", "terminate"] {
+        cluster.run(action).function().await.unwrap();
+        let mut tool = std::process::Command::new(setting(PROGRAM));
+        tool.args([
+            "workflow",
+            action,
+            "--address",
+            &setting(ADDRESS),
+            "-w",
+            &format!("{queue}/{action}"),
+        ]);
+        assert!(tool.output().unwrap().status.success());
+    }
+    assert_eq!(cluster.report("cancel").await.unwrap().status(), Status::Cancelled);
+    let again = cluster.run("terminate").function().await.unwrap_err();
+    assert!(again.to_string().contains("was terminated"), "{again}");
 }

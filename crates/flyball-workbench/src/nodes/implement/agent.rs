@@ -32,13 +32,17 @@ impl Work<'_> {
                 is_new.store(true, Ordering::Relaxed);
                 self.session(checkout, agent, permit)
             };
-            let (call, bound) = (Call::new("agent").metered_tokens(), self.terms.max_usd);
+            let (call, bound) =
+                (Call::new("agent").payee(agent.name()).metered_tokens(), self.terms.max_usd);
             let call = self.job.cx.call(call, agent.name(), bound.unwrap_or_default(), session);
             let attempt: Attempt = call.await?;
             match attempt.obstacle {
                 None => return Ok(attempt),
                 Some(why) if is_new.load(Ordering::Relaxed) => return Err(Error::system(why)),
-                Some(_) => checkout.switch_to(&attempt.commit).await?,
+                Some(_) => {
+                    self.job.repository.obtain(&self.job.run, [&attempt.commit]).await?;
+                    checkout.switch_to(&attempt.commit).await?;
+                }
             }
         }
     }

@@ -7,6 +7,7 @@ use flyball_contracts::{Spend, ToolSpec};
 use flyball_engine::{Call, OnChange, Permit};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tracing::Instrument;
 
 use super::Work;
 use crate::draft::{Answer, Draft, RepoPath};
@@ -62,8 +63,15 @@ impl Work<'_> {
         max_bytes: usize,
     ) -> Result<String> {
         let tool = Tool::deserialize(json!({"name": call.name(), "arguments": call.arguments()}));
+        let span = tracing::info_span!(
+            "execute_tool",
+            otel.name = format!("execute_tool {:.40}", call.name()),
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = call.name(),
+            gen_ai.tool.call.id = call.id(),
+        );
         let answer = match tool {
-            Ok(tool) => self.run_tool(draft, tool, max_bytes).await?,
+            Ok(tool) => self.run_tool(draft, tool, max_bytes).instrument(span).await?,
             Err(_) if !call.arguments().is_object() => {
                 Err("the arguments are not a JSON object".into())
             }

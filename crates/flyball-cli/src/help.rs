@@ -1,0 +1,90 @@
+//! The examples in `--help`, and completions.
+
+use clap::{Command, CommandFactory, FromArgMatches};
+use clap_complete::Shell;
+
+use crate::args::Args;
+
+/// Each is shown under the commands that it begins with.
+const EXAMPLES: &[&str] = &[
+    "demo",
+    "init",
+    "run",
+    "run tidy.toml --budget 2 --dry-run",
+    "run --goal 'Make the test pass' --check 'cargo test' --agent claude --budget 2",
+    "resume tidy --budget 3",
+    "runs --json",
+    "show tidy",
+    "show tidy --markdown",
+    "log tidy",
+    "diff tidy format",
+    "answer tidy --retry 'The config is in src/settings.rs'",
+    "answer tidy lints --approve",
+    "cancel tidy",
+    "fork tidy --at lints:implement:2 --set max_retries=6",
+    "export tidy",
+    "replay tidy.jsonl --log",
+    "proposals list --all",
+    "proposals show 1",
+    "proposals draft --model anthropic/claude-sonnet-5 --budget 0.50",
+    "proposals add --guidance implement='Run the formatter last' --why 'Half of the retries are for format'",
+    "proposals trial 1 --budget 5",
+    "proposals approve 1",
+    "proposals reject 1 --why 'It costs more than it saves'",
+    "proposals apply 1",
+    "proposals rollback 1",
+    "proposals import improvements.db",
+    "coworker review",
+    "coworker watch --deliver 'jq -r .title | xargs -0 notify-send'",
+    "coworker inbox --all",
+    "coworker dismiss ID",
+    "coworker note 'The release is on Friday'",
+    "coworker status",
+    "mcp --steps steps.toml",
+    "serve --port 0",
+    "completions zsh",
+    "worker --temporal localhost:7233 --remote origin --slots 8",
+    "clean --finished",
+];
+
+pub(crate) fn parse() -> Args {
+    Args::from_arg_matches(&command().get_matches()).unwrap_or_else(|error| error.exit())
+}
+
+pub(crate) fn completions(shell: Shell) -> Vec<u8> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut command(), "flyball", &mut script);
+    script
+}
+
+fn command() -> Command {
+    Args::command().mut_subcommands(|command| with_examples(command, ""))
+}
+
+fn with_examples(command: Command, parents: &str) -> Command {
+    let path = format!("{parents}{} ", command.get_name());
+    let examples = EXAMPLES.iter().filter(|example| format!("{example} ").starts_with(&path));
+    let examples: String = examples.map(|example| format!("\n  flyball {example}")).collect();
+    let command = command.after_help(format!("Examples:{examples}"));
+    command.mut_subcommands(|command| with_examples(command, &path))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_an_example_and_every_example_parses() {
+        fn check(command: &Command) {
+            let help = command.get_after_help().unwrap().to_string();
+            assert!(help.contains("\n  flyball "), "{} has no example", command.get_name());
+            command.get_subcommands().for_each(check);
+        }
+        command().debug_assert();
+        command().get_subcommands().for_each(check);
+        for example in EXAMPLES {
+            let words = shlex::split(&format!("flyball {example}")).unwrap();
+            assert!(command().try_get_matches_from(words).is_ok(), "{example}");
+        }
+    }
+}

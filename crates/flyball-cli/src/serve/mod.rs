@@ -1,0 +1,113 @@
+//! `flyball serve`: pages rendered here, and forms that do what the commands do.
+
+mod actions;
+mod drivers;
+mod guard;
+mod pages;
+
+use std::net::Ipv4Addr;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use drivers::Drivers;
+use flyball::runtime::{Error, ErrorKind, Project};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::args::Options;
+use crate::commands::interrupted;
+use crate::terminal::{print, tell};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// What every request is served from.
+struct App {
+    project: Project,
+    /// The first part of every path. A cookie would go to every other server on this machine too.
+    token: String,
+    drivers: Drivers,
+}
+
+type State = axum::extract::State<Arc<App>>;
+
+impl App {
+    fn escape(text: &str) -> String {
+        utf8_percent_encode(text, ESCAPED).to_string()
+    }
+
+    /// The path of a page or an action.
+    fn path(&self, parts: &[&str]) -> String {
+        let parts: Vec<_> = parts.iter().map(|it| Self::escape(it)).collect();
+        format!("/{}/{}", self.token, parts.join("/"))
+    }
+
+    /// An error becomes a page too.
+    fn respond(&self, result: Result<impl IntoResponse, Error>) -> Response {
+        let error = match result {
+            Ok(response) => return response.into_response(),
+            Err(error) => error,
+        };
+        let status = match error.kind() {
+            ErrorKind::Input => StatusCode::BAD_REQUEST,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, pages::error(self, &error)).into_response()
+    }
+}
+
+pub(crate) async fn serve(options: &Options, port: u16) -> Result<(), Error> {
+    let system = |error: &dyn std::fmt::Display| Error::new(ErrorKind::System, error);
+    let (project, stop) = (options.project().await?, interrupted()?);
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
+        Error::new(ErrorKind::Input, format!("cannot listen on port {port}: {error}"))
+            .with_hint("choose another with --port; 0 picks a free one")
+    })?;
+    let mut secret = [0; 16];
+    getrandom::fill(&mut secret).map_err(|error| system(&error))?;
+    let token = format!("{:032x}", u128::from_be_bytes(secret));
+    let app = Arc::new(App { project, token, drivers: Drivers::default() });
+
+    let address =
+        format!("http://{}{}", listener.local_addr().map_err(|it| system(&it))?, app.path(&[]));
+    print(format!(
+        "{}\n",
+        if options.json { json!({"address": address}).to_string() } else { address }
+    ))?;
+    tell("Whoever has this address can act on your runs. Ctrl-C stops the server.");
+    tokio::select! {
+        ended = axum::serve(listener, routes(&app)).into_future() => ended.map_err(|it| system(&it))?,
+        () = stop => {}
+    }
+    app.drivers.interrupt_all().await;
+    Ok(())
+}
+
+fn routes(app: &Arc<App>) -> Router {
+    let file = |kind, text: &'static str| {
+        get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
+    };
+    let routes = Router::new()
+        .route("/", get(pages::home))
+        .route("/style.css", file("text/css; charset=utf-8", include_str!("assets/style.css")))
+        .route("/live.js", file("text/javascript; charset=utf-8", include_str!("assets/live.js")))
+        .route("/runs", get(pages::runs))
+        .route("/runs/{run}", get(pages::run))
+        .route("/runs/{run}/diff", get(pages::patch))
+        .route("/runs/{run}/children/{child}", get(pages::child))
+        .route("/runs/{run}/answer", post(actions::answer))
+        .route("/runs/{run}/resume", post(actions::resume))
+        .route("/runs/{run}/cancel", post(actions::cancel))
+        .route("/proposals", get(pages::proposals))
+        .route("/proposals/{id}", get(pages::proposal).post(actions::decide))
+        .route("/messages/{id}/dismiss", post(actions::dismiss))
+        .fallback(pages::missing)
+        .with_state(app.clone());
+    // Around the routes and not on them, so that nothing is looked at before the token is.
+    Router::new()
+        .fallback_service(routes)
+        .layer(axum::middleware::from_fn_with_state(app.clone(), guard::guard))
+}

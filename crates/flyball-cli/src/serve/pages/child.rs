@@ -1,0 +1,72 @@
+//! One child of a run.
+
+use axum::extract::Path;
+use axum::response::Response;
+use flyball::engine::Event;
+use flyball::runtime::{Error, ErrorKind};
+use flyball::workbench::Name;
+use maud::{Markup, html};
+
+use super::forms::{is_over, question};
+use super::parts::{Fold, badge, findings, output, text};
+use super::{Updates, diff, page};
+use crate::log::describe;
+use crate::report::local_time;
+use crate::serve::{App, State};
+use crate::terminal::plain;
+
+pub(in crate::serve) async fn child(
+    app: State,
+    Path((run, child)): Path<(String, String)>,
+) -> Response {
+    app.respond(render(&app, &run, &child).await)
+}
+
+async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
+    let name: Name = run.parse()?;
+    let (run, patch) = (&app.project.view(&name).await?, app.project.diff(&name, Some(id)).await);
+    let child = run.children.iter().find(|child| child.id == id);
+    let child = child
+        .ok_or_else(|| Error::new(ErrorKind::Input, format!("run `{name}` has no child `{id}`")))?;
+    let mut events = app.project.history(&name).await?;
+    events.retain(|event| event.child() == Some(id));
+    let raw = format!("{}?child={}", app.path(&["runs", &run.id, "diff"]), App::escape(id));
+    let content = html! {
+        section #heading {
+            h1 { a href=(app.path(&["runs", &run.id])) { "Run " (run.id) } " / " (plain(id)) " " (badge(child.status)) }
+            div.goal { (text(&child.goal)) }
+            @if let Some(reason) = &child.reason { div.card.bad { (text(reason)) } }
+            dl.facts {
+                div { dt { "Spent" } dd { (child.spend.to_string()) } }
+                div { dt { "Attempts" } dd { (child.attempts) } }
+                @if let Some(step) = &child.step { div { dt { "At step" } dd { (plain(step)) } } }
+            }
+        }
+        section #needs {
+            @for open in run.questions.iter().filter(|it| it.child.as_deref() == Some(id)) { (question(app, run, open)) }
+        }
+        section #findings {
+            @if !child.findings.is_empty() || !child.notes.is_empty() { h2 { "Findings" } }
+            (findings(&child.findings, Fold::All))
+            @for note in &child.notes { (text(note)) }
+        }
+        section #log { @if !events.is_empty() { h2 { "What happened" } (log(&events)) } }
+        section #diff { h2 { "Diff of its latest attempt" } (diff::render(patch, &raw)) }
+    };
+    let updates = if is_over(run.status) { Updates::Never } else { Updates::Live };
+    Ok(page(app, &format!("{} / {id}", run.id), updates, content))
+}
+
+fn log(events: &[Event]) -> Markup {
+    html! {
+        ol.log {
+            @for (at, words) in events.iter().filter_map(|event| Some((event.at(), describe(event.kind())?))) {
+                @let (first, rest) = words.split_once('\n').unwrap_or((&words, ""));
+                li {
+                    time.quiet title=(local_time(at, "%F")) { (local_time(at, "%T")) }
+                    div { (plain(first)) @if !rest.trim().is_empty() { (output(rest)) } }
+                }
+            }
+        }
+    }
+}

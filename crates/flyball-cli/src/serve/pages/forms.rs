@@ -1,0 +1,124 @@
+//! What a run needs from a person, with the forms that give it.
+
+use flyball::runtime::{QuestionView, RunStatus, RunView};
+use maud::{Markup, html};
+
+use super::parts::{Fold, badge, counted, findings, text};
+use crate::next::more_room;
+use crate::report::against;
+use crate::serve::App;
+use crate::terminal::{headline, plain};
+
+const MAX_QUESTIONS: usize = 5;
+
+pub(super) fn is_over(status: RunStatus) -> bool {
+    matches!(status, RunStatus::Done | RunStatus::Failed | RunStatus::Cancelled)
+}
+
+/// Whether it has stopped for some other reason than an open question.
+pub(super) fn awaits_resume(run: &RunView) -> bool {
+    match run.status {
+        RunStatus::Waiting => run.questions.is_empty(),
+        status => !is_over(status) && status != RunStatus::Running,
+    }
+}
+
+pub(super) fn needs(app: &App, run: &RunView) -> Markup {
+    html! {
+        @for open in run.questions.iter().take(MAX_QUESTIONS) { (question(app, run, open)) }
+        @if let Some(more @ 1..) = run.questions.len().checked_sub(MAX_QUESTIONS) {
+            p.quiet {
+                "Run " (link(app, run)) " has " (counted(more, "more question", "more questions"))
+                "; each is also on its child’s page."
+            }
+        }
+        @if awaits_resume(run) { (stopped(app, run)) }
+    }
+}
+
+fn link(app: &App, run: &RunView) -> Markup {
+    html! { a href=(app.path(&["runs", &run.id])) { (run.id) } }
+}
+
+pub(super) fn question(app: &App, run: &RunView, question: &QuestionView) -> Markup {
+    let child = run.children.iter().find(|child| Some(&child.id) == question.child.as_ref());
+    html! {
+        article.card.warn.question {
+            h3 {
+                "Run " (link(app, run))
+                @if let Some(child) = child {
+                    ", child " a href=(app.path(&["runs", &run.id, "children", &child.id])) { (plain(&child.id)) }
+                }
+                ": " (plain(&question.text))
+            }
+            p.quiet { (headline(child.map_or(&run.goal, |child| &child.goal))) }
+            (findings(&question.findings, Fold::AllButLast))
+            form method="post" action=(app.path(&["runs", &run.id, "answer"])) {
+                input type="hidden" name="question" value=(question.id);
+                label { "A note for the next attempt" textarea name="note" rows="2" {} }
+                div.buttons {
+                    button.primary name="decision" value="retry" { "Retry" }
+                    @if question.can_approve { button name="decision" value="approve" { "Approve as it is" } }
+                    button name="decision" value="give_up" { "Give up" }
+                }
+            }
+        }
+    }
+}
+
+fn stopped(app: &App, run: &RunView) -> Markup {
+    let why = match run.status {
+        RunStatus::Waiting => "Its questions are answered.",
+        _ => "It was stopped, or its driver died. What it had finished is kept.",
+    };
+    html! {
+        article.card.stopped.(if run.status == RunStatus::Error { "bad" } else { "warn" }) {
+            h3 { "Run " (link(app, run)) " " (badge(run.status)) }
+            p.quiet { (headline(&run.goal)) }
+            div.reason { (text(run.reason.as_deref().unwrap_or(why))) }
+            p { "Spent so far: " (against(run.spend, run.budget)) "." }
+            form method="post" action=(app.path(&["runs", &run.id, "resume"])) {
+                @let offers = more_room(run);
+                div.buttons {
+                    @for (limit, total) in &offers { (field(limit, total, "")) }
+                    button.primary { @if offers.is_empty() { "Resume" } @else { "Raise and resume" } }
+                }
+            }
+        }
+    }
+}
+
+fn field(limit: &str, value: &str, now: &str) -> Markup {
+    let unit = if limit == "budget" { "dollars" } else { limit };
+    html! {
+        label { "New total in " (unit) input name=(limit) value=(value) placeholder=(now) inputmode="decimal"; }
+    }
+}
+
+/// What can be done with any run that is not over.
+pub(super) fn controls(app: &App, run: &RunView) -> Markup {
+    let budget = run.budget;
+    let limits = [
+        ("budget", budget.usd().map(|usd| usd.to_decimal())),
+        ("tokens", budget.tokens().map(|tokens| tokens.to_string())),
+        ("minutes", budget.time().map(|time| (time.as_secs_f64() / 60.0).to_string())),
+    ];
+    html! {
+        details {
+            summary { "Change the limits" }
+            form method="post" action=(app.path(&["runs", &run.id, "resume"])) {
+                div.buttons {
+                    @for (limit, now) in &limits { (field(limit, "", now.as_deref().unwrap_or("no limit"))) }
+                    button { @if run.status == RunStatus::Running { "Set" } @else { "Set and resume" } }
+                }
+            }
+        }
+        details {
+            summary { "Cancel the run" }
+            form method="post" action=(app.path(&["runs", &run.id, "cancel"])) {
+                p { "A run that is cancelled cannot be resumed. Calls in flight are charged in full." }
+                button.danger { "Cancel it for good" }
+            }
+        }
+    }
+}

@@ -1,0 +1,227 @@
+//! Proposals: the list, and one with its change and its trial.
+
+use axum::extract::{Path, Query};
+use axum::response::Response;
+use flyball::contracts::{Playbook, ProposalStatus};
+use flyball::proposals::{Arm, Change, Effect};
+use flyball::runtime::{ListedProposal, ProposalView, TrialView};
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::parts::{badge, moment, text};
+use super::{Updates, page};
+use crate::proposals::text::{in_words, title};
+use crate::proposals::{of_user, query};
+use crate::report::spaced;
+use crate::serve::{App, State};
+use crate::terminal::{headline, plain};
+
+const PAGE: u32 = 50;
+
+#[derive(Deserialize)]
+pub(in crate::serve) struct Cursor {
+    after: Option<i64>,
+}
+
+pub(in crate::serve) async fn proposals(app: State, cursor: Query<Cursor>) -> Response {
+    let listed = of_user(&app.project).and_then(|it| it.list(&query(true, PAGE, cursor.after)));
+    app.respond(listed.map(|listed| {
+        let last = listed.last().and_then(id_of).filter(|_| listed.len() == PAGE as usize);
+        let content = html! {
+            section #proposals {
+                h1 { "Proposals" }
+                @if listed.is_empty() {
+                    p.quiet { "There are none. " code { "flyball proposals draft" } " looks for some in past runs." }
+                } @else { (table(&app, &listed)) }
+                @if let Some(last) = last { nav.pager { a href={ "?after=" (last) } { "Older →" } } }
+            }
+        };
+        page(&app, "Proposals", Updates::Live, content)
+    }))
+}
+
+fn id_of(proposal: &ListedProposal) -> Option<i64> {
+    match proposal {
+        ListedProposal::Readable { entry, .. } => Some(entry.id),
+        ListedProposal::Unreadable { id, .. } => *id,
+        _ => None,
+    }
+}
+
+pub(super) fn table(app: &App, proposals: &[ListedProposal]) -> Markup {
+    html! {
+        table {
+            thead { tr { th { "Proposal" } th { "Status" } th { "Trial" } } }
+            tbody {
+                @for proposal in proposals {
+                    @if let ListedProposal::Readable { entry, effect, .. } = proposal {
+                        tr {
+                            th scope="row" {
+                                a href=(app.path(&["proposals", &entry.id.to_string()])) { (entry.id) ". " (title(entry)) }
+                            }
+                            td { (badge(entry.proposal.status)) }
+                            td { @if let Some(effect) = effect { (badge(effect)) } @else { (badge("untried")) } }
+                        }
+                    } @else if let ListedProposal::Unreadable { error, status, .. } = proposal {
+                        tr { th scope="row" { (headline(error)) } td { (badge(status)) } td {} }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub(in crate::serve) async fn proposal(app: State, Path(id): Path<i64>) -> Response {
+    let view = of_user(&app.project).and_then(|proposals| proposals.show(id));
+    app.respond(
+        view.map(|view| page(&app, &format!("Proposal {id}"), Updates::Live, content(&app, &view))),
+    )
+}
+
+fn content(app: &App, view: &ProposalView) -> Markup {
+    let (entry, it) = (&view.entry, &view.entry.proposal);
+    let reasons = [
+        ("Observed", &it.observations),
+        ("Reflected", &it.reflections),
+        ("Hypothesis", &it.hypotheses),
+        ("Validation, as its author gives it", &it.validations),
+    ];
+    html! {
+        section #heading {
+            h1 { "Proposal " (entry.id) " " span #status { (badge(it.status)) } }
+            p.goal { (title(entry)) }
+        }
+        section #change {
+            h2 { "Change to the playbook" }
+            @if let Some(it) = &entry.change { (change(app, it)) } @else { p.quiet { "It has none." } }
+        }
+        section #trial {
+            h2 { "Trial" }
+            @for it in view.trials.iter().rev() { (trial(app, it)) }
+            @if view.trials.is_empty() && entry.change.is_some() {
+                p { "It has not been measured. " code { "flyball proposals trial " (entry.id) } " runs past tasks with it and without." }
+            } @else if view.trials.is_empty() { p.quiet { "There is nothing to measure." } }
+        }
+        section #decision { (decision(app, view)) }
+        section #reasons {
+            @for (heading, part) in reasons.into_iter().filter(|(_, part)| !part.is_empty()) {
+                h2 { (heading) } (text(&in_words(part).join("\n")))
+            }
+        }
+        section #history {
+            h2 { "History" }
+            ul.rows {
+                @for line in &view.history {
+                    li {
+                        (moment(line.note.at)) " " (badge(line.to)) " by " (headline(&line.note.by))
+                        @if let Some(why) = &line.note.why { ": " (plain(why)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn change(app: &App, change: &Change) -> Markup {
+    let entries = |playbook: &Playbook| -> Vec<(String, String)> {
+        let guidance = playbook
+            .all_guidance()
+            .map(|(node, text)| (format!("Guidance for {node}"), text.to_owned()));
+        guidance
+            .chain(playbook.settings().map(|(key, value)| (key.to_string(), value.to_string())))
+            .collect()
+    };
+    let before = entries(&change.replaces);
+    let cell = |value: Option<&String>| match value.filter(|value| !value.trim().is_empty()) {
+        Some(value) => text(value),
+        None => html! { span.quiet { "not set" } },
+    };
+    html! {
+        table {
+            thead { tr { th { "What" } th { "Before" } th { "After" } } }
+            tbody {
+                @for (key, after) in entries(&change.playbook) {
+                    tr {
+                        th scope="row" { (plain(&key)) }
+                        td { (cell(before.iter().find(|(it, _)| *it == key).map(|(_, value)| value))) }
+                        td { (cell(Some(&after))) }
+                    }
+                }
+            }
+        }
+        @if !change.evidence.is_empty() {
+            p.quiet {
+                "Suggested by the runs"
+                @for run in &change.evidence { " " a href=(app.path(&["runs", run])) { (plain(run)) } }
+            }
+        }
+    }
+}
+
+fn trial(app: &App, trial: &TrialView) -> Markup {
+    let arm = |arm: Arm| html! { td { (badge(if arm.succeeded { "done" } else { "failed" })) " in " (arm.attempts) } };
+    html! {
+        article.card {
+            h3 { "Trial " (trial.number) " " (badge(trial.comparison.map_or(spaced(trial.status), |it| it.effect.to_string()))) }
+            p {
+                @if let Some(it) = trial.comparison {
+                    "Tasks gained: " (it.gained) ". Lost: " (it.lost) ". By the exact paired test, p = " (format!("{:.4}", it.p_value)) "."
+                } @else {
+                    (trial.pairs.len()) " of " (trial.tasks) " tasks are run; there is no result until all are."
+                }
+                " It spent " (trial.spend.to_string()) "."
+            }
+            table {
+                thead { tr { td {} th.number { "Tasks done" } th.number { "Attempts" } th.number { "Cost" } } }
+                tbody {
+                    @for (side, totals) in [("Without", trial.without), ("With", trial.with)] {
+                        tr {
+                            th scope="row" { (side) }
+                            td.number { (totals.succeeded) " of " (trial.pairs.len()) }
+                            td.number { (totals.attempts) }
+                            td.number { (totals.spend.dollars().to_string()) }
+                        }
+                    }
+                }
+            }
+            @for note in trial.reason.iter().chain(&trial.notes) { div.reason { (text(note)) } }
+            details {
+                summary { "Each task, with its attempts" }
+                table {
+                    thead { tr { th { "Task of run" } th { "Without" } th { "With" } } }
+                    tbody {
+                        @for pair in &trial.pairs {
+                            tr {
+                                th scope="row" { a href=(app.path(&["runs", &pair.task])) { (plain(&pair.task)) } }
+                                (arm(pair.without)) (arm(pair.with))
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn decision(app: &App, view: &ProposalView) -> Markup {
+    let effect = view.trials.last().and_then(|trial| trial.comparison).map(|it| it.effect);
+    let reject = ("reject", "", "Reject");
+    let buttons = match view.entry.proposal.status {
+        ProposalStatus::PendingReview => vec![("approve", "primary", "Approve"), reject],
+        ProposalStatus::Approved if effect == Some(Effect::Better) => {
+            vec![("apply", "primary", "Apply"), reject]
+        }
+        ProposalStatus::Approved => {
+            vec![reject, ("force", "danger", "Apply, though no trial found it better")]
+        }
+        ProposalStatus::Applied => vec![("rollback", "", "Roll back")],
+        _ => return html! {},
+    };
+    html! {
+        h2 { "Your decision" }
+        form method="post" action=(app.path(&["proposals", &view.entry.id.to_string()])) {
+            label { "Why, for the history (optional)" textarea name="why" rows="1" {} }
+            div.buttons { @for (action, class, words) in buttons { button.(class) name="action" value=(action) { (words) } } }
+        }
+    }
+}

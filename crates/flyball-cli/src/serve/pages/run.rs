@@ -1,0 +1,161 @@
+//! A run's page.
+
+use axum::extract::{Path, Query};
+use axum::response::Response;
+use flyball::contracts::Spend;
+use flyball::runtime::{ChildStatus, Error, RunStatus, RunView};
+use flyball::workbench::{Confined, Name};
+use maud::{Markup, html};
+
+use super::forms::{awaits_resume, controls, is_over, needs};
+use super::parts::{Fold, Paging, badge, counted, duration, findings, output, text};
+use super::timeline::Timeline;
+use super::{Updates, diff, page, plot};
+use crate::report::{against, remarks_on};
+use crate::serve::{App, State};
+use crate::spending::Spending;
+use crate::terminal::{headline, plain};
+
+const MAX_SHARES: usize = 8;
+const MAX_CHILDREN_WITH_FINDINGS: usize = 10;
+const LATEST_FINDINGS: usize = 5;
+/// Until the children are merged, a patch takes one call of git for each.
+const MAX_UNMERGED_IN_DIFF: usize = 20;
+
+pub(in crate::serve) async fn run(app: State, id: Path<String>, paging: Query<Paging>) -> Response {
+    app.respond(render(&app, &id, *paging).await)
+}
+
+async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
+    let id: Name = id.parse()?;
+    let (run, events) = (&app.project.view(&id).await?, app.project.history(&id).await?);
+    let (timeline, spending) = (Timeline::of(&events, run), Spending::of(&events));
+    let patch = match run.commit.is_some() || run.children.len() <= MAX_UNMERGED_IN_DIFF {
+        true => {
+            diff::render(app.project.diff(&id, None).await, &app.path(&["runs", &run.id, "diff"]))
+        }
+        false => {
+            html! { p.quiet { "Until the children are merged, each one’s patch is on its own page." } }
+        }
+    };
+    let content = html! {
+        section #heading { (heading(run, timeline.end)) }
+        section #needs { (needs(app, run)) }
+        section #controls.controls { @if !is_over(run.status) { (controls(app, run)) } }
+        section #timeline { h2 { "Timeline" } (timeline.render(app, run, paging)) }
+        section #spend {
+            h2 { "Spend" }
+            (plot::render(&timeline, run))
+            div.columns {
+                (shares("By child", &spending.by_child))
+                (shares("By node", &spending.by_node))
+                (shares("By model", &spending.by_model))
+            }
+        }
+        section #plan { (plan(run)) }
+        section #findings { (all_findings(app, run)) }
+        section #checks {
+            h2 { "Checks" }
+            (checks(run))
+            @if run.confined != Confined::NotNeeded { p.quiet { "Confined: " (run.confined.to_string()) "." } }
+        }
+        section #diff { h2 { "Diff" } (patch) }
+    };
+    let updates = if is_over(run.status) { Updates::Never } else { Updates::Live };
+    Ok(page(app, &format!("{}: {}", run.id, crate::report::spaced(run.status)), updates, content))
+}
+
+fn heading(run: &RunView, seconds: f64) -> Markup {
+    let done = run.children.iter().filter(|child| child.status == ChildStatus::Done).count();
+    let has_branch =
+        matches!(run.status, RunStatus::Done | RunStatus::Failed) && run.commit.is_some();
+    html! {
+        h1 { "Run " (run.id) " " span #status { (badge(run.status)) } }
+        div.goal { (text(&run.goal)) }
+        @if let Some(reason) = run.reason.as_ref().filter(|_| !awaits_resume(run)) { div.card.bad { (text(reason)) } }
+        dl.facts {
+            div { dt { "Spent" } dd { (against(run.spend, run.budget)) } }
+            div { dt { "Running time" } dd { (duration(seconds)) } }
+            div { dt { "Children done" } dd { (done) " of " (run.children.len()) } }
+            @if has_branch { div { dt { "Branch" } dd { code { (run.branch) } } } }
+            @if let Some(origin) = &run.forked_from {
+                div { dt { "Forked from" } dd { (plain(origin)) ", at " (run.inherited.to_string()) } }
+            }
+        }
+    }
+}
+
+fn shares(title: &str, shares: &[(String, Spend)]) -> Markup {
+    let (shown, rest) = shares.split_at(shares.len().min(MAX_SHARES));
+    let has_tokens = shares.iter().any(|(_, spend)| spend.tokens() > 0);
+    let row = |name: &str, spend: Spend| {
+        html! {
+            tr {
+                th scope="row" { (headline(name)) }
+                td.number { (spend.dollars().to_string()) }
+                @if has_tokens { td.number.quiet { (spend.tokens()) } }
+            }
+        }
+    };
+    html! {
+        @if !shares.is_empty() {
+            table {
+                thead { tr { th { (title) } th.number { "Cost" } @if has_tokens { th.number { "Tokens" } } } }
+                tbody {
+                    @for (name, spend) in shown { (row(name, *spend)) }
+                    @if !rest.is_empty() {
+                        (row(&counted(rest.len(), "other", "others"), rest.iter().map(|(_, it)| *it).sum()))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn plan(run: &RunView) -> Markup {
+    html! {
+        @if let Some(plan) = &run.plan { h2 { "Plan" } (text(plan)) }
+        @if !run.ballots.is_empty() {
+            h2 { "Ballots" }
+            ul.rows {
+                @for ballot in &run.ballots {
+                    li { (badge(ballot.vote())) " " strong { (headline(ballot.name())) } (text(ballot.reasoning())) }
+                }
+            }
+        }
+    }
+}
+
+fn all_findings(app: &App, run: &RunView) -> Markup {
+    let mut children: Vec<_> =
+        run.children.iter().filter(|it| !it.findings.is_empty() || !it.notes.is_empty()).collect();
+    children.sort_by_key(|child| child.status == ChildStatus::Done);
+    html! {
+        @if !children.is_empty() { h2 { "Findings" } }
+        @for child in children.iter().take(MAX_CHILDREN_WITH_FINDINGS) {
+            h3 {
+                a href=(app.path(&["runs", &run.id, "children", &child.id])) { (plain(&child.id)) }
+                " " (badge(child.status))
+            }
+            (findings(&child.findings[child.findings.len().saturating_sub(LATEST_FINDINGS)..], Fold::All))
+            @for note in &child.notes { (text(note)) }
+        }
+        @if let Some(more @ 1..) = children.len().checked_sub(MAX_CHILDREN_WITH_FINDINGS) {
+            p.quiet { (counted(more, "more child has", "more children have")) " findings, on their own pages." }
+        }
+    }
+}
+
+fn checks(run: &RunView) -> Markup {
+    html! {
+        ul.rows {
+            @for check in &run.checks {
+                li {
+                    (badge(check.passed.map_or("not run", |passed| if passed { "passes" } else { "fails" })))
+                    " " code { (plain(&check.command)) } " " span.quiet { (remarks_on(check)) }
+                    @if let Some(failure) = &check.failure { (output(failure)) }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! The page in a real Chromium.
+
+use flyball_tests::browser::{Browser, Screen};
+use flyball_tests::server::Server;
+use serde_json::json;
+
+use crate::sandbox::{Ran, Sandbox, wait_until};
+use crate::scripted::{agreeable, ballot, model_table, node_of};
+use crate::served::{Served, full_of_markup};
+
+/// Commands that stand in for agents. A scripted model plans, votes and reviews.
+const TASK: &str = r#"
+goal = "Move the billing service to the new tax API"
+checks = ["test -f client.rs", "test -f rounding.rs"]
+model = "sonnet"
+budget = { usd = 2.00 }
+loop = { max_retries = 1 }
+
+[[child]]
+id = "client"
+goal = "Call the new endpoint"
+max_usd = 0.40
+run = """sleep 1; printf 'pub fn rate(region: &str) -> Rate {\n    api::get(region)\n}\n' > client.rs
+echo '{"usd": 0.22}' > $FLYBALL_USAGE"""
+
+[[child]]
+id = "rounding"
+goal = "Round half to even"
+max_usd = 0.30
+checks = ["test -f rounding.rs || { echo 'test rounding::half_even ... FAILED'; echo 'left: 13, right: 12'; false; }"]
+run = """sleep 0.6; echo "// Attempt $FLYBALL_ATTEMPT" > notes.rs; grep -q Decimal && echo 'use Decimal;' > rounding.rs
+echo '{"usd": 0.14}' > $FLYBALL_USAGE"""
+
+[[child]]
+id = "docs"
+goal = "Update the guide"
+after = ["client"]
+max_usd = 0.20
+run = "until test -f $OUT/go; do sleep 0.1; done; echo 'Rates come from the tax API.' >> README"
+"#;
+
+fn billing() -> (Sandbox, Server) {
+    let server = Server::start(|request| {
+        let say = match node_of(request) {
+            "plan" => flyball_tests::server::Say::text(
+                json!({"approach": "Change the client first, then the guide."}),
+            ),
+            "vote" => ballot("approve", "The parts are independent, and each has a check."),
+            _ => agreeable(request),
+        };
+        request.reply_using(say, 900, 120)
+    });
+    let model = model_table("sonnet", "openai", &server)
+        .replace("input = 1, output = 2", "input = 3, output = 15");
+    (Sandbox::with_task(&format!("{TASK}\n{model}")), server)
+}
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask services browser"]
+fn a_live_run_is_watched_and_answered_a_proposal_approved_and_a_message_dismissed() {
+    let ((sandbox, _model), browser) = (billing(), Browser::start(Screen::Desktop));
+    let (served, phone) = (Served::new(&sandbox), Browser::start(Screen::Phone));
+    let look = |name: &str, path: &str| {
+        phone.open(&format!("{}{path}", served.address));
+        assert_eq!(phone.evaluate("matchMedia('(prefers-color-scheme: dark)').matches"), true);
+        browser.look(name);
+        phone.look(name);
+    };
+    browser.open(&served.address);
+    browser.sees("h1", "Nothing needs you");
+
+    // From here until the answer, the page is not loaded again but by following a link.
+    let run = sandbox.spawn("run ../t.toml --id tax-api");
+    browser.click("tax-api");
+    browser.sees("#status", "running");
+    browser.sees("#needs", "no retry is left");
+    browser.sees("#timeline", "implement, attempt 1: running");
+    browser.sees("#spend", "reserved $0.20");
+    look("live", "runs/tax-api");
+
+    // By keyboard. What is being typed outlasts the updates around it.
+    while browser.evaluate("document.activeElement.name") != "note" {
+        browser.keys("\t");
+    }
+    browser.keys("Use the Dec");
+    std::fs::write(sandbox.path("go"), "").unwrap();
+    Ran::from(run.wait_with_output().unwrap()).exits(3);
+    browser.sees("#status", "waiting");
+    let add = [
+        "--why",
+        "Half of the retries come from rounding with floats",
+        "--guidance",
+        "implement=Use Decimal for money.",
+    ];
+    assert!(
+        sandbox
+            .command("proposals add --from tax-api")
+            .args(add)
+            .output()
+            .unwrap()
+            .status
+            .success()
+    );
+    sandbox.flyball("coworker review").exits(0).says("Run tax-api waits");
+    phone.open(&served.address);
+    phone.look("home");
+    browser.keys("imal type\t\n");
+    browser.sees("#status", "done");
+    browser.sees("#diff", "+use Decimal;");
+    browser.sees("#plan", "The parts are independent");
+    browser.sees("#spend", "sonnet");
+    look("run", "runs/tax-api");
+    browser.click("rounding");
+    browser.sees("#log", "Use the Decimal type");
+    look("child", "runs/tax-api/children/rounding");
+
+    sandbox.flyball("run ../t.toml --id nightly --budget 0.25").exits(4);
+    sandbox.flyball("run --id small --goal Tidy --check true --run date>made").exits(0);
+    browser.click("Needs you");
+    browser.sees("h1", "3 things need you");
+    browser.look("home");
+    browser.click("Dismiss");
+    browser.sees("h1", "2 things need you");
+    assert_eq!(sandbox.flyball("coworker inbox --all --json").json()[0]["status"], "dismissed");
+
+    sandbox.flyball("proposals trial 1 --budget 5").exits(0);
+    browser.click("1. Half of the retries come from rounding with floats");
+    browser.sees("#trial", "inconclusive");
+    look("proposal", "proposals/1");
+    browser.click("Approve");
+    browser.sees("#status", "approved");
+    assert_eq!(sandbox.flyball("proposals show 1 --json").json()["status"], "approved");
+
+    let foreign =
+        "performance.getEntriesByType('resource').filter(it => !it.name.startsWith(origin)).length";
+    assert_eq!(browser.evaluate(foreign), 0);
+    drop(served);
+    wait_until(|| browser.evaluate("document.getElementById('offline').hidden") == false);
+}
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask services browser"]
+fn markup_is_shown_and_not_obeyed() {
+    let (sandbox, browser) = (full_of_markup(), Browser::start(Screen::Phone));
+    let served = Served::new(&sandbox);
+    for (path, places) in [
+        ("", &[".question .findings", ".message"][..]),
+        ("runs/t", &[".goal", "#findings", "#diff"]),
+        ("proposals/1", &["#change"]),
+    ] {
+        browser.open(&format!("{}{path}", served.address));
+        for place in places {
+            browser.sees(place, "<script>document.title='x'</script><img src=x onerror=alert(1)>");
+        }
+        assert_eq!(
+            browser.evaluate("document.querySelectorAll('body :is(script, img, b)').length"),
+            0
+        );
+        browser.look(&format!("markup-{}", path.replace('/', "-")));
+    }
+}
