@@ -8,7 +8,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::temporal::free_port;
+use crate::free_port;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -14,3 +14,9 @@ struct Manual;
 pub mod browser;
 pub mod server;
 pub mod temporal;
+
+/// A port on loopback that nothing listens on.
+pub fn free_port() -> u16 {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0");
+    listener.and_then(|it| it.local_addr()).expect("a port").port()
+}

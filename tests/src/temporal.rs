@@ -1,9 +1,10 @@
 //! A real Temporal server on loopback, which keeps its state in a file.
 
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
+
+use crate::free_port;
 
 /// The variable that holds the path of the `temporal` program.
 pub const PROGRAM: &str = "FLYBALL_TEST_TEMPORAL";
@@ -13,11 +14,6 @@ pub const ADDRESS: &str = "FLYBALL_TEST_TEMPORAL_ADDRESS";
 /// The value of [`PROGRAM`] or [`ADDRESS`]. A test without its service fails here.
 pub fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is unset; use `cargo xtask services`"))
-}
-
-/// A port on loopback that nothing listens on.
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").and_then(|it| it.local_addr()).expect("a port").port()
 }
 
 /// It is killed when this is dropped.

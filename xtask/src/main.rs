@@ -40,28 +40,22 @@ fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Conform { kind, file } => conform::run(kind, &file)?,
         Task::Services(options) => services::run(&options).map(|()| true)?,
-        Task::Bench(options) if options.missing_feature().is_some() => {
-            run_optimized(options.missing_feature().unwrap_or_default())?
-        }
-        Task::Bench(_) | Task::Simulate { .. } if cfg!(debug_assertions) => run_optimized("")?,
-        Task::Bench(options) => bench::run(&options).map(|()| true)?,
+        Task::Simulate { .. } if cfg!(debug_assertions) => run_again(&["--release"])?,
+        Task::Bench(options) => match options.rebuild_with() {
+            Some(flags) => run_again(flags)?,
+            None => bench::run(&options).map(|()| true)?,
+        },
         Task::Simulate { seeds, from } => simulate::run(from..from.saturating_add(seeds)),
     };
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Runs this same task again, in a release build.
-fn run_optimized(features: &str) -> anyhow::Result<bool> {
+/// Runs this same task again, in a build with these flags.
+fn run_again(flags: &[&str]) -> anyhow::Result<bool> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args([
-        "run",
-        "--quiet",
-        "--release",
-        "--features",
-        features,
-        "--manifest-path",
-        env!("CARGO_MANIFEST_PATH"),
-        "--",
-    ]);
+    cargo
+        .args(["run", "--quiet", "--manifest-path", env!("CARGO_MANIFEST_PATH")])
+        .args(flags)
+        .arg("--");
     Ok(cargo.args(std::env::args_os().skip(1)).status()?.success())
 }

@@ -42,7 +42,7 @@ const EXAMPLES: &[&str] = &[
     "coworker status",
     "mcp --steps steps.toml",
     "serve --port 0",
-    "completions zsh",
+    "completions bash > ~/.local/share/bash-completion/completions/flyball",
     "worker --temporal localhost:7233 --remote origin --slots 8",
     "clean --finished",
 ];
@@ -66,6 +66,10 @@ fn with_examples(command: Command, parents: &str) -> Command {
     let examples = EXAMPLES.iter().filter(|example| format!("{example} ").starts_with(&path));
     let examples: String = examples.map(|example| format!("\n  flyball {example}")).collect();
     let command = command.after_help(format!("Examples:{examples}"));
+    let command = command.mut_args(|arg| match (arg.get_id().as_str(), arg.get_help()) {
+        ("run", None) => arg.help("The run's id, as `flyball runs` lists it"),
+        _ => arg,
+    });
     command.mut_subcommands(|command| with_examples(command, &path))
 }
 
@@ -83,7 +87,8 @@ mod tests {
         command().debug_assert();
         command().get_subcommands().for_each(check);
         for example in EXAMPLES {
-            let words = shlex::split(&format!("flyball {example}")).unwrap();
+            let mut words = shlex::split(&format!("flyball {example}")).unwrap();
+            words.truncate(words.iter().position(|word| word == ">").unwrap_or(usize::MAX));
             assert!(command().try_get_matches_from(words).is_ok(), "{example}");
         }
     }

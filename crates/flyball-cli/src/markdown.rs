@@ -3,16 +3,16 @@
 use std::fmt::{self, Write};
 
 use flyball::contracts::Severity;
-use flyball::runtime::{ChildStatus, ChildView, RunView};
+use flyball::runtime::{ChildStatus, ChildView, RunStatus, RunView};
 
 use crate::report::{against, remarks_on, spaced, tail};
 use crate::spending::Spending;
 use crate::terminal::{headline, plain};
 
-/// GitHub takes 65,536 characters in a description.
+/// These keep a summary short enough to read.
 const MAX_CHILDREN: usize = 50;
-const MAX_EXCERPTS: usize = 10;
-const MAX_BLOCK_CHARS: usize = 2000;
+const MAX_EXCERPTS: usize = 8;
+const MAX_BLOCK_CHARS: usize = 1500;
 
 pub(crate) struct Markdown<'a> {
     pub(crate) run: &'a RunView,
@@ -24,11 +24,15 @@ impl fmt::Display for Markdown<'_> {
         let run = self.run;
         writeln!(f, "## {}\n", inline(&run.goal))?;
         write!(f, "Flyball run {}: **{}**.", inline(&run.id), spaced(run.status))?;
-        write!(f, " It spent {} in {:.0} s", inline(&against(run.spend, run.budget)), run.seconds)?;
+        write!(f, " It spent {} in {:.1} s", inline(&against(run.spend, run.budget)), run.seconds)?;
         if !run.presumed.is_zero() {
             write!(f, ", of which {} is presumed", inline(&run.presumed.to_string()))?;
         }
-        writeln!(f, ". It began at {:.10}.", run.base)?;
+        write!(f, ". It began at {:.10}", run.base)?;
+        if matches!(run.status, RunStatus::Done | RunStatus::Failed) && run.commit.is_some() {
+            write!(f, ", and its result is on the branch {}", inline(&run.branch))?;
+        }
+        writeln!(f, ".")?;
         run.reason.iter().try_for_each(|reason| block(f, reason))?;
         if run.goal.trim() != headline(&run.goal) {
             writeln!(f, "\n### Goal")?;
@@ -98,7 +102,7 @@ impl Markdown<'_> {
         }
         let remarks = children.iter().map(|child| (child, remarks(child)));
         for (child, remarks) in remarks.filter(|(_, it)| !it.is_empty()).take(MAX_EXCERPTS) {
-            writeln!(f, "\nOf {}:", inline(&child.id))?;
+            writeln!(f, "\nFindings on {}:", inline(&child.id))?;
             block(f, &remarks)?;
         }
         Ok(())
@@ -123,15 +127,18 @@ fn inline(text: &str) -> String {
         safe.push(c);
     }
     // These take effect even when they are escaped, unless something invisible splits them.
-    let split =
-        [("@", "@\u{2060}"), ("#", "#\u{2060}"), ("://", ":\u{2060}//"), ("www.", "www\u{2060}.")];
-    split.into_iter().fold(safe, |safe, (whole, split)| safe.replace(whole, split))
+    let marks = ["@", "#", "://", "www.", "GH-", "gh-", "Gh-", "gH-"];
+    marks.into_iter().fold(safe, |safe, mark| {
+        let (head, tail) = mark.split_at(1);
+        safe.replace(mark, &format!("{head}\u{2060}{tail}"))
+    })
 }
 
 /// Any text, in a fence that it cannot close.
 fn block(f: &mut impl Write, text: &str) -> fmt::Result {
     let text = plain(text.trim());
-    let text = console::truncate_str(&text, MAX_BLOCK_CHARS, "…");
+    let more = if text.chars().nth(MAX_BLOCK_CHARS).is_some() { "…" } else { "" };
+    let text = format!("{text:.MAX_BLOCK_CHARS$}{more}");
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     writeln!(f, "\n{fence}text\n{text}\n{fence}")

@@ -82,6 +82,8 @@ pub enum ChildStatus {
     Error,
     /// It is left out, because a child that it comes after did not succeed.
     Skipped,
+    /// It had work left when its run was cancelled.
+    Cancelled,
 }
 
 impl fmt::Display for ChildStatus {
@@ -247,6 +249,12 @@ impl RunView {
             child.status = ChildStatus::Skipped;
             child.reason = Some("a child that it comes after is not on the branch".to_owned());
         }
+        let is_cut_off = |child: &&mut ChildView| {
+            use ChildStatus::{OutOfBudget, Pending, Waiting};
+            status == RunStatus::Cancelled
+                && matches!(child.status, Pending | Waiting | OutOfBudget)
+        };
+        children.iter_mut().filter(is_cut_off).for_each(|it| it.status = ChildStatus::Cancelled);
         let checks: Vec<_> =
             task.checks().iter().map(|check| CheckView::of(check.command(), &progress)).collect();
         let shortcomings = || {

@@ -146,7 +146,7 @@ impl Line {
     }
 
     pub(crate) async fn post(&self, post: &Post) -> Result<Delivery, Miss> {
-        self.update(RunWorkflow::post, post, &fastrand::u128(..).to_string()).await
+        self.update(|| RunWorkflow::post, post, &fastrand::u128(..).to_string()).await
     }
 
     /// Temporal takes only one of the commands that have the same `key`.
@@ -155,15 +155,20 @@ impl Line {
         command: &Command,
         key: &str,
     ) -> Result<Result<(), String>, Miss> {
-        self.update(RunWorkflow::command, command, key).await
+        self.update(|| RunWorkflow::command, command, key).await
     }
 
-    async fn update<U, T: 'static>(&self, update: U, input: &U::Input, key: &str) -> Result<T, Miss>
+    async fn update<U, T: 'static>(
+        &self,
+        update: fn() -> U,
+        input: &U::Input,
+        key: &str,
+    ) -> Result<T, Miss>
     where
         U: UpdateDefinition<
                 Workflow = <RunWorkflow as HasWorkflowDefinition>::Run,
                 Output = Reply<T>,
-            > + Copy,
+            >,
         U::Input: Clone + Send,
     {
         use WorkflowExecutionStatus::{ContinuedAsNew, Running};
@@ -172,7 +177,7 @@ impl Line {
             let options =
                 WorkflowExecuteUpdateOptions::builder().update_id(format!("{key}-{round}"));
             let sent =
-                handle.execute_update(update, input.clone(), options.rpc_options(once()).build());
+                handle.execute_update(update(), input.clone(), options.rpc_options(once()).build());
             match sent.await.map_err(Miss::from) {
                 Ok(Reply::Busy) => round += 1,
                 // An update may find no open workflow just as one continues.

@@ -41,11 +41,18 @@ pub(crate) struct Options {
 }
 
 impl Options {
-    /// The feature of this crate that it needs, if this build lacks it.
-    pub(crate) fn missing_feature(&self) -> Option<&'static str> {
-        let browser = self.shape == Shape::Page && !cfg!(feature = "browser");
-        let temporal = self.temporal && !cfg!(feature = "temporal");
-        browser.then_some("browser").or(temporal.then_some("temporal"))
+    /// Cargo's flags for the build that it needs, unless this is one.
+    pub(crate) fn rebuild_with(&self) -> Option<&'static [&'static str]> {
+        let is_slow = cfg!(debug_assertions);
+        let (flags, is_needed): (&[&str], _) = match (self.shape, self.temporal) {
+            // What it times is the program, which it builds itself.
+            (Shape::Page, _) => (&["--features", "browser"], !cfg!(feature = "browser")),
+            (_, true) => {
+                (&["--release", "--features", "temporal"], is_slow || !cfg!(feature = "temporal"))
+            }
+            _ => (&["--release"], is_slow),
+        };
+        is_needed.then_some(flags)
     }
 }
 

@@ -21,8 +21,8 @@ pub(super) fn run(folder: &Path) -> Result<Value> {
         "build",
         "--quiet",
         "--release",
-        "--bin",
-        "flyball",
+        "--package",
+        "flyball-cli",
     ]))?;
     let repository = folder.join("repository");
     std::fs::create_dir(&repository)?;

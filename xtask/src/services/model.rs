@@ -1,11 +1,11 @@
 //! A real model.
 
-use std::net::TcpListener;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use flyball_tests::free_port;
 
 use super::{ignored_tests, succeed};
 
@@ -67,7 +67,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
 }
 
 fn start_model(program: &std::path::Path) -> Result<(Service, String)> {
-    let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
+    let port = free_port();
     let log = std::env::temp_dir().join(format!("flyball-model-{port}.log"));
     let mut server = Command::new(program);
     server.arg(port.to_string()).stdout(Stdio::null()).stderr(std::fs::File::create(&log)?);

@@ -76,7 +76,7 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
 pub(crate) fn of_user(project: &Project) -> Result<Proposals<'_>, Error> {
     let environment = project.repository().environment();
     let user = ["USER", "LOGNAME"].into_iter().find_map(|name| environment.get(name));
-    project.proposals(user.unwrap_or("the command line"))
+    project.proposals(user.unwrap_or("the user"))
 }
 
 /// Unless it is to have `all`, only those that still need something done.

@@ -10,7 +10,7 @@ use flyball::runtime::{Error, ErrorKind, NewLimits, Proof, RunStatus};
 use flyball::workbench::Name;
 use serde::Deserialize;
 
-use super::{App, State};
+use super::{App, State, pages};
 use crate::args::Limits;
 use crate::proposals::of_user;
 
@@ -37,6 +37,17 @@ pub(super) struct Totals {
     budget: String,
     tokens: String,
     minutes: String,
+}
+
+impl Totals {
+    fn checked(&self) -> Result<NewLimits, Error> {
+        let limits = Limits {
+            budget: number("dollars", &self.budget)?,
+            tokens: number("tokens", &self.tokens)?,
+            minutes: number("minutes", &self.minutes)?,
+        };
+        limits.checked()
+    }
 }
 
 #[derive(Deserialize)]
@@ -86,17 +97,19 @@ pub(super) async fn answer(app: State, run: Path<String>, Form(form): Form<Answe
 
 pub(super) async fn resume(app: State, run: Path<String>, Form(form): Form<Totals>) -> Response {
     on_run(&app, &run, async |run| {
-        let limits = Limits {
-            budget: number("dollars", &form.budget)?,
-            tokens: number("tokens", &form.tokens)?,
-            minutes: number("minutes", &form.minutes)?,
-        };
-        match (app.project.view(&run).await?.status, limits.checked()?) {
-            (RunStatus::Running, limits) => app.project.set_limits(&run, limits).await,
-            (_, limits) => app.drivers.resume(&app.project, run, limits).await,
+        if pages::is_over(app.project.view(&run).await?.status) {
+            return Err(Error::new(
+                ErrorKind::Input,
+                format!("run `{run}` is over, and cannot go on"),
+            ));
         }
+        app.drivers.resume(&app.project, run, form.checked()?).await
     })
     .await
+}
+
+pub(super) async fn limit(app: State, run: Path<String>, Form(form): Form<Totals>) -> Response {
+    on_run(&app, &run, async |run| app.project.set_limits(&run, form.checked()?).await).await
 }
 
 pub(super) async fn cancel(app: State, run: Path<String>) -> Response {
@@ -123,7 +136,6 @@ pub(super) async fn dismiss(app: State, id: Path<String>) -> Response {
 fn number<T: FromStr<Err: std::fmt::Display>>(field: &str, text: &str) -> Result<Option<T>, Error> {
     let number = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
     number.map_err(|error| {
-        Error::new(ErrorKind::Input, format!("{text:?} is no number of {field}: {error}"))
-            .with_hint("go back, and correct it")
+        Error::new(ErrorKind::Input, format!("the total in {field} cannot be used: {error}"))
     })
 }

@@ -4,7 +4,8 @@ use flyball::runtime::{Error, NewLimits, Project, Watch};
 use flyball::workbench::Name;
 use tokio::sync::{oneshot, watch};
 
-use crate::terminal;
+use crate::report::spaced;
+use crate::terminal::{self, tell};
 
 /// Each driver holds a receiver, and stops when the value is true.
 #[derive(Default)]
@@ -28,7 +29,7 @@ impl Drivers {
             match (project.resume(&run, limits, watch).await, report) {
                 (ended, Some(report)) => drop(report.send(ended.map(drop))),
                 (Err(error), None) => terminal::error(&error),
-                (Ok(_), None) => {}
+                (Ok(run), None) => tell(format_args!("Run {}: {}", run.id, spaced(run.status))),
             }
         });
         begun.await.unwrap_or(Ok(()))

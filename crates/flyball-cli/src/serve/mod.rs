@@ -100,6 +100,7 @@ fn routes(app: &Arc<App>) -> Router {
         .route("/runs/{run}/children/{child}", get(pages::child))
         .route("/runs/{run}/answer", post(actions::answer))
         .route("/runs/{run}/resume", post(actions::resume))
+        .route("/runs/{run}/limits", post(actions::limit))
         .route("/runs/{run}/cancel", post(actions::cancel))
         .route("/proposals", get(pages::proposals))
         .route("/proposals/{id}", get(pages::proposal).post(actions::decide))

@@ -79,9 +79,11 @@ fn a_live_run_is_watched_and_answered_a_proposal_approved_and_a_message_dismisse
     look("live", "runs/tax-api");
 
     // By keyboard. What is being typed outlasts the updates around it.
-    while browser.evaluate("document.activeElement.name") != "note" {
+    let reaches_note = |_| {
         browser.keys("\t");
-    }
+        browser.evaluate("document.activeElement.name") == "note"
+    };
+    assert!((0..30).any(reaches_note));
     browser.keys("Use the Dec");
     std::fs::write(sandbox.path("go"), "").unwrap();
     Ran::from(run.wait_with_output().unwrap()).exits(3);

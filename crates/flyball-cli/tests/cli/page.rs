@@ -30,6 +30,7 @@ fn a_request_without_the_token_or_from_elsewhere_reads_nothing_and_changes_nothi
         ("proposals/1", None),
         ("runs/t/answer", Some("question=a&decision=give_up")),
         ("runs/t/resume", Some("budget=9")),
+        ("runs/t/limits", Some("budget=9")),
         ("runs/t/cancel", Some("")),
         ("proposals/1", Some("action=approve")),
         (&dismiss, Some("")),
@@ -62,6 +63,8 @@ fn a_request_without_the_token_or_from_elsewhere_reads_nothing_and_changes_nothi
     assert!(served.get("runs/t").contains("default-src 'none'"));
     assert_eq!(served.post(&dismiss, "").0, 303);
     assert_eq!((served.post("runs/t/cancel", "").0, status(&sandbox)), (303, json!("cancelled")));
+    assert_eq!(sandbox.flyball("show t --json").json()["children"][0]["status"], "cancelled");
+    assert_eq!(served.post("runs/t/resume", "").0, 400);
 }
 
 #[test]
@@ -82,7 +85,9 @@ fn markup_and_escape_codes_stay_text_in_the_page_and_the_terminal() {
             sandbox.flyball(command).exits(0).says("onerror=alert(1)").says("u{1b}").stdout;
         assert!(!printed.contains(is_code), "{command}");
     }
-    assert!(!sandbox.flyball("run ../t.toml").exits(3).stderr.contains(is_code));
+    assert!(
+        !sandbox.flyball("run ../t.toml").exits(3).says("quality: fail").stderr.contains(is_code)
+    );
 }
 
 #[test]
@@ -94,11 +99,11 @@ fn a_budget_is_raised_and_stopping_the_server_interrupts_what_it_drives() {
     let mut served = Served::new(&sandbox);
     assert!(served.get("").contains(r#"name="budget" value="0.10""#));
     let (code, page) = served.post("runs/t/resume", "budget=lots");
-    assert!(code == 400 && page.contains("is no number of dollars"), "{page}");
+    assert!(code == 400 && page.contains("the total in dollars cannot be used"), "{page}");
 
     assert_eq!(served.post("runs/t/resume", "budget=0.10&tokens=").0, 303);
     wait_until(|| sandbox.path("begun").exists());
-    assert_eq!(served.post("runs/t/resume", "budget=0.25").0, 303);
+    assert_eq!(served.post("runs/t/limits", "budget=0.25").0, 303);
     assert!(served.get("runs/t").contains("reserved <strong>$0.10"));
     Command::new("kill").arg(served.process.id().to_string()).status().unwrap();
     assert!(served.process.wait().unwrap().success());
@@ -106,6 +111,10 @@ fn a_budget_is_raised_and_stopping_the_server_interrupts_what_it_drives() {
 
     std::fs::write(sandbox.path("go"), "").unwrap();
     let served = Served::new(&sandbox);
+    assert_eq!(
+        (served.post("runs/t/limits", "minutes=9").0, status(&sandbox)),
+        (303, json!("interrupted"))
+    );
     assert_eq!(served.post("runs/t/resume", "").0, 303);
     wait_until(|| status(&sandbox) == "done");
     let page = served.get("runs/t");
@@ -139,4 +148,57 @@ fn a_port_that_is_taken_is_named() {
     let port = served.host.rsplit(':').next().unwrap();
     sandbox.flyball(&format!("serve --port {port}")).exits(2).says("choose another with --port");
     sandbox.flyball("completions bash").exits(0).says("--markdown");
+}
+
+/// The classes of the bars in each lane of a run's timeline.
+fn lanes(page: &str) -> Vec<String> {
+    let bars = |lane: &str| {
+        let bars = lane.split("</svg>").next().unwrap().split(r#"<rect class=""#).skip(1);
+        bars.map(|bar| bar.split('"').next().unwrap()).collect::<Vec<_>>().join(" ")
+    };
+    page.split(r#"<svg class="lane""#).skip(1).map(bars).collect()
+}
+
+#[test]
+fn an_answer_resumes_the_run_and_the_figures_are_its_own_across_a_crash_and_a_fork() {
+    let work = "max_usd = 0.10\nrun = 'mkdir $OUT/begun && sleep 600; grep -q pleas[e] && touch a'";
+    let top = "checks = ['true']\nbudget = { usd = 1 }\nloop = { max_retries = 1 }";
+    let sandbox = Sandbox::with_task(&task(top, &[("a", work)]));
+    let mut killed = sandbox.spawn("run ../t.toml");
+    wait_until(|| sandbox.path("begun").exists());
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    sandbox.flyball("resume t").exits(3);
+
+    let served = Served::new(&sandbox);
+    let answer = "question=a%3Aquality%3A1&decision=retry&note=please";
+    assert_eq!(
+        [served.post("runs/t/answer", answer).0, served.post("runs/t/answer", answer).0],
+        [303, 400]
+    );
+    wait_until(|| status(&sandbox) == "done");
+    let page = served.get("runs/t");
+    assert_eq!(lanes(&page)[1], "cut worked blocked worked blocked worked passed passed");
+    assert!(page.contains(r#"implement</th><td class="number">$0.40"#), "{page}");
+
+    sandbox.flyball("fork t --at a:implement:3 --id f").exits(0);
+    sandbox.flyball("resume f").exits(0);
+    let page = served.get("runs/f");
+    assert_eq!(lanes(&page), ["worked worked", "worked passed passed"]);
+    assert!(page.contains(r#"implement</th><td class="number">$0.10"#), "{page}");
+}
+
+#[test]
+fn in_a_wide_run_those_that_need_a_look_come_first() {
+    let ids: Vec<_> = (1..=52).map(|number| format!("c{number}")).collect();
+    let child = |id: &String| {
+        if id == "c52" { "run = 'false'" } else { "run = 'true'\nallow_empty = true" }
+    };
+    let children: Vec<_> = ids.iter().map(|id| (id.as_str(), child(id))).collect();
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &children));
+    sandbox.run().exits(3);
+    let served = Served::new(&sandbox);
+    let [first, last] = ["runs/t", "runs/t?page=9"].map(|page| served.get(page));
+    assert!(first.contains("1 waiting, 51 done.") && lanes(&first)[1].contains("blocked"));
+    assert_eq!((lanes(&first).len(), lanes(&last).len()), (51, 3));
 }

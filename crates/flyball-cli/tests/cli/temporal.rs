@@ -2,8 +2,9 @@
 
 use std::process::{Child, Stdio};
 
+use flyball_tests::free_port;
 use flyball_tests::server::Server;
-use flyball_tests::temporal::{ADDRESS, DevServer, PROGRAM, free_port, setting};
+use flyball_tests::temporal::{ADDRESS, DevServer, PROGRAM, setting};
 use serde_json::json;
 
 use crate::sandbox::{Ran, Sandbox, each, is_alive, task, wait_until};

@@ -202,17 +202,3 @@ async fn record() {
             .unwrap();
     }
 }
-
-#[tokio::test(flavor = "multi_thread")]
-#[ignore = "TEMP"]
-async fn temp_all() {
-    let cluster = Cluster::connect(Settings::new(setting(ADDRESS))).await.unwrap();
-    let client = &cluster.server.client;
-    for line in std::fs::read_to_string("/tmp/runs.txt").unwrap().lines() {
-        let (w, r) = line.split_once(' ').unwrap();
-        let info = WorkflowExecutionInfo::builder().namespace(client.namespace());
-        let handle = info.workflow_id(w).run_id(r).build().bind_untyped(client.clone());
-        let json = handle.fetch_history(Default::default()).to_json().await.unwrap();
-        println!("{r} {:.300}", format!("{:?}", replay(&json).await));
-    }
-}

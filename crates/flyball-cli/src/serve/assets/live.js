@@ -7,7 +7,8 @@ const MIN_PAUSE_MS = 1000;
 const served = new WeakMap();
 
 /**
- * Whether replacing the section would take away something that the user is writing or copying.
+ * Whether replacing the section would take away something that the user is writing, copying
+ * or about to press.
  * @param {Element} section
  */
 function isInUse(section) {
@@ -16,6 +17,7 @@ function isInUse(section) {
   );
   const selection = getSelection();
   return (
+    section.querySelector("button:hover") !== null ||
     [...fields].some((it) => it.value !== it.defaultValue || it === document.activeElement) ||
     (selection?.isCollapsed === false && section.contains(selection.anchorNode))
   );
@@ -30,7 +32,8 @@ function replace(old, next) {
   const folds = [...old.querySelectorAll("details")];
   for (const fold of next.querySelectorAll("details")) {
     const title = fold.firstElementChild?.textContent;
-    fold.open = folds.find((it) => it.firstElementChild?.textContent === title)?.open ?? fold.open;
+    const at = folds.findIndex((it) => it.firstElementChild?.textContent === title);
+    if (at >= 0) fold.open = folds.splice(at, 1)[0].open;
   }
   const scrolled = [...old.querySelectorAll("pre")].map((it) => [it.scrollLeft, it.scrollTop]);
   const focused = old.contains(document.activeElement) ? document.activeElement : null;
@@ -66,13 +69,38 @@ function update(main, fresh) {
     else if (served.get(old) !== served.get(next) && !isInUse(old)) replace(old, next);
     previous = old?.isConnected ? old : next;
   }
-  main.toggleAttribute("data-live", fresh.hasAttribute("data-live"));
+  const versions = (/** @type {Element[]} */ all) => all.map((it) => served.get(it)).join();
+  const isBehind = versions([...main.children]) !== versions(sections);
+  main.toggleAttribute("data-live", isBehind || fresh.hasAttribute("data-live"));
+}
+
+/**
+ * The name under which a note is kept while the user is on other pages.
+ * @param {HTMLTextAreaElement} note
+ */
+function draftKey(note) {
+  return `${note.form?.getAttribute("action")} ${note.form?.querySelector("input")?.value}`;
+}
+
+function keepDrafts() {
+  for (const note of document.querySelectorAll("textarea")) {
+    note.value ||= sessionStorage.getItem(draftKey(note)) ?? "";
+  }
+  addEventListener("input", ({ target }) => {
+    if (target instanceof HTMLTextAreaElement)
+      sessionStorage.setItem(draftKey(target), target.value);
+  });
+  addEventListener("submit", ({ target }) => {
+    const note = target instanceof HTMLFormElement && target.querySelector("textarea");
+    if (note) sessionStorage.removeItem(draftKey(note));
+  });
 }
 
 /** @param {HTMLElement} main */
 async function refresh(main) {
-  const response = await fetch(location.href).catch(() => null);
-  const text = response?.ok ? await response.text() : "";
+  const text = await fetch(location.href)
+    .then((response) => (response.ok ? response.text() : ""))
+    .catch(() => "");
   const page = new DOMParser().parseFromString(text, "text/html");
   const fresh = page.querySelector("main");
   document.getElementById("offline")?.toggleAttribute("hidden", fresh !== null);
@@ -84,6 +112,7 @@ async function refresh(main) {
 
 const main = document.querySelector("main");
 for (const section of main?.children ?? []) served.set(section, section.outerHTML);
+keepDrafts();
 let pause = MIN_PAUSE_MS;
 while (main?.hasAttribute("data-live")) {
   await new Promise((wake) => setTimeout(wake, pause));

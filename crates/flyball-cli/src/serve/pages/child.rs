@@ -8,7 +8,7 @@ use flyball::workbench::Name;
 use maud::{Markup, html};
 
 use super::forms::{is_over, question};
-use super::parts::{Fold, badge, findings, output, text};
+use super::parts::{Fold, badge, findings, notes, output, text};
 use super::{Updates, diff, page};
 use crate::log::describe;
 use crate::report::local_time;
@@ -48,7 +48,7 @@ async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
         section #findings {
             @if !child.findings.is_empty() || !child.notes.is_empty() { h2 { "Findings" } }
             (findings(&child.findings, Fold::All))
-            @for note in &child.notes { (text(note)) }
+            (notes(child))
         }
         section #log { @if !events.is_empty() { h2 { "What happened" } (log(&events)) } }
         section #diff { h2 { "Diff of its latest attempt" } (diff::render(patch, &raw)) }

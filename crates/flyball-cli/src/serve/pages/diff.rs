@@ -11,8 +11,10 @@ use super::parts::{counted, text};
 use crate::serve::State;
 use crate::terminal::plain;
 
+const BINARY: &str = "GIT binary patch";
 const MAX_FILES: usize = 50;
 const MAX_LINES: usize = 2000;
+const MAX_FILE_LINES: usize = 400;
 const MAX_LINE_CHARS: usize = 1000;
 /// With more files than this, each is folded.
 const MAX_OPEN_FILES: usize = 8;
@@ -37,7 +39,7 @@ pub(super) fn render(patch: Result<Vec<u8>, Error>, raw: &str) -> Markup {
     let files: Vec<_> = patch.split("\ndiff --git ").skip(1).map(File::of).collect();
     let mut room = MAX_LINES;
     let shown = files.iter().take(MAX_FILES).map(|file| {
-        let lines = &file.lines[..file.lines.len().min(room)];
+        let lines = &file.lines[..file.lines.len().min(room).min(MAX_FILE_LINES)];
         room -= lines.len();
         (file, lines)
     });
@@ -55,9 +57,12 @@ pub(super) fn render(patch: Result<Vec<u8>, Error>, raw: &str) -> Markup {
                 }
                 pre.diff tabindex="0" {
                     @for line in lines {
-                        span.(kind(line)) { (plain(&format!("{line:.MAX_LINE_CHARS$}"))) "\n" }
+                        span.(kind(line)) {
+                            (plain(&format!("{line:.MAX_LINE_CHARS$}")))
+                            @if line.chars().nth(MAX_LINE_CHARS).is_some() { strong { " … (cut short)" } }
+                            "\n"
+                        }
                     }
-                    @if file.lines.is_empty() { span.hunk { "No lines of text are changed." } }
                     @if lines.len() < file.lines.len() { span.hunk { "The rest is in the whole patch." } }
                 }
             }
@@ -67,15 +72,31 @@ pub(super) fn render(patch: Result<Vec<u8>, Error>, raw: &str) -> Markup {
 
 struct File<'a> {
     name: &'a str,
-    /// From its first hunk on.
+    /// What its header says of modes and names, and then its hunks.
     lines: Vec<&'a str>,
 }
 
 impl<'a> File<'a> {
     fn of(patch: &'a str) -> Self {
-        let names = patch.lines().next().unwrap_or_default();
-        let name = names.rsplit_once(" b/").map_or(names, |(_, new)| new);
-        Self { name, lines: patch.lines().skip_while(|line| !line.starts_with("@@")).collect() }
+        let mut lines = patch.split_terminator('\n').peekable();
+        let names = lines.next().unwrap_or_default();
+        // Unless the file has moved, the line is its name twice.
+        let halves = names
+            .strip_prefix("a/")
+            .and_then(|it| it.split_at_checked(it.len().saturating_sub(3) / 2));
+        let name = halves
+            .filter(|(old, new)| new.strip_prefix(" b/") == Some(old))
+            .map_or(names, |it| it.0);
+        let is_content = |line: &&str| line.starts_with("@@") || *line == BINARY;
+        let is_noise =
+            |line: &&str| ["index ", "--- ", "+++ "].iter().any(|it| line.starts_with(it));
+        let header = std::iter::from_fn(|| lines.next_if(|line| !is_content(line)));
+        let mut shown: Vec<_> = header.filter(|line| !is_noise(line)).collect();
+        match lines.peek() {
+            Some(&BINARY) => shown.push("binary content"),
+            _ => shown.extend(lines),
+        }
+        Self { name, lines: shown }
     }
 
     fn count(&self, mark: char) -> usize {
@@ -87,7 +108,35 @@ fn kind(line: &str) -> &'static str {
     match line.chars().next() {
         Some('+') => "added",
         Some('-') => "removed",
-        Some('@') => "hunk",
-        _ => "same",
+        Some(' ') => "same",
+        _ => "hunk",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_in_a_patch_is_hidden_without_a_word() {
+        let patch = format!(
+            "diff --git a/x b/README b/x b/README\nold mode 100644\nnew mode 100755\n\
+             diff --git a/old b/new\nrename from old\nrename to new\n\
+             diff --git a/logo b/logo\nindex 1..2\nGIT binary patch\nliteral 1\nzzz\n\
+             diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1 +1,2 @@\n-one\n+one\r\n+{}evil()\n",
+            " ".repeat(MAX_LINE_CHARS)
+        );
+        let page = render(Ok(patch.into()), "raw").into_string();
+        for shown in [
+            "<code>x b/README</code>",
+            "new mode 100755",
+            "rename from old",
+            "binary content",
+            r"+one\r",
+            "(cut short)",
+            r#"+2</span> <span class="removed">−1"#,
+        ] {
+            assert!(page.contains(shown), "no {shown} in {page}");
+        }
     }
 }

@@ -11,7 +11,7 @@ use crate::terminal::{headline, plain};
 
 const MAX_QUESTIONS: usize = 5;
 
-pub(super) fn is_over(status: RunStatus) -> bool {
+pub(in crate::serve) fn is_over(status: RunStatus) -> bool {
     matches!(status, RunStatus::Done | RunStatus::Failed | RunStatus::Cancelled)
 }
 
@@ -51,7 +51,10 @@ pub(super) fn question(app: &App, run: &RunView, question: &QuestionView) -> Mar
                 }
                 ": " (plain(&question.text))
             }
-            p.quiet { (headline(child.map_or(&run.goal, |child| &child.goal))) }
+            p.quiet {
+                (headline(child.map_or(&run.goal, |child| &child.goal)))
+                @if let Some(child) = child { " · " (counted(child.attempts as usize, "attempt", "attempts")) " so far" }
+            }
             (findings(&question.findings, Fold::AllButLast))
             form method="post" action=(app.path(&["runs", &run.id, "answer"])) {
                 input type="hidden" name="question" value=(question.id);
@@ -60,6 +63,7 @@ pub(super) fn question(app: &App, run: &RunView, question: &QuestionView) -> Mar
                     button.primary name="decision" value="retry" { "Retry" }
                     @if question.can_approve { button name="decision" value="approve" { "Approve as it is" } }
                     button name="decision" value="give_up" { "Give up" }
+                    span.quiet { "The run goes on after any answer." }
                 }
             }
         }
@@ -69,6 +73,10 @@ pub(super) fn question(app: &App, run: &RunView, question: &QuestionView) -> Mar
 fn stopped(app: &App, run: &RunView) -> Markup {
     let why = match run.status {
         RunStatus::Waiting => "Its questions are answered.",
+        RunStatus::OutOfBudget => "Its limits have been raised.",
+        _ if run.forked_from.is_some() && run.seconds == 0.0 => {
+            "It is a fork, and has not run yet."
+        }
         _ => "It was stopped, or its driver died. What it had finished is kept.",
     };
     html! {
@@ -80,7 +88,7 @@ fn stopped(app: &App, run: &RunView) -> Markup {
             form method="post" action=(app.path(&["runs", &run.id, "resume"])) {
                 @let offers = more_room(run);
                 div.buttons {
-                    @for (limit, total) in &offers { (field(limit, total, "")) }
+                    @for (limit, total) in &offers { (field(run, limit, Some(total))) }
                     button.primary { @if offers.is_empty() { "Resume" } @else { "Raise and resume" } }
                 }
             }
@@ -88,28 +96,33 @@ fn stopped(app: &App, run: &RunView) -> Markup {
     }
 }
 
-fn field(limit: &str, value: &str, now: &str) -> Markup {
-    let unit = if limit == "budget" { "dollars" } else { limit };
+/// One that has an offer is for raising its limit, and takes no less than there is.
+fn field(run: &RunView, limit: &str, offer: Option<&str>) -> Markup {
+    let budget = run.budget;
+    let (unit, now) = match limit {
+        "budget" => ("dollars", budget.usd().map(|usd| usd.to_decimal())),
+        "tokens" => (limit, budget.tokens().map(|tokens| tokens.to_string())),
+        _ => (limit, budget.time().map(|time| (time.as_secs_f64() / 60.0).to_string())),
+    };
+    let (now, least) = (now.as_deref(), offer.and(now.as_deref()).unwrap_or("0"));
     html! {
-        label { "New total in " (unit) input name=(limit) value=(value) placeholder=(now) inputmode="decimal"; }
+        label {
+            "New total in " (unit)
+            input name=(limit) value=[offer] type="number" step="any" min=(least)
+                required[offer.is_some()] placeholder=(now.unwrap_or("no limit"));
+        }
     }
 }
 
 /// What can be done with any run that is not over.
 pub(super) fn controls(app: &App, run: &RunView) -> Markup {
-    let budget = run.budget;
-    let limits = [
-        ("budget", budget.usd().map(|usd| usd.to_decimal())),
-        ("tokens", budget.tokens().map(|tokens| tokens.to_string())),
-        ("minutes", budget.time().map(|time| (time.as_secs_f64() / 60.0).to_string())),
-    ];
     html! {
         details {
             summary { "Change the limits" }
-            form method="post" action=(app.path(&["runs", &run.id, "resume"])) {
+            form method="post" action=(app.path(&["runs", &run.id, "limits"])) {
                 div.buttons {
-                    @for (limit, now) in &limits { (field(limit, "", now.as_deref().unwrap_or("no limit"))) }
-                    button { @if run.status == RunStatus::Running { "Set" } @else { "Set and resume" } }
+                    @for limit in ["budget", "tokens", "minutes"] { (field(run, limit, None)) }
+                    button { "Set" }
                 }
             }
         }

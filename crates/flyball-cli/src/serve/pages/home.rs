@@ -25,14 +25,17 @@ pub(in crate::serve) async fn home(app: State) -> Response {
 
 async fn render(app: &App) -> Result<Markup, Error> {
     let runs = newest_first(app).await?;
-    let is_open_run = |run: &&Listed| !is_over(run.status) && run.status != RunStatus::Unreadable;
-    let (mut stopped, mut faults) = (Vec::new(), Vec::new());
-    for run in runs.iter().filter(is_open_run).take(MAX_OPEN_RUNS) {
+    let (mut open, mut faults) =
+        (Vec::from_iter(runs.iter().filter(|run| !is_over(run.status))), Vec::new());
+    open.sort_by_key(|run| run.status == RunStatus::Running);
+    let mut stopped = Vec::new();
+    for run in open.iter().take(MAX_OPEN_RUNS) {
         let view = async { app.project.view(&run.id.parse()?).await };
         stopped.extend(or_note(view.await.map(Some), &mut faults));
     }
     stopped.retain(|run| awaits_resume(run) || !run.questions.is_empty());
-    let unseen = runs.iter().filter(is_open_run).count().saturating_sub(MAX_OPEN_RUNS);
+    let unseen =
+        open.iter().skip(MAX_OPEN_RUNS).filter(|run| run.status != RunStatus::Running).count();
 
     let proposals =
         of_user(&app.project).and_then(|it| it.list(&query(false, MAX_PROPOSALS, None)));
@@ -41,10 +44,11 @@ async fn render(app: &App) -> Result<Markup, Error> {
     messages.retain(is_open);
 
     let of_runs = stopped.iter().map(|run| run.questions.len() + usize::from(awaits_resume(run)));
-    let heading = match of_runs.sum::<usize>() + proposals.len() + messages.len() + faults.len() {
-        0 => "Nothing needs you".to_owned(),
-        count => counted(count, "thing needs you", "things need you"),
-    };
+    let heading =
+        match of_runs.sum::<usize>() + unseen + proposals.len() + messages.len() + faults.len() {
+            0 => "Nothing needs you".to_owned(),
+            count => counted(count, "thing needs you", "things need you"),
+        };
     let content = html! {
         section #heading {
             h1 { (heading) }
@@ -53,11 +57,12 @@ async fn render(app: &App) -> Result<Markup, Error> {
         @for run in &stopped { section id={ "needs-" (run.id) } { (needs(app, run)) } }
         section #unseen {
             @if unseen > 0 {
-                p { a href=(app.path(&["runs"])) { (counted(unseen, "older run is", "older runs are")) " not over either." } }
+                p { a href=(app.path(&["runs"])) { (counted(unseen, "older run has", "older runs have")) " stopped too." } }
             }
         }
         section #proposals {
             @if !proposals.is_empty() { h2 { "Proposals to decide on" } (proposal::table(app, &proposals)) }
+            @if proposals.len() == MAX_PROPOSALS as usize { p { a href=(app.path(&["proposals"])) { "All proposals" } } }
         }
         section #messages {
             @if !messages.is_empty() { h2 { "From the co-worker" } }

@@ -14,6 +14,7 @@ use axum::http::StatusCode;
 pub(super) use child::child;
 pub(super) use diff::patch;
 use flyball::runtime::Error;
+pub(super) use forms::is_over;
 pub(super) use home::{home, runs};
 use maud::{DOCTYPE, Markup, html};
 pub(super) use proposal::{proposal, proposals};
@@ -66,7 +67,7 @@ pub(super) fn error(app: &App, error: &Error) -> Markup {
         section #error.card.bad {
             h1 { "That did not work" }
             p.text { (plain(&error.to_string())) }
-            p { a href=(app.path(&[])) { "Back to what needs you" } }
+            p { "Go back to try again, or see " a href=(app.path(&[])) { "what needs you" } " now." }
         }
     };
     page(app, "That did not work", Updates::Never, content)

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use flyball::contracts::{Finding, Timestamp};
+use flyball::runtime::ChildView;
 use maud::{Markup, html};
 
 use crate::report::{local_time, spaced};
@@ -56,15 +57,22 @@ pub(super) fn findings(findings: &[Finding], fold: Fold) -> Markup {
     }
 }
 
+/// What is worth knowing of a child that is done, unless it is among its findings.
+pub(super) fn notes(child: &ChildView) -> Markup {
+    let is_new = |note: &&String| child.findings.iter().all(|it| it.message() != *note);
+    html! { @for note in child.notes.iter().filter(is_new) { (text(note)) } }
+}
+
 pub(super) fn moment(at: Timestamp) -> Markup {
     html! { time { (local_time(at, "%F %R")) } }
 }
 
 pub(super) fn duration(seconds: f64) -> String {
     match seconds.round() as u64 {
-        ..10 => format!("{seconds:.1} s"),
-        whole @ ..120 => format!("{whole} s"),
-        whole @ ..7200 => format!("{} min", (whole + 30) / 60),
+        0 => format!("{seconds:.2} s"),
+        1..10 => format!("{seconds:.1} s"),
+        whole @ 10..120 => format!("{whole} s"),
+        whole @ 120..7200 => format!("{} min", (whole + 30) / 60),
         whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
     }
 }

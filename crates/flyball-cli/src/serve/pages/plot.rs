@@ -11,6 +11,8 @@ use crate::spending::Balance;
 
 const HEIGHT: f64 = 100.0;
 
+type Layer = (&'static str, fn(&Balance) -> Spend);
+
 /// Dollars, unless only tokens were spent or only tokens are limited.
 #[derive(Clone, Copy)]
 enum Measure {
@@ -34,6 +36,14 @@ impl Measure {
         limit.filter(|_| budget.mode() == BudgetMode::Enforce)
     }
 
+    /// With any dollars that are unknown, which no plot can show.
+    fn total(self, spend: Spend) -> String {
+        match self {
+            Self::Dollars => spend.dollars().to_string(),
+            Self::Tokens => self.show(spend.tokens()),
+        }
+    }
+
     fn show(self, amount: u64) -> String {
         match self {
             Self::Dollars => Usd::nanos(amount).to_string(),
@@ -52,7 +62,7 @@ pub(super) fn render(timeline: &Timeline<'_>, run: &RunView) -> Markup {
     let measure = if by_tokens { Measure::Tokens } else { Measure::Dollars };
 
     // Each layer is drawn up from the floor, and the next is drawn over it.
-    let layers: [(&str, fn(&Balance) -> Spend); 3] = [
+    let layers: [Layer; 3] = [
         ("reserved", |it| it.settled + it.presumed + it.reserved),
         ("presumed", |it| it.settled + it.presumed),
         ("settled", |it| it.settled),
@@ -75,7 +85,7 @@ pub(super) fn render(timeline: &Timeline<'_>, run: &RunView) -> Markup {
     html! {
         ul.legend {
             @for (name, spend, meaning) in totals {
-                li title=(meaning) { span.key.(name) {} (name) " " strong { (measure.show(measure.of(spend))) } }
+                li title=(meaning) { span.key.(name) {} (name) " " strong { (measure.total(spend)) } }
             }
             @if let Some(limit) = measure.limit(run.budget) {
                 li { span.key.budget {} "budget " strong { (measure.show(limit)) } }

@@ -4,7 +4,7 @@ use axum::extract::{Path, Query};
 use axum::response::Response;
 use flyball::contracts::{Playbook, ProposalStatus};
 use flyball::proposals::{Arm, Change, Effect};
-use flyball::runtime::{ListedProposal, ProposalView, TrialView};
+use flyball::runtime::{ListedProposal, PLAYBOOK_FILE, ProposalView, TrialView};
 use maud::{Markup, html};
 use serde::Deserialize;
 
@@ -205,23 +205,38 @@ fn trial(app: &App, trial: &TrialView) -> Markup {
 
 fn decision(app: &App, view: &ProposalView) -> Markup {
     let effect = view.trials.last().and_then(|trial| trial.comparison).map(|it| it.effect);
-    let reject = ("reject", "", "Reject");
-    let buttons = match view.entry.proposal.status {
-        ProposalStatus::PendingReview => vec![("approve", "primary", "Approve"), reject],
+    let reject = ("reject", "Reject it for good");
+    let (usual, others) = match view.entry.proposal.status {
+        ProposalStatus::PendingReview => (Some(("approve", "Approve")), vec![reject]),
         ProposalStatus::Approved if effect == Some(Effect::Better) => {
-            vec![("apply", "primary", "Apply"), reject]
+            (Some(("apply", "Apply")), vec![reject])
         }
         ProposalStatus::Approved => {
-            vec![reject, ("force", "danger", "Apply, though no trial found it better")]
+            (None, vec![("force", "Apply it, though no trial found it better"), reject])
         }
-        ProposalStatus::Applied => vec![("rollback", "", "Roll back")],
+        ProposalStatus::Applied => (None, vec![("rollback", "Roll it back for good")]),
         _ => return html! {},
+    };
+    let folded = match view.entry.proposal.status {
+        ProposalStatus::Applied => "Roll back",
+        _ if usual.is_none() => "Apply or reject",
+        _ => "Reject",
     };
     html! {
         h2 { "Your decision" }
+        @if view.entry.proposal.status == ProposalStatus::Applied && view.entry.change.is_some() {
+            p { "The change is in " code { (PLAYBOOK_FILE) } ", for you to commit." }
+        }
         form method="post" action=(app.path(&["proposals", &view.entry.id.to_string()])) {
             label { "Why, for the history (optional)" textarea name="why" rows="1" {} }
-            div.buttons { @for (action, class, words) in buttons { button.(class) name="action" value=(action) { (words) } } }
+            @if let Some((action, words)) = usual {
+                div.buttons { button.primary name="action" value=(action) { (words) } }
+            }
+            // Folded, so that a second click on the button before cannot land on one of these.
+            details {
+                summary { (folded) }
+                div.buttons { @for (action, words) in others { button.danger name="action" value=(action) { (words) } } }
+            }
         }
     }
 }

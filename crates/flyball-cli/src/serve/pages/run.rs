@@ -8,7 +8,7 @@ use flyball::workbench::{Confined, Name};
 use maud::{Markup, html};
 
 use super::forms::{awaits_resume, controls, is_over, needs};
-use super::parts::{Fold, Paging, badge, counted, duration, findings, output, text};
+use super::parts::{Fold, Paging, badge, counted, duration, findings, notes, output, text};
 use super::timeline::Timeline;
 use super::{Updates, diff, page, plot};
 use crate::report::{against, remarks_on};
@@ -35,7 +35,7 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
             diff::render(app.project.diff(&id, None).await, &app.path(&["runs", &run.id, "diff"]))
         }
         false => {
-            html! { p.quiet { "Until the children are merged, each one’s patch is on its own page." } }
+            html! { p.quiet { "There are too many to show here; each is on its child’s page." } }
         }
     };
     let content = html! {
@@ -59,7 +59,11 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
             (checks(run))
             @if run.confined != Confined::NotNeeded { p.quiet { "Confined: " (run.confined.to_string()) "." } }
         }
-        section #diff { h2 { "Diff" } (patch) }
+        section #diff {
+            h2 { "Diff" }
+            @if run.commit.is_none() { p.quiet { "Nothing is merged. This is each child’s latest attempt, whether or not it passed." } }
+            (patch)
+        }
     };
     let updates = if is_over(run.status) { Updates::Never } else { Updates::Live };
     Ok(page(app, &format!("{}: {}", run.id, crate::report::spaced(run.status)), updates, content))
@@ -76,7 +80,7 @@ fn heading(run: &RunView, seconds: f64) -> Markup {
         dl.facts {
             div { dt { "Spent" } dd { (against(run.spend, run.budget)) } }
             div { dt { "Running time" } dd { (duration(seconds)) } }
-            div { dt { "Children done" } dd { (done) " of " (run.children.len()) } }
+            @if !run.children.is_empty() { div { dt { "Children done" } dd { (done) " of " (run.children.len()) } } }
             @if has_branch { div { dt { "Branch" } dd { code { (run.branch) } } } }
             @if let Some(origin) = &run.forked_from {
                 div { dt { "Forked from" } dd { (plain(origin)) ", at " (run.inherited.to_string()) } }
@@ -138,7 +142,7 @@ fn all_findings(app: &App, run: &RunView) -> Markup {
                 " " (badge(child.status))
             }
             (findings(&child.findings[child.findings.len().saturating_sub(LATEST_FINDINGS)..], Fold::All))
-            @for note in &child.notes { (text(note)) }
+            (notes(child))
         }
         @if let Some(more @ 1..) = children.len().checked_sub(MAX_CHILDREN_WITH_FINDINGS) {
             p.quiet { (counted(more, "more child has", "more children have")) " findings, on their own pages." }

@@ -53,7 +53,7 @@ impl State {
             Self::Running => ("running", "running"),
             Self::Worked => ("worked", "work"),
             Self::Passed => ("passed", "gate passed"),
-            Self::Blocked => ("blocked", "blocked or failed"),
+            Self::Blocked => ("blocked", "objected or failed"),
             Self::CutShort => ("cut", "cut short"),
         }
     }
@@ -66,9 +66,7 @@ impl<'a> Timeline<'a> {
         let mut driven_since = None::<Timestamp>;
         for event in own(events) {
             let kind = event.kind();
-            // A driver that died left no word, so the time until the next one is not counted.
-            if let Some(since) = driven_since.filter(|_| !matches!(kind, EventKind::Opened { .. }))
-            {
+            if let Some(since) = driven_since {
                 now += event.at().since(since).as_secs_f64();
             }
             driven_since = match kind {
@@ -105,7 +103,7 @@ impl<'a> Timeline<'a> {
                     main.into_iter().for_each(|bar| bar.end(now, State::Blocked));
                     continue;
                 }
-                EventKind::Opened { .. } | EventKind::Stopped { .. } => {
+                EventKind::Stopped { .. } => {
                     let last = lanes.values_mut().filter_map(|lane| lane.last_mut());
                     last.for_each(|bar| bar.end(now, State::CutShort));
                     continue;

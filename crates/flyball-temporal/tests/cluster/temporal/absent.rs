@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use flyball_engine::{Context, ErrorKind, Graph, Nodes, Status, ok};
 use flyball_temporal::{Cluster, Settings};
-use flyball_tests::temporal::free_port;
+use flyball_tests::free_port;
 
 use super::rig::{connect, settings, worker};
 
