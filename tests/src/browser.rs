@@ -1,5 +1,7 @@
 //! A real Chromium, through the `chromedriver` on the PATH.
 
+#![expect(clippy::result_large_err, reason = "they are the WebDriver client's, and end in a panic")]
+
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 

@@ -39,7 +39,7 @@ async fn the_time_limit_stops_a_node() {
     let (settings, dropped) = (settings(), Tally::new());
     let nodes = Nodes::function(move |_| async move {
         let _guard = dropped.on_drop();
-        ok(std::future::pending::<()>().await)
+        std::future::pending::<flyball_engine::Result<()>>().await
     });
     worker(&settings, nodes).await;
     let (cluster, limit) = (connect(&settings).await, Duration::from_secs(4));

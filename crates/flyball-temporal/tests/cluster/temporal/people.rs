@@ -69,7 +69,7 @@ async fn an_interruption_and_a_cancellation_end_the_call_on_its_worker() {
     let nodes = Nodes::function(move |cx: Context| async move {
         let work = async |_| {
             let (_guard, _) = (dropped.on_drop(), begun.add());
-            ok(std::future::pending::<()>().await)
+            std::future::pending::<flyball_engine::Result<()>>().await
         };
         cx.call("hang", &(), Usd::cents(5), work).await
     });

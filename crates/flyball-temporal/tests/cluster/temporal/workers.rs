@@ -51,7 +51,7 @@ async fn a_node_that_takes_down_three_workers_stops_the_run() {
     let (settings, begun) = (settings().with_heartbeat(HEARTBEAT), Tally::new());
     let nodes = Nodes::function(move |_| async move {
         begun.add();
-        ok(std::future::pending::<()>().await)
+        std::future::pending::<flyball_engine::Result<()>>().await
     });
     let (cluster, mut serving) = (connect(&settings).await, worker(&settings, nodes.clone()).await);
     cluster.run("a").detached().function().await.unwrap();
