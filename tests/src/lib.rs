@@ -12,8 +12,34 @@ struct Manual;
 
 #[cfg(feature = "browser")]
 pub mod browser;
+pub mod fixture;
+pub mod fuzz;
 pub mod server;
 pub mod temporal;
+
+/// The README and the pages under `docs/`.
+pub fn manual_pages() -> Vec<std::path::PathBuf> {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    let pages =
+        root.join("docs").read_dir().expect("the docs").map(|entry| entry.expect("a page").path());
+    pages
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .chain([root.join("README.md")])
+        .collect()
+}
+
+/// Whether a process runs, and is no zombie.
+pub fn is_alive(pid: &str) -> bool {
+    // A small Linux system has no `ps`.
+    let state = if cfg!(target_os = "linux") {
+        let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+        stat.rsplit(')').next().unwrap_or_default().to_owned()
+    } else {
+        let ps = std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output();
+        String::from_utf8_lossy(&ps.expect("ps").stdout).into_owned()
+    };
+    state.trim().chars().next().is_some_and(|state| state != 'Z')
+}
 
 /// A port on loopback that nothing listens on.
 pub fn free_port() -> u16 {

@@ -71,7 +71,15 @@ impl Answer {
 impl Server {
     /// Answers each request on a thread of its own.
     pub fn start(script: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        Self::start_on(0, script)
+    }
+
+    /// The same on this port.
+    pub fn start_on(
+        port: u16,
+        script: impl Fn(&Received) -> Answer + Send + Sync + 'static,
+    ) -> Self {
+        let listener = TcpListener::bind(("127.0.0.1", port)).unwrap();
         let (port, (received, is_over)) =
             (listener.local_addr().unwrap().port(), Default::default());
         let server = Self { port, received, is_over };

@@ -6,6 +6,8 @@ use flyball::engine::Decision;
 use flyball::runtime::{Error, NewLimits};
 use flyball::workbench::Name;
 
+use serde_json::Value;
+
 use crate::cluster::{Following, Place, WorkerArgs};
 
 /// Runs work on a git repository unattended: checkpointed, checked, and under a hard budget.
@@ -145,6 +147,9 @@ pub(crate) enum Command {
         /// Also delete every run that is over
         #[arg(long, conflicts_with_all = ["runs", "temporal"])]
         finished: bool,
+        /// Delete a named run even if it is damaged, or Temporal does not have it
+        #[arg(long, requires = "runs")]
+        force: bool,
         #[command(flatten)]
         place: Place,
     },
@@ -154,7 +159,7 @@ impl Command {
     /// Where the run that it is about is.
     pub(crate) fn place(&self) -> Place {
         match self {
-            Self::Run(args) => args.place.clone(),
+            Self::Run(args) => args.place.clone().with_heartbeat(args.heartbeat),
             Self::Resume { place, .. }
             | Self::Show { place, .. }
             | Self::Log { place, .. }
@@ -214,7 +219,7 @@ pub(crate) struct RunArgs {
     pub(crate) following: Following,
     /// How long a worker may be silent before its node goes to another [default: 30]
     #[arg(long, value_name = "SECONDS", requires = "temporal", value_parser = clap::value_parser!(u32).range(1..), help_heading = "On Temporal")]
-    pub(crate) heartbeat: Option<u32>,
+    heartbeat: Option<u32>,
 }
 
 #[derive(clap::Args)]
@@ -227,8 +232,8 @@ pub(crate) struct ForkArgs {
     #[arg(long, value_name = "RUN")]
     pub(crate) id: Option<Name>,
     /// Change `parallel` or a [loop] setting, such as max_retries=5; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    pub(crate) set: Vec<String>,
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    pub(crate) set: Vec<(String, Value)>,
     #[command(flatten)]
     pub(crate) limits: Limits,
     /// Give up wherever the fork would ask a person
@@ -279,4 +284,11 @@ impl From<Answer> for Decision {
             None => Self::GiveUp,
         }
     }
+}
+
+/// Reads `key=value`. A value that is not JSON is text.
+pub(crate) fn setting(text: &str) -> Result<(String, Value), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write it like max_retries=5")?;
+    let value = serde_json::from_str(value).unwrap_or_else(|_| value.trim().into());
+    Ok((key.trim().trim_start_matches("loop.").to_owned(), value))
 }

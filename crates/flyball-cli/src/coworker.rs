@@ -10,7 +10,7 @@ use flyball::runtime::{COWORKER_FILE, CoworkerFile, Error, Project};
 use serde_json::json;
 
 use crate::args::Options;
-use crate::commands::interrupted;
+use crate::drive::interrupted;
 use crate::next::Next;
 use crate::report::local_time;
 use crate::terminal::{headline, plain, print, tell};

@@ -92,4 +92,38 @@ mod tests {
             assert!(command().try_get_matches_from(words).is_ok(), "{example}");
         }
     }
+
+    /// Scripts depend on these, so a line may be added and never changed.
+    #[test]
+    fn the_commands_and_their_options() {
+        fn lines(command: &Command, parents: &str) -> String {
+            let path = format!("{parents}{} ", command.get_name());
+            let arguments =
+                command.get_arguments().filter(|it| !it.is_global_set() || parents.is_empty());
+            let arguments =
+                arguments.filter(|it| it.get_id() != "help").map(|it| format!("{path}{it}\n"));
+            let inner = command.get_subcommands().filter(|it| it.get_name() != "help");
+            format!("{}\n", path.trim_end())
+                + &arguments.chain(inner.map(|it| lines(it, &path))).collect::<String>()
+        }
+        let mut command = command();
+        command.build();
+        insta::assert_snapshot!(lines(&command, ""));
+    }
+
+    #[test]
+    fn every_command_in_the_manual_parses() {
+        let pages = flyball_tests::manual_pages()
+            .into_iter()
+            .map(|path| std::fs::read_to_string(path).unwrap());
+        let text = pages.collect::<String>().replace("\\\n", "");
+        let blocks = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+        let lines: Vec<_> =
+            blocks.flat_map(str::lines).filter(|line| line.starts_with("flyball ")).collect();
+        assert!(lines.len() > 10);
+        for line in lines {
+            let words = shlex::split(line).unwrap().into_iter().take_while(|word| word != "|");
+            assert!(command().try_get_matches_from(words).is_ok(), "{line}");
+        }
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use flyball::contracts::Severity;
-use flyball::runtime::{ChildStatus, ChildView, RunStatus, RunView};
+use flyball::runtime::{ChildStatus, ChildView, RunView};
 
 use crate::report::{against, remarks_on, spaced, tail};
 use crate::spending::Spending;
@@ -29,7 +29,7 @@ impl fmt::Display for Markdown<'_> {
             write!(f, ", of which {} is presumed", inline(&run.presumed.to_string()))?;
         }
         write!(f, ". It began at {:.10}", run.base)?;
-        if matches!(run.status, RunStatus::Done | RunStatus::Failed) && run.commit.is_some() {
+        if run.branch_commit().is_some() {
             write!(f, ", and its result is on the branch {}", inline(&run.branch))?;
         }
         writeln!(f, ".")?;

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 
 use console::{Style, style};
 use flyball::contracts::{Budget, BudgetMode, Severity, Spend, Timestamp};
-use flyball::runtime::{CheckView, ChildStatus, ChildView, Listed, RunStatus, RunView};
+use flyball::runtime::{CheckView, ChildStatus, ChildView, ListedRun, RunStatus, RunView};
 use flyball::workbench::Confined;
 
 use crate::terminal::{headline, plain};
@@ -68,12 +68,8 @@ impl fmt::Display for Report<'_> {
             )?;
         }
         writeln!(f)?;
-        if let Some(commit) = run
-            .commit
-            .as_ref()
-            .filter(|_| matches!(run.status, RunStatus::Done | RunStatus::Failed))
-        {
-            let unchanged = if *commit == run.base { ", with no changes" } else { "" };
+        if let Some(commit) = run.branch_commit() {
+            let unchanged = if commit == run.base { ", with no changes" } else { "" };
             writeln!(f, "Branch   {} at {commit:.10}{unchanged}", run.branch)?;
         }
         if let Some(origin) = &run.forked_from {
@@ -174,7 +170,7 @@ pub(crate) fn against(spend: Spend, budget: Budget) -> String {
     text
 }
 
-pub(crate) fn runs(runs: &[Listed]) -> String {
+pub(crate) fn runs(runs: &[ListedRun]) -> String {
     let width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0).max(3);
     let mut text = format!("{:width$}  {:13}  {:19}  SPENT\n", "RUN", "STATUS", "STARTED");
     for run in runs {

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, BudgetMode, ContractError, Result, Spend, Usd};
+use crate::{Budget, BudgetMode, Error, Result, Spend, Usd};
 
 /// The arithmetic of reserving and settling, for one level of a budget.
 ///
@@ -16,8 +16,7 @@ use crate::{Budget, BudgetMode, ContractError, Result, Spend, Usd};
 /// account.settle(bound, Usd::cents(10).into());
 /// assert_eq!(account.fit(&budget, Headroom::NONE, bound), Fit::Now);
 /// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Account {
     settled: Spend,
     presumed: Spend,
@@ -118,11 +117,11 @@ impl Headroom {
 }
 
 impl TryFrom<f64> for Headroom {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(fraction: f64) -> Result<Self> {
         if !(0.0..=1.0).contains(&fraction) {
-            return Err(ContractError::new(format!("headroom is from 0 to 1, not {fraction}")));
+            return Err(Error::new(format!("headroom is from 0 to 1, not {fraction}")));
         }
         Ok(Self { billionths: (fraction * f64::from(Self::WHOLE)).round() as u32 })
     }

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::text::Text;
-use crate::{ContractError, Result};
+use crate::{Error, Result};
 
 /// Context for a task, or a plan for it, in sections that can be trimmed to fit.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -171,11 +171,11 @@ impl Section {
 struct Priority(f64);
 
 impl TryFrom<f64> for Priority {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(value: f64) -> Result<Self> {
         if !value.is_finite() {
-            return Err(ContractError::new(format!("a priority must be finite, not {value}")));
+            return Err(Error::new(format!("a priority must be finite, not {value}")));
         }
         Ok(Self(value))
     }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContractError, Result, Usd, is_default};
+use crate::{Error, Result, Usd, is_default};
 
 /// Limits on dollars, tokens and running time. An absent limit is no limit; zero is a real one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,11 +95,11 @@ struct Minutes {
 }
 
 impl TryFrom<f64> for Minutes {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(minutes: f64) -> Result<Self> {
         if !(0.0..f64::INFINITY).contains(&minutes) {
-            return Err(ContractError::new(format!("minutes must be 0 or more, not {minutes}")));
+            return Err(Error::new(format!("minutes must be 0 or more, not {minutes}")));
         }
         Ok(Self { millis: (minutes * 60_000.0).round() as u64 })
     }

@@ -1,15 +1,15 @@
 /// A value that breaks its contract. The message names the value and what is allowed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct ContractError(String);
+pub struct Error(String);
 
-impl ContractError {
+impl Error {
     pub(crate) fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
 }
 
-impl From<serde_json::Error> for ContractError {
+impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self(error.to_string())
     }

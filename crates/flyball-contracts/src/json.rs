@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::{ContractError, Result};
+use crate::{Error, Result};
 
 /// Any serde value, held as JSON text. Clones share the text.
 #[derive(Clone, Serialize, Deserialize)]
@@ -22,7 +22,7 @@ impl Payload {
         let json = serde_json::value::to_raw_value(value)?;
         match json.get().len() {
             ..=Self::MAX_BYTES => Ok(Self(json.into())),
-            bytes => Err(ContractError::new(format!(
+            bytes => Err(Error::new(format!(
                 "a value of {bytes} bytes is over the limit of 16 MiB; \
                  store it elsewhere and pass a reference to it"
             ))),

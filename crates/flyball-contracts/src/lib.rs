@@ -12,7 +12,7 @@
 //!
 //! assert!(Task::new("tidy", "").is_err());
 //! assert!(serde_json::from_str::<Task>(r#"{"id": "tidy", "goal": ""}"#).is_err());
-//! # Ok::<(), flyball_contracts::ContractError>(())
+//! # Ok::<(), flyball_contracts::Error>(())
 //! ```
 
 mod account;
@@ -36,10 +36,12 @@ mod tool;
 mod verdict;
 
 pub use account::{Account, Fit, Headroom};
+/// For implementing [`Model`](model::Model) and [`Clock`].
+pub use async_trait::async_trait;
 pub use brief::{Brief, Section};
 pub use budget::{Budget, BudgetMode};
 pub use cost::Cost;
-pub use error::ContractError;
+pub use error::Error;
 pub use finding::{Finding, Severity};
 pub use json::{Fingerprint, Payload};
 pub use money::Usd;
@@ -53,7 +55,7 @@ pub use time::{Clock, Timestamp};
 pub use tool::ToolSpec;
 pub use verdict::{Ruling, Verdict, Voter};
 
-pub(crate) type Result<T> = std::result::Result<T, ContractError>;
+pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

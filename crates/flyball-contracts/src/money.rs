@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContractError, Result};
+use crate::{Error, Result};
 
 const NANOS_PER_DOLLAR: u64 = 1_000_000_000;
 
@@ -57,11 +57,11 @@ impl Usd {
 
 /// Rounds to the nearest nano-dollar, so that the noise of `0.1 + 0.2` is not read as money.
 impl TryFrom<f64> for Usd {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(dollars: f64) -> Result<Self> {
         if !(0.0..=f64::from(Self::MAX)).contains(&dollars) {
-            return Err(ContractError::new(format!(
+            return Err(Error::new(format!(
                 "{dollars:?} is not an amount of dollars; use a number such as 2.50"
             )));
         }
@@ -77,12 +77,12 @@ impl From<Usd> for f64 {
 
 /// Reads `2`, `0.50` or `$0.50`.
 impl FromStr for Usd {
-    type Err = ContractError;
+    type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
         let number = text.trim().strip_prefix('$').unwrap_or(text.trim());
         let dollars: f64 = number.parse().map_err(|_| {
-            ContractError::new(format!("{text:?} is not an amount of dollars; write it like 2.50"))
+            Error::new(format!("{text:?} is not an amount of dollars; write it like 2.50"))
         })?;
         dollars.try_into()
     }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{ContractError, Fingerprint, Result};
+use crate::{Error, Fingerprint, Result};
 
 /// The loop's settings that a playbook may hold. None of them is a budget, and none can swap a gate.
 const SETTINGS: &[&str] =
@@ -39,7 +39,7 @@ impl Playbook {
     ) -> Result<Self> {
         let node = node.into();
         if node.is_empty() {
-            return Err(ContractError::new("a node's name must not be empty"));
+            return Err(Error::new("a node's name must not be empty"));
         }
         self.guidance.insert(node, text.into());
         Ok(self)
@@ -54,7 +54,7 @@ impl Playbook {
         }
         let is_of_vote = key.strip_prefix(VOTE_SETTINGS).is_some_and(|name| !name.contains('.'));
         if !SETTINGS.contains(&key) && !is_of_vote {
-            return Err(ContractError::new(format!(
+            return Err(Error::new(format!(
                 "a playbook cannot set `{key}`; it can set {} and {VOTE_SETTINGS}*",
                 SETTINGS.join(", ")
             )));
@@ -112,7 +112,7 @@ impl Playbook {
 }
 
 impl TryFrom<Unchecked> for Playbook {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(Unchecked { guidance, r#loop }: Unchecked) -> Result<Self> {
         let guide = |it: Self, (node, text)| it.with_guidance(node, text);

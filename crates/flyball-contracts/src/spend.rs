@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContractError, Result, Usd};
+use crate::{Error, Result, Usd};
 
 /// Dollars and tokens: what a call cost, or the most that it can cost.
 ///
@@ -140,7 +140,7 @@ impl From<Spend> for Stored {
 }
 
 impl TryFrom<Stored> for Spend {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(Stored { usd, tokens, known_usd, unpriced_calls }: Stored) -> Result<Self> {
         match (usd, known_usd, unpriced_calls) {
@@ -148,7 +148,7 @@ impl TryFrom<Stored> for Spend {
             (None, Some(usd), Some(unpriced_calls @ 1..)) => {
                 Ok(Self { usd, tokens, unpriced_calls })
             }
-            _ => Err(ContractError::new("a spend has `usd`, or `known_usd` and `unpriced_calls`")),
+            _ => Err(Error::new("a spend has `usd`, or `known_usd` and `unpriced_calls`")),
         }
     }
 }

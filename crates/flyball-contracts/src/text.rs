@@ -2,7 +2,7 @@ use std::ops::Deref;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{ContractError, Result};
+use crate::{Error, Result};
 
 /// A string that is not empty.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -12,7 +12,7 @@ impl Text {
     pub(crate) fn new(field: &str, text: impl Into<String>) -> Result<Self> {
         let text = text.into();
         if text.is_empty() {
-            return Err(ContractError::new(format!("{field} must not be empty")));
+            return Err(Error::new(format!("{field} must not be empty")));
         }
         Ok(Self(text))
     }

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ContractError, Result};
+use crate::{Error, Result};
 
 /// A tool, as it is described to a model.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,12 +31,12 @@ impl ToolSpec {
         let name = name.into();
         let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
         if !(1..=64).contains(&name.len()) || !name.bytes().all(allowed) {
-            return Err(ContractError::new(format!(
+            return Err(Error::new(format!(
                 "{name:?} cannot name a tool; use 1 to 64 letters, digits, `_` or `-`"
             )));
         }
         if !parameters.is_object() {
-            return Err(ContractError::new(format!(
+            return Err(Error::new(format!(
                 "the parameters of tool `{name}` must be a JSON Schema object"
             )));
         }
@@ -60,7 +60,7 @@ impl ToolSpec {
 }
 
 impl TryFrom<Unchecked> for ToolSpec {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(tool: Unchecked) -> Result<Self> {
         Self::new(tool.name, tool.description, tool.parameters)

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::text::Text;
-use crate::{ContractError, Cost, Finding, Result, Served, is_default};
+use crate::{Cost, Error, Finding, Result, Served, is_default};
 
 /// A gate's ruling on a task, with its reasons.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -11,7 +11,8 @@ use crate::{ContractError, Cost, Finding, Result, Served, is_default};
 pub struct Verdict {
     task_id: Text,
     gate: Text,
-    result: Ruling,
+    #[serde(rename = "result")]
+    ruling: Ruling,
     confidence: Confidence,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     findings: Vec<Finding>,
@@ -58,12 +59,12 @@ impl Verdict {
     pub fn new(
         task_id: impl Into<String>,
         gate: impl Into<String>,
-        result: Ruling,
+        ruling: Ruling,
     ) -> Result<Self> {
         Ok(Self {
             task_id: Text::new("a verdict's task id", task_id)?,
             gate: Text::new("a verdict's gate", gate)?,
-            result,
+            ruling,
             confidence: Confidence(1.0),
             findings: Vec::new(),
             voters: Vec::new(),
@@ -104,8 +105,8 @@ impl Verdict {
     }
 
     /// The ruling.
-    pub fn result(&self) -> Ruling {
-        self.result
+    pub fn ruling(&self) -> Ruling {
+        self.ruling
     }
 
     /// From 0 to 1. It never steers.
@@ -182,11 +183,11 @@ impl Voter {
 struct Confidence(f64);
 
 impl TryFrom<f64> for Confidence {
-    type Error = ContractError;
+    type Error = Error;
 
     fn try_from(value: f64) -> Result<Self> {
         if !(0.0..=1.0).contains(&value) {
-            return Err(ContractError::new(format!("confidence is from 0 to 1, not {value}")));
+            return Err(Error::new(format!("confidence is from 0 to 1, not {value}")));
         }
         Ok(Self(value))
     }

@@ -24,8 +24,8 @@
 //! # Ok::<(), flyball_coworker::Error>(())
 //! ```
 //!
-//! With the default feature `sqlite`, `Coworker` adds the schedule, the daily caps and the inbox. The
-//! default feature `tokio` adds `WallClock`.
+//! With the default feature `bundled`, `Coworker` adds the schedule, the daily caps and the inbox, with
+//! SQLite compiled in; `sqlite` links the system's instead. The default feature `tokio` adds `WallClock`.
 
 #[cfg(feature = "tokio")]
 mod clock;
@@ -41,6 +41,8 @@ mod settings;
 mod source;
 mod text;
 
+/// For implementing [`Sources`] and the other traits.
+pub use async_trait::async_trait;
 #[cfg(feature = "tokio")]
 pub use clock::WallClock;
 pub use context::Context;

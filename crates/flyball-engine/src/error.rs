@@ -1,7 +1,5 @@
 use std::fmt;
 
-use flyball_contracts::ContractError;
-
 use crate::CallFailure;
 
 /// Any error, as a node or the work of a call may return it.
@@ -125,8 +123,8 @@ impl fmt::Debug for Error {
 
 impl std::error::Error for Error {}
 
-impl From<ContractError> for Error {
-    fn from(error: ContractError) -> Self {
+impl From<flyball_contracts::Error> for Error {
+    fn from(error: flyball_contracts::Error) -> Self {
         Self::invalid(error)
     }
 }

@@ -21,6 +21,7 @@ const PIECE_BYTES: Range<usize> = 48..2048;
 /// Turns a run's records into entries of text, in which what the journal already holds is replaced
 /// by a reference. An entry has no NUL, and no control character from U+000E to U+001F.
 #[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Encoder {
     entries: u32,
     length: usize,
@@ -131,6 +132,7 @@ fn checksum(position: u32, body: &str) -> u32 {
 
 /// Reads the entries of an [`Encoder`], in order from the first.
 #[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Decoder {
     entries: u32,
     text: String,
@@ -255,5 +257,12 @@ mod tests {
         assert_eq!(kind(&[entries[0].replace("one", "won")]), ErrorKind::Corrupt);
         assert_eq!(kind(&entries[1..]), ErrorKind::Corrupt);
         assert_eq!(kind(&["2 of a kind that is yet to come".into()]), ErrorKind::NewerFormat);
+    }
+
+    #[test]
+    fn no_entry_with_a_right_checksum_makes_a_panic() {
+        flyball_tests::fuzz::fuzz(&["é0123456789\x012,5\x01 and \x0112,30\x01"], |body| {
+            Decoder::default().add(&format!("1 {:08x} {body}", checksum(0, body))).is_ok()
+        });
     }
 }

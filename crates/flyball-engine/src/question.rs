@@ -7,7 +7,7 @@ use crate::Escalation;
 
 /// Something that a run needs a person to say. It takes exactly one
 /// [answer](crate::Engine::answer).
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Question {
     pub(crate) id: String,
     pub(crate) child: Option<String>,
@@ -16,7 +16,7 @@ pub struct Question {
 }
 
 /// What a [`Question`] is about.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Topic {

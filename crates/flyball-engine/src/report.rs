@@ -9,7 +9,7 @@ use crate::child::Outputs;
 use crate::{Child, Error, Escalation, Fault, Graph, Question, Result, Shortfall, Status};
 
 /// A run as it stands: how it stopped, what it made and what it cost.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct Report {
     pub(crate) id: Arc<str>,
     pub(crate) status: Status,

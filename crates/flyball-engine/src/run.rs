@@ -1,18 +1,17 @@
 use std::fmt;
-use std::pin::Pin;
-use std::task::Poll;
 
 use flyball_contracts::Budget;
 use futures_channel::mpsc;
 use futures_util::future::BoxFuture;
-use futures_util::{Stream, StreamExt};
 use serde::Serialize;
 
 use crate::driver::Driver;
 use crate::journal::Encoder;
 use crate::machine::{Commands, Input, Machine, Workers};
 use crate::store::Lease;
-use crate::{BoxError, Context, Engine, ErrorKind, Event, Graph, Nodes, Report, Result, stored};
+use crate::{
+    BoxError, Context, Engine, ErrorKind, Event, Events, Graph, Nodes, Report, Result, stored,
+};
 
 /// A run that is about to be driven.
 ///
@@ -62,9 +61,9 @@ impl<'a> Run<'a> {
 
     /// What happens under this driver, each event once it is durable. It ends when the driver does.
     pub fn events(&mut self) -> Events {
-        let (watcher, events) = mpsc::unbounded();
+        let (watcher, events) = Events::channel();
         self.watchers.push(watcher);
-        Events(events)
+        events
     }
 
     /// Drives a plain async function, as a graph of one step named `main`. If the run exists, the
@@ -158,27 +157,5 @@ impl fmt::Debug for Run<'_> {
             .field("id", &self.id)
             .field("budget", &self.budget)
             .finish_non_exhaustive()
-    }
-}
-
-/// The events of a run that is being driven. They are kept until they are read.
-#[derive(Debug)]
-pub struct Events(mpsc::UnboundedReceiver<Event>);
-
-impl Events {
-    /// The next event, or `None` once the driver has stopped.
-    pub async fn recv(&mut self) -> Option<Event> {
-        self.0.next().await
-    }
-}
-
-impl Stream for Events {
-    type Item = Event;
-
-    fn poll_next(
-        mut self: Pin<&mut Self>,
-        task: &mut std::task::Context<'_>,
-    ) -> Poll<Option<Event>> {
-        self.0.poll_next_unpin(task)
     }
 }

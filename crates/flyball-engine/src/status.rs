@@ -143,8 +143,7 @@ impl fmt::Display for Escalation {
 }
 
 /// What did not fit the run's budget.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Shortfall {
     /// The next call.

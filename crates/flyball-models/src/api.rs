@@ -1,6 +1,6 @@
 use flyball_contracts::model::Usage;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The format that a server speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,5 +44,25 @@ impl Api {
             }
         };
         (usage.input() > 0).then_some(usage)
+    }
+
+    /// Reads the usage of a streamed reply from the JSON of its events, in order. It is what
+    /// [`Api::usage`] gives for the same reply unstreamed.
+    ///
+    /// `None` as there, and if the stream ended before its last count.
+    pub fn streamed_usage<'a>(self, events: impl IntoIterator<Item = &'a Value>) -> Option<Usage> {
+        let (mut counts, mut is_whole) = (Map::new(), false);
+        for event in events {
+            // Counts are totals so far, and Anthropic's last event may leave out those of the input.
+            let reported = [&event["message"]["usage"], &event["usage"]];
+            let reported = reported.into_iter().filter_map(Value::as_object).flatten();
+            counts.extend(
+                reported
+                    .filter(|(_, it)| !it.is_null())
+                    .map(|(name, it)| (name.clone(), it.clone())),
+            );
+            is_whole |= event["usage"].is_object();
+        }
+        self.usage(&counts.into()).filter(|_| is_whole)
     }
 }

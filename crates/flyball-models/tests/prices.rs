@@ -134,3 +134,26 @@ fn an_address_is_read_as_people_write_it_and_never_holds_a_key() {
         assert!(!read(url).unwrap_err().to_string().contains("secret"));
     }
 }
+
+#[test]
+fn a_streamed_reply_costs_what_it_does_unstreamed() {
+    let whole = json!({"input_tokens": 300, "cache_read_input_tokens": 500, "output_tokens": 100});
+    let anthropic = [
+        json!({"type": "message_start", "message": {"usage": {"input_tokens": 300, "cache_read_input_tokens": 500, "output_tokens": 1}}}),
+        json!({"type": "content_block_delta"}),
+        json!({"type": "message_delta", "usage": {"input_tokens": null, "output_tokens": 100}}),
+    ];
+    let last = json!({"prompt_tokens": 800, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 500}});
+    let openai =
+        [json!({"usage": null}), json!({"usage": null}), json!({"choices": [], "usage": last})];
+    for (api, events, whole) in [(Api::Anthropic, anthropic, whole), (Api::OpenAi, openai, last)] {
+        let costs = [api.streamed_usage(&events), api.usage(&whole)]
+            .map(|it| own_price().cost(it.unwrap()).unwrap());
+        assert_eq!(costs, [Spend::new(Usd::nanos(3_400_000), 900); 2]);
+        assert_eq!(
+            api.streamed_usage(&events[..2]),
+            None,
+            "a stream that breaks off has no known cost"
+        );
+    }
+}

@@ -19,7 +19,8 @@
 //! # Ok::<(), flyball_proposals::Error>(())
 //! ```
 //!
-//! The store needs the default feature `sqlite`. `bundled` compiles SQLite in.
+//! The store needs the default feature `bundled`, which compiles SQLite in, or `sqlite`, which links
+//! the system's.
 
 mod entry;
 mod error;

@@ -133,7 +133,7 @@ fn pages_of_any_size_give_each_proposal_once_newest_first() {
     assert_eq!(store.page(&Query::new()).unwrap().entries.len(), 50);
     assert!(
         ids(&store, Query::new().with_limit(0)).is_empty()
-            && store.page(&Query::new().after(61)).is_err()
+            && store.page(&Query::new().with_after(61)).is_err()
     );
 }
 

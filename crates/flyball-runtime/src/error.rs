@@ -87,16 +87,19 @@ impl Error {
         self
     }
 
+    /// The hints for the embedded engine do not all fit a cluster.
+    #[cfg(feature = "temporal")]
+    pub(crate) fn on_cluster(error: flyball_engine::Error) -> Self {
+        use flyball_engine::ErrorKind::{UnknownRun, UnwiredNode};
+        let mut error = Self::from(error);
+        error.0.hint.take_if(|_| matches!(error.0.from_engine, Some(UnknownRun | UnwiredNode)));
+        error
+    }
+
     /// Whether it is that a run is unknown, or cannot be read.
     pub(crate) fn finds_no_journal(&self) -> bool {
         use flyball_engine::ErrorKind::{Corrupt, UnknownRun};
         matches!(self.0.from_engine, Some(Corrupt | UnknownRun))
-    }
-
-    #[cfg(feature = "temporal")]
-    pub(crate) fn without_hint(mut self) -> Self {
-        self.0.hint = None;
-        self
     }
 
     /// Whose fault it is.

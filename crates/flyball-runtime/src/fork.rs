@@ -24,10 +24,10 @@ impl ForkChanges {
         Self { limits, ..self }
     }
 
-    /// Changes `parallel`, or a key of a task file's `[loop]`. It is written `max_retries=5`.
-    pub fn with_setting(mut self, setting: &str) -> Result<Self> {
-        self.settings.push(settings::parse(setting)?);
-        Ok(self)
+    /// Changes `parallel`, or a setting of the loop by its dotted key. It is checked when the fork is made.
+    pub fn with_setting(mut self, key: impl Into<String>, value: Value) -> Self {
+        self.settings.push((key.into(), value));
+        self
     }
 
     /// Gives up wherever the fork would ask a person.

@@ -1,32 +1,43 @@
 //! What joins Flyball's crates: a task file becomes a run in a repository, and the actions on runs
 //! that every front end shares.
 //!
-//! ```no_run
-//! use flyball_runtime::{Project, TaskFile, Watch};
+//! ```
+//! use flyball_runtime::{Project, RunStatus, TaskFile, Watch};
 //! use flyball_workbench::Environment;
 //!
-//! # async fn example() -> Result<(), flyball_runtime::Error> {
-//! let environment = Environment::new(std::env::vars_os());
-//! let project = Project::open(".", None, "/var/tmp/checkouts", environment).await?;
-//! let task = TaskFile::read("flyball.toml")?;
-//! let run = project.start(&project.free_name("tidy").await?, &task, Watch::new()).await?;
-//! println!("{}: {}", run.status, run.spend);
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (folder, checkouts) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! # flyball_runtime::create_demo(&folder, Environment::new(std::env::vars_os())).await?;
+//! let project = Project::open(&folder, None, &checkouts, Environment::new(std::env::vars_os())).await?;
+//! let task = TaskFile::parse("notes.toml", r#"
+//!     goal = "Start the notes"
+//!     checks = ["test -f NOTES"]
+//!     run = "date > NOTES"
+//! "#)?;
+//! let run = project.start(&project.free_name("notes").await?, &task, Watch::new()).await?;
+//! assert_eq!((run.status, run.branch.as_str()), (RunStatus::Done, "flyball/notes"));
 //! # Ok(()) }
 //! ```
+//!
+//! The default feature `bundled` compiles SQLite in, and `temporal` adds runs on a cluster.
 
+mod clean;
 mod coworker;
 mod demo;
 mod error;
+mod files;
 mod fork;
 mod improve;
 mod init;
 mod limits;
+mod listing;
 mod playbook;
 mod preview;
 mod project;
 mod roster;
 mod settings;
 mod site;
+mod status;
 mod steps_file;
 mod task;
 mod toml_file;
@@ -34,6 +45,7 @@ mod view;
 mod voters;
 mod watch;
 
+pub use clean::Unread;
 pub use coworker::{COWORKER_FILE, CoworkerFile};
 pub use demo::create_demo;
 pub use error::{Error, ErrorKind, Place};
@@ -44,12 +56,14 @@ pub use improve::{
 };
 pub use init::{TASK_FILE, write_task_file};
 pub use limits::NewLimits;
+pub use listing::ListedRun;
 pub use playbook::PLAYBOOK_FILE;
 pub use preview::{ChildPreview, ModelPreview, Preview};
 pub use project::Project;
+pub use status::{ChildStatus, RunStatus};
 pub use steps_file::read_steps;
 pub use task::TaskFile;
-pub use view::{CheckView, ChildStatus, ChildView, Listed, QuestionView, RunStatus, RunView};
+pub use view::{CheckView, ChildView, QuestionView, RunView};
 pub use watch::Watch;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,4 +1,4 @@
-//! The ranges of the numbers that a user gives, and changing a budget by some of them.
+//! The ranges of the values that a user gives, and changing a budget by some of them.
 
 use std::time::Duration;
 
@@ -89,4 +89,11 @@ pub(crate) fn within<T: PartialOrd + std::fmt::Display>(
         )));
     }
     Ok(value)
+}
+
+pub(crate) fn not_blank(what: &str, text: String) -> Result<String> {
+    if text.trim().is_empty() {
+        return Err(Error::input(format!("the {what} is blank")).with_hint("fill it in"));
+    }
+    Ok(text)
 }

@@ -1,7 +1,5 @@
 //! The playbook's file.
 
-use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use flyball_contracts::Playbook;
@@ -116,21 +114,22 @@ pub(crate) fn check(playbook: &Playbook) -> Result<()> {
     loop_config(&Value::Null, playbook).map(drop)
 }
 
-/// Replaces the file, or with `None` removes it, all at once and durably.
-pub(crate) fn write(path: &Path, text: Option<&str>) -> std::io::Result<()> {
-    // A link is kept, and what it leads to is changed.
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let folder = path.parent().unwrap_or(Path::new("."));
-    match text {
-        None => std::fs::remove_file(&path)?,
-        Some(text) => {
-            let mode =
-                path.metadata().map_or(PermissionsExt::from_mode(0o644), |it| it.permissions());
-            let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-            file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-        }
-    }
-    std::fs::File::open(folder)?.sync_all()
+#[cfg(test)]
+#[test]
+fn no_text_makes_a_panic_when_it_is_read_or_changed() {
+    let change = Playbook::default()
+        .with_guidance("plan", "New")
+        .unwrap()
+        .with_setting("gates.vote.panel", 7.into())
+        .unwrap();
+    let samples = [
+        "# é\n[guidance]\nplan = 'Old' # Why\n[loop]\nmax_retries = 5\n",
+        "loop = { gates.vote = { panel = 3 } }\n",
+    ];
+    flyball_tests::fuzz::fuzz(&samples, |text| {
+        let path = Path::new("playbook");
+        let file =
+            parse(path, text).map(|playbook| PlaybookFile { text: Some(text.into()), playbook });
+        file.and_then(|file| file.text_with(path, &change)).is_ok()
+    });
 }

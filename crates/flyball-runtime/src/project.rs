@@ -12,9 +12,7 @@ use crate::roster::Roster;
 use crate::site::{Local, Site};
 use crate::task::Prepared;
 use crate::voters::with_track_records;
-use crate::{
-    Error, ForkChanges, Listed, NewLimits, Preview, Result, RunStatus, RunView, TaskFile, Watch,
-};
+use crate::{Error, ForkChanges, ListedRun, NewLimits, Preview, Result, RunView, TaskFile, Watch};
 
 /// A repository and its runs.
 #[derive(Debug, Clone)]
@@ -185,13 +183,13 @@ impl Project {
     }
 
     /// Every run, oldest first.
-    pub async fn list(&self) -> Result<Vec<Listed>> {
+    pub async fn list(&self) -> Result<Vec<ListedRun>> {
         Ok(self
             .engine
             .list()
             .await?
             .into_iter()
-            .map(|(id, summary)| Listed::new(id, summary))
+            .map(|(id, summary)| ListedRun::new(id, summary))
             .collect())
     }
 
@@ -257,40 +255,6 @@ impl Project {
             self.site.cancel(id).await?;
         }
         self.wind_up(id, &self.site.report(id).await?).await
-    }
-
-    /// Removes the checkouts of every run that has no driver, and returns the runs that had any.
-    /// A run that is resumed makes its checkouts again.
-    pub async fn remove_checkouts(&self) -> Result<Vec<String>> {
-        let mut cleaned = Vec::new();
-        for run in self.list().await? {
-            let Ok(name) = run.id.parse() else { continue };
-            if !self.engine.is_driven(&run.id).await?
-                && self.workbench.remove_checkouts(&name).await?
-            {
-                cleaned.push(run.id);
-            }
-        }
-        Ok(cleaned)
-    }
-
-    /// Deletes a run that is over or unreadable, with its checkouts and attempts. Its branch stays.
-    /// On a cluster it makes the branch if need be, and removes only the refs.
-    pub async fn delete(&self, id: &Name) -> Result<()> {
-        match self.site.report(id).await {
-            Ok(report) if !report.status().is_final() => {
-                let status = RunStatus::of(report.status(), None);
-                let hint = format!("finish it, or end it with `flyball cancel {id}`");
-                return Err(Error::input(format!(
-                    "run `{id}` is not over: its status is {status}"
-                ))
-                .with_hint(hint));
-            }
-            Ok(report) => self.site.wind_up(id, &report).await?,
-            Err(error) if error.finds_no_journal() && self.site.has_run(id).await? => {}
-            Err(error) => return Err(error),
-        }
-        self.site.forget(id).await
     }
 
     pub(crate) fn playbook_path(&self) -> PathBuf {

@@ -48,12 +48,8 @@ impl Roster {
         self.models.iter().try_fold(Models::new(), |models, (name, endpoint)| {
             let model = HttpModel::new(endpoint.clone(), &variable)
                 .map_err(|error| Error::input(format!("model `{name}`: {error}")))?;
-            Ok(models.with(name, Arc::new(model)))
+            Ok(models.with_model(name, Arc::new(model)))
         })
-    }
-
-    pub(crate) fn is_priced(&self) -> bool {
-        self.models.values().all(|endpoint| endpoint.price().is_known())
     }
 
     /// The first model that is not known to be free.
@@ -65,8 +61,8 @@ impl Roster {
         self.models.iter().find(|(_, endpoint)| !is_free(endpoint)).map(|(name, _)| name.as_str())
     }
 
-    /// Fails if a model has no price, or costs money and the budget has no dollars.
-    pub(crate) fn check_models(&self, budget: Budget) -> Result<()> {
+    /// Fails if a model has no price.
+    pub(crate) fn check_prices(&self) -> Result<()> {
         if let Some((name, _)) = self.models.iter().find(|(_, it)| !it.price().is_known()) {
             let table = toml::Table::from_iter([(name.clone(), 0.into())]).to_string();
             let key = table.trim_end().trim_end_matches(" = 0");
@@ -78,8 +74,7 @@ impl Roster {
                  [models.{key}]\nprice = {{ input = 3.00, output = 15.00 }}"
             )));
         }
-        let paid = self.paid_model().filter(|_| budget.usd().is_none());
-        paid.map_or(Ok(()), |name| unbounded(format!("model `{name}` costs money"), ""))
+        Ok(())
     }
 
     /// Fails if the run could spend money without a ceiling, and nobody has said that it may.
@@ -87,7 +82,10 @@ impl Roster {
         if budget.mode() == BudgetMode::Unlimited {
             return Ok(());
         }
-        self.check_models(budget)?;
+        self.check_prices()?;
+        if let Some(name) = self.paid_model().filter(|_| budget.usd().is_none()) {
+            return unbounded(format!("model `{name}` costs money"), "");
+        }
         let all_terms: Vec<_> =
             order.children().map(|(_, terms)| terms).chain(order.planned().cloned()).collect();
         let billed_agent = |terms: &Terms| match terms.worker() {

@@ -1,96 +1,15 @@
 //! A run as its user sees it. These types are the command line's JSON.
 
 use std::collections::HashSet;
-use std::fmt;
 
 use flyball_contracts::{
-    Budget, BudgetMode, Finding, Outcome, OutcomeStatus, Ruling, Spend, Task, Timestamp, Usd,
-    Verdict, Voter,
+    Budget, BudgetMode, Finding, Outcome, Ruling, Spend, Task, Usd, Verdict, Voter,
 };
-use flyball_engine::{
-    Cause, Child, ChildState, Question, Report, Shortfall, Status, Summary, Topic,
-};
+use flyball_engine::{Cause, Child, ChildState, Question, Report, Shortfall, Topic};
 use flyball_workbench::{CheckResult, Confined, Progress};
 use serde::Serialize;
 
-use crate::Result;
-
-/// How a run stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum RunStatus {
-    /// It has a live driver.
-    Running,
-    /// Every child succeeded, and the checks pass on the branch.
-    Done,
-    /// It ended with less.
-    Failed,
-    /// A node could not work. A resume tries it again.
-    Error,
-    /// A question is open, and nothing else can run.
-    Waiting,
-    /// The next call, or the time, does not fit.
-    OutOfBudget,
-    /// It was stopped, or its driver died.
-    Interrupted,
-    /// It was cancelled.
-    Cancelled,
-    /// What is stored of it cannot be read. Only a listing shows this.
-    Unreadable,
-}
-
-impl RunStatus {
-    pub(crate) fn of(status: Status, outcome: Option<OutcomeStatus>) -> Self {
-        match status {
-            Status::Completed if outcome == Some(OutcomeStatus::Success) => Self::Done,
-            Status::Completed | Status::GaveUp => Self::Failed,
-            Status::Running => Self::Running,
-            Status::Waiting => Self::Waiting,
-            Status::OutOfBudget => Self::OutOfBudget,
-            Status::Interrupted => Self::Interrupted,
-            Status::Cancelled => Self::Cancelled,
-            _ => Self::Error,
-        }
-    }
-}
-
-impl fmt::Display for RunStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// How a child stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum ChildStatus {
-    /// It has work left, and is not running.
-    Pending,
-    /// It is at work.
-    Running,
-    /// It waits for an answer.
-    Waiting,
-    /// Its next attempt does not fit the run's budget.
-    OutOfBudget,
-    /// It passed its gates.
-    Done,
-    /// It ended without passing them.
-    Failed,
-    /// One of its nodes could not work.
-    Error,
-    /// It is left out, because a child that it comes after did not succeed.
-    Skipped,
-    /// It had work left when its run was cancelled.
-    Cancelled,
-}
-
-impl fmt::Display for ChildStatus {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+use crate::{ChildStatus, Result, RunStatus};
 
 /// A run as it stands.
 #[derive(Debug, Clone, Serialize)]
@@ -204,35 +123,14 @@ pub struct CheckView {
     pub failure: Option<String>,
 }
 
-/// A run in a listing. One that cannot be read has only an id, a status and an error.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Listed {
-    /// Its id.
-    pub id: String,
-    /// How it stands.
-    pub status: RunStatus,
-    /// When it was created.
-    pub created: Option<Timestamp>,
-    /// All that it has been charged.
-    pub spend: Option<Spend>,
-    /// Why it cannot be read.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error: Option<String>,
-}
-
-impl Listed {
-    pub(crate) fn new(id: String, summary: flyball_engine::Result<Summary>) -> Self {
-        let (error, summary) = (summary.as_ref().err().map(ToString::to_string), summary.ok());
-        let status = summary
-            .as_ref()
-            .map_or(RunStatus::Unreadable, |it| RunStatus::of(it.status(), it.outcome()));
-        let (created, spend) = summary.map(|it| (it.created(), it.spend())).unzip();
-        Self { id, status, created, spend, error }
-    }
-}
-
 impl RunView {
+    /// The commit on its branch, once it has one.
+    pub fn branch_commit(&self) -> Option<&str> {
+        self.commit
+            .as_deref()
+            .filter(|_| matches!(self.status, RunStatus::Done | RunStatus::Failed))
+    }
+
     /// Fails if the run is not a workbench's.
     pub fn of(report: &Report) -> Result<Self> {
         let (task, progress): (Task, _) = (report.input()?, Progress::of(report)?);
@@ -327,7 +225,7 @@ impl ChildView {
         let mut notes = Vec::new();
         for gate in ["quality", "review", "parsimony"].into_iter().filter(|_| child.is_done()) {
             let Some(verdict) = child.output_of::<Verdict>(gate)? else { continue };
-            let prefix = if verdict.result() == Ruling::Escalate { "approved: " } else { "" };
+            let prefix = if verdict.ruling() == Ruling::Escalate { "approved: " } else { "" };
             notes.extend(
                 verdict.findings().iter().map(|finding| format!("{prefix}{}", finding.message())),
             );

@@ -20,7 +20,7 @@ pub(crate) async fn with_track_records(staff: Staff, engine: &Engine) -> Result<
     for (id, outcome) in completed.take(RECENT_RUNS) {
         let report = engine.report(&id).await.ok().filter(|report| report.forked_from().is_none());
         let vote = report.and_then(|report| report.output_of::<Verdict>("vote").ok()?);
-        let Some(cleared) = vote.filter(|verdict| verdict.result().clears()) else { continue };
+        let Some(cleared) = vote.filter(|verdict| verdict.ruling().clears()) else { continue };
         for (voter, was_right) in label_votes(&cleared, outcome) {
             labels.entry(voter.to_owned()).or_default().push(was_right);
         }

@@ -1,12 +1,14 @@
 use std::fmt;
 use std::pin::Pin;
 
-use flyball_engine::{Event, Report, Run};
+use flyball_engine::{Event, Events, Report, Run};
+
+type OnEvent<'a> = Box<dyn FnMut(&Event) + Send + 'a>;
 
 /// How a caller follows a run that it drives, and how it stops it.
 #[must_use]
 pub struct Watch<'a> {
-    pub(crate) on_event: Box<dyn FnMut(&Event) + Send + 'a>,
+    pub(crate) on_event: OnEvent<'a>,
     pub(crate) interrupt: Pin<Box<dyn Future<Output = ()> + Send + 'a>>,
     #[cfg(feature = "temporal")]
     pub(crate) is_detached: bool,
@@ -48,16 +50,23 @@ impl<'a> Watch<'a> {
         'a: 'r,
         Fut: Future<Output = flyball_engine::Result<Report>>,
     {
-        let Self { mut on_event, interrupt, .. } = self;
-        let mut run = run.interrupt_on(interrupt);
-        let mut events = run.events();
-        let forward = async {
-            while let Some(event) = events.recv().await {
-                on_event(&event);
-            }
-        };
-        tokio::join!(drive(run), forward).0
+        let mut run = run.interrupt_on(self.interrupt);
+        forward(run.events(), self.on_event, drive(run)).await
     }
+}
+
+/// Passes each event on while a run is driven.
+pub(crate) async fn forward<T>(
+    mut events: Events,
+    mut on_event: OnEvent<'_>,
+    drive: impl Future<Output = T>,
+) -> T {
+    let forward = async {
+        while let Some(event) = events.recv().await {
+            on_event(&event);
+        }
+    };
+    tokio::join!(drive, forward).0
 }
 
 impl Default for Watch<'_> {

@@ -1,4 +1,5 @@
-//! Plumbing that several Flyball crates need. It is internal, and has no stable API.
+//! Plumbing that several Flyball crates need. It is internal, and has no stable API: use
+//! the crates that are built on it.
 
 #[cfg(all(feature = "process", unix))]
 pub mod confine;

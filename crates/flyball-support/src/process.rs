@@ -176,11 +176,11 @@ mod tests {
     }
 
     fn assert_dies(pid: &str) {
-        let is_alive = || {
-            let ps = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap();
-            ps.stdout.first().is_some_and(|state| *state != b'Z')
+        let is_gone = |_| {
+            std::thread::sleep(Duration::from_millis(5));
+            !flyball_tests::is_alive(pid)
         };
-        assert!((0..500).any(|_| !is_alive()), "process {pid} is alive");
+        assert!((0..1000).any(is_gone), "process {pid} is alive");
     }
 
     const LONG: Duration = Duration::from_secs(600);
@@ -200,9 +200,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_time_out_keeps_the_output_and_ends_the_tree() {
-        let (exit, pid) = sh("sleep 600 & echo $!; wait", b"", Duration::from_secs(1)).await;
-        assert_eq!(exit, Exit::TimedOut);
-        assert_dies(pid.trim());
+        let script = "echo $$; sh -c 'sleep 600 & echo $$ $!; wait' & wait";
+        let (exit, pids) = sh(script, b"", Duration::from_secs(1)).await;
+        assert_eq!((exit, pids.split_whitespace().count()), (Exit::TimedOut, 3));
+        pids.split_whitespace().for_each(assert_dies);
     }
 
     #[tokio::test]

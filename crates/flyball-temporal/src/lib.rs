@@ -5,24 +5,7 @@
 //! however many workers there are, and a recorded call is never made again.
 //!
 //! ```no_run
-//! use flyball_engine::contracts::Usd;
-//! use flyball_engine::{Context, Graph, Nodes, Result, ok};
-//! use flyball_temporal::{Cluster, Settings, Worker};
-//!
-//! # #[tokio::main] async fn main() -> Result<()> {
-//! let cluster = Cluster::connect(Settings::new("localhost:7233")).await?;
-//!
-//! // On each machine that is to work:
-//! let nodes = Nodes::new().add("greet", async |cx: Context, name: String| {
-//!     cx.call("draft", &name, Usd::cents(10), async |_| ok(format!("Dear {name}"))).await
-//! });
-//! tokio::spawn(Worker::new(&cluster, nodes).serve(std::future::pending()));
-//!
-//! // Anywhere:
-//! let graph = Graph::builder().step("greet").build()?;
-//! let report = cluster.run("letter").budget(Usd::dollars(1)).graph(&graph, "Ada").await?;
-//! assert_eq!(report.output::<String>()?, "Dear Ada");
-//! # Ok(()) }
+#![doc = include_str!("example.rs.in")]
 //! ```
 
 mod cluster;

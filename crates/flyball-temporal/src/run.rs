@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use flyball_contracts::{Budget, Timestamp};
 use flyball_engine::machine::{Charter, Machine};
-use flyball_engine::{Error, ErrorKind, Event, Graph, Report, Result};
+use flyball_engine::{Error, ErrorKind, Event, Events, Graph, Report, Result};
 use futures::FutureExt;
+use futures::channel::mpsc;
 use futures::future::BoxFuture;
 use serde::Serialize;
 use temporalio_client::errors::WorkflowStartError;
@@ -33,7 +34,7 @@ pub struct Run<'a> {
     budget: Option<Budget>,
     must_be_new: bool,
     is_detached: bool,
-    on_event: Box<dyn FnMut(&Event) + Send + 'a>,
+    watchers: Vec<mpsc::UnboundedSender<Event>>,
     interrupt: BoxFuture<'a, ()>,
 }
 
@@ -45,7 +46,7 @@ impl<'a> Run<'a> {
             budget: None,
             must_be_new: false,
             is_detached: false,
-            on_event: Box::new(|_| ()),
+            watchers: Vec::new(),
             interrupt: Box::pin(std::future::pending()),
         }
     }
@@ -73,9 +74,11 @@ impl<'a> Run<'a> {
         Self { interrupt: Box::pin(interrupt), ..self }
     }
 
-    /// Calls this for all that happens from now on.
-    pub fn on_event(self, on_event: impl FnMut(&Event) + Send + 'a) -> Self {
-        Self { on_event: Box::new(on_event), ..self }
+    /// What happens from now on. It ends when the run is no longer followed.
+    pub fn events(&mut self) -> Events {
+        let (watcher, events) = Events::channel();
+        self.watchers.push(watcher);
+        events
     }
 
     /// Runs the workers' [plain function](flyball_engine::Nodes::function).
@@ -139,7 +142,7 @@ impl<'a> Run<'a> {
     }
 
     async fn follow(self, resumption: Option<Resumption<'_>>) -> Result<Report> {
-        let Self { cluster, id, budget, is_detached, mut on_event, interrupt, .. } = self;
+        let Self { cluster, id, budget, is_detached, mut watchers, interrupt, .. } = self;
         let mut follower = Follower::new(&cluster.server, &id);
         if let Some(Resumption { of }) = resumption {
             follower.catch_up().await?;
@@ -158,10 +161,9 @@ impl<'a> Run<'a> {
                 let told = follower.catch_up().await?;
                 let new = follower.position().saturating_sub(shown).min(told.len());
                 shown = shown.max(follower.position());
-                told[told.len() - new..]
-                    .iter()
-                    .flat_map(|(_, events)| events)
-                    .for_each(&mut on_event);
+                for event in told[told.len() - new..].iter().flat_map(|(_, events)| events) {
+                    watchers.retain(|watcher| watcher.unbounded_send(event.clone()).is_ok());
+                }
                 let is_over = is_detached || follower.machine()?.is_at_rest();
                 pause = if new > 0 { LOOKS.start } else { (pause * 3 / 2).min(LOOKS.end) };
                 if !is_over {

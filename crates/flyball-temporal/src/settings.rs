@@ -90,6 +90,11 @@ impl Settings {
         self
     }
 
+    /// How long this client waits for a server or workers that do not answer.
+    pub fn patience(&self) -> Duration {
+        self.patience
+    }
+
     pub(crate) fn address(&self) -> &str {
         self.profile.address.as_deref().unwrap_or("localhost:7233")
     }

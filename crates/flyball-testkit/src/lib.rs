@@ -30,7 +30,7 @@ mod store;
 mod transcript;
 
 pub use clock::VirtualClock;
-pub use crash::{CrashTest, crash_everywhere};
+pub use crash::CrashTest;
 pub use failure::Failure;
 use flyball_engine::Engine;
 use flyball_engine::store::{MemoryStore, Store};

@@ -131,6 +131,7 @@ impl<'a> Checkout<'a> {
         }
         self.git(&["read-tree", "--reset", "-u", commit])?.bytes().await?;
         self.git(&["clean", "-ffdq"])?.bytes().await?;
+        self.fill_submodules().await?;
         for file in &self.pool.rules.copy {
             let (from, to) = (self.pool.repository.root().join(file), self.tree().join(file));
             // A command may have put a link there, which a copy would write through.
@@ -144,6 +145,16 @@ impl<'a> Checkout<'a> {
             fs::copy(&from, &to).at(&from)?;
         }
         self.lend_git_dir(commit)
+    }
+
+    /// Makes some of the files those of another commit, until the next switch.
+    pub(crate) async fn restore(&self, commit: &str, paths: &[String]) -> Result<()> {
+        let list = self.dir.join("git/paths");
+        write(&list, paths.join("\0").as_bytes())?;
+        let from = format!("--pathspec-from-file={}", list.display());
+        let restore =
+            ["restore", "--staged", "--worktree", "--source", commit, "--pathspec-file-nul", &from];
+        self.git(&restore)?.env("GIT_LITERAL_PATHSPECS", "1").bytes().await.map(drop)
     }
 
     /// Gives commands a repository of their own, at `commit`, that borrows the user's objects.
@@ -224,17 +235,21 @@ impl<'a> Checkout<'a> {
             }
         }
         self.git(&["add", "--all"])?.bytes().await?;
+        self.check_submodules().await?;
         self.git(&["write-tree"])?.text().await
     }
 
     /// Objects go straight to the user's store. So this must run nothing that collects garbage: it
     /// does not know the user's refs.
-    fn git(&self, args: &[&str]) -> Result<Git> {
-        let (repository, tree) = (self.pool.repository, self.tree());
-        Ok(Git::new(&repository.environment, &tree, args)
+    pub(crate) fn git(&self, args: &[&str]) -> Result<Git> {
+        self.git_over(&self.tree(), &self.pool.repository.git_dir().join("objects"), args)
+    }
+
+    pub(crate) fn git_over(&self, files: &Path, objects: &Path, args: &[&str]) -> Result<Git> {
+        Ok(Git::new(&self.pool.repository.environment, files, args)
             .env("GIT_DIR", self.dir.join("git"))
-            .env("GIT_WORK_TREE", &tree)
-            .env("GIT_OBJECT_DIRECTORY", repository.git_dir().join("objects"))
+            .env("GIT_WORK_TREE", files)
+            .env("GIT_OBJECT_DIRECTORY", objects)
             .holding(self.held()?))
     }
 

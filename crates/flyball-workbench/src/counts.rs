@@ -221,4 +221,17 @@ mod tests {
         );
         assert_eq!(cargo(&[[5, 0, 0]]).shortfall(true, &cargo(&[[3, 0, 0]]), true), None);
     }
+
+    #[test]
+    fn no_output_makes_a_panic() {
+        let samples = [
+            "test result: ok. 7 passed; 2 failed; 1 ignored",
+            "Ran 10 tests in 1s\nFAILED (failures=1, skipped=1)",
+            "7 passing\n2 failing\n--- PASS: A1",
+        ];
+        flyball_tests::fuzz::fuzz(&samples, |text| {
+            drop(read(text).shortfall(true, &read(samples[0]), false));
+            read(text).total().is_some()
+        });
+    }
 }

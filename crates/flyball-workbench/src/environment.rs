@@ -77,6 +77,7 @@ impl Environment {
     }
 
     /// Every variable.
+    #[doc(hidden)]
     pub fn all(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
         self.0.iter()
     }

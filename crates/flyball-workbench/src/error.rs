@@ -2,7 +2,8 @@ use std::fmt;
 use std::path::Path;
 
 /// Something that the workbench could not do. The message holds the cause and, if known, the fix.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -33,16 +34,8 @@ impl Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
-
-impl From<flyball_contracts::ContractError> for Error {
-    fn from(error: flyball_contracts::ContractError) -> Self {
+impl From<flyball_contracts::Error> for Error {
+    fn from(error: flyball_contracts::Error) -> Self {
         Self::invalid(error)
     }
 }

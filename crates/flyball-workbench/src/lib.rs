@@ -5,26 +5,31 @@
 //! child. The work happens in private checkouts; the user's files, index, other branches, config
 //! and stash are never touched. It needs a Unix system, git 2.38 or later, and a tokio runtime.
 //!
-//! ```no_run
-//! use flyball_engine::{Engine, LoopConfig};
-//! use flyball_workbench::{Assignment, Environment, Models, Name, Part, Repository, Staff, Workbench};
+//! ```
+//! use flyball_engine::store::MemoryStore;
+//! use flyball_engine::{BoxError, Engine, LoopConfig};
+//! use flyball_workbench::{Assignment, Environment, Models, Part, Progress, Repository, Staff, Workbench};
 //!
-//! # async fn example(engine: Engine, model: std::sync::Arc<dyn flyball_contracts::model::Model>)
-//! # -> Result<(), flyball_engine::BoxError> {
-//! let repository = Repository::open(".", Environment::new(std::env::vars_os())).await?;
-//! let workbench = Workbench::new(repository, "/var/tmp/checkouts");
+//! # #[tokio::main] async fn main() -> Result<(), BoxError> {
+//! # let (folder, checkouts) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! # std::fs::write(folder.path().join("names"), "b\na\n")?;
+//! # Repository::create(&folder, Environment::new(std::env::vars_os()), "Start").await?;
+//! let repository = Repository::open(&folder, Environment::new(std::env::vars_os())).await?;
+//! let workbench = Workbench::new(repository, checkouts.path());
 //!
-//! let (models, staff) = (Models::new().with("main", model), Staff::new().with_model("main"));
+//! // To have a model plan, vote and work, give it a name in `Models` and a role in `Staff`.
+//! let (models, staff) = (Models::new(), Staff::new());
 //! let graph = Workbench::graph(&LoopConfig::default(), &staff)?.build()?;
-//!
-//! let assignment = Assignment::new("Tidy up", ["cargo test"])?
-//!     .with_budget(flyball_contracts::Usd::dollars(2))
+//! let assignment = Assignment::new("Tidy up", ["sort -c names"])?
 //!     .with_staff(staff)
-//!     .with_part(Part::new("format".parse()?, "Format the code")?.with_command("cargo fmt")?)
-//!     .with_part(Part::new("docs".parse()?, "Document the public functions")?);
-//! let run: Name = "tidy".parse()?;
-//! let task = workbench.task(&run, &assignment).await?;
-//! let report = engine.run(run.as_str()).graph(&graph, &task, &workbench.nodes(&models)).await?;
+//!     .with_part(Part::new("sort".parse()?, "Sort the names")?.with_command("sort -o names names")?);
+//!
+//! let task = workbench.task(&"tidy".parse()?, &assignment).await?;
+//! let engine = Engine::new(MemoryStore::new());
+//! let report = engine.run("tidy").graph(&graph, &task, &workbench.nodes(&models)).await?;
+//!
+//! let progress = Progress::of(&report)?;
+//! assert_eq!((progress.branch(), progress.checks()[0].passed()), ("flyball/tidy", true));
 //! # Ok(()) }
 //! ```
 
@@ -47,11 +52,13 @@ mod pool;
 mod progress;
 mod prompt;
 mod protect;
+mod refs;
 mod remote;
 mod repository;
 mod seat;
 mod shell;
 mod staff;
+mod submodules;
 mod workbench;
 
 pub use agent::{Agent, AgentSpec};

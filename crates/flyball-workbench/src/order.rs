@@ -51,8 +51,6 @@ pub struct Order {
     attachment: Value,
 }
 
-/// The name of the only child of a task that has no other.
-pub(crate) const ONLY_CHILD: &str = "work";
 /// How many children to leave room for, before a plan says.
 const LIKELY_CHILDREN: u64 = 3;
 
@@ -78,11 +76,13 @@ impl Order {
     }
 
     /// The terms of children that are not listed, such as specialists, if the staff can work on any.
+    #[doc(hidden)]
     pub fn staff_terms(&self) -> Option<&Terms> {
         self.frame.terms.as_ref()
     }
 
     /// The terms of the children that a plan will make, if it is to make them.
+    #[doc(hidden)]
     pub fn planned(&self) -> Option<&Terms> {
         self.staff_terms().filter(|_| self.children.is_empty())
     }
@@ -93,6 +93,7 @@ impl Order {
     }
 
     /// The variables that its commands are given, beyond the minimal ones.
+    #[doc(hidden)]
     pub fn passed_variables(&self) -> &[String] {
         &self.frame.rules.pass_env
     }
@@ -119,6 +120,7 @@ impl Order {
 
     /// The same task from the same commit, as the input of another run that works by `playbook` and
     /// makes no branch. Fails if `task` was not made by a workbench.
+    #[doc(hidden)]
     pub fn rehearsal(task: &Task, run: &Name, playbook: Playbook) -> Result<Task> {
         let mut order = Self::of(task)?;
         order.frame.rules.playbook = playbook;
@@ -148,7 +150,7 @@ impl Assignment {
         let root = Task::new(run.as_str(), &self.goal)?
             .with_budget(self.budget)
             .with_authority(self.authority);
-        let whole = Part::new(ONLY_CHILD.parse()?, &self.goal)?;
+        let whole = Part::whole(&self.goal)?;
         let is_left_to_plan = self.parts.is_empty() && self.staff.has(Role::Plan);
         let parts = if self.parts.is_empty() { std::slice::from_ref(&whole) } else { &self.parts };
 

@@ -59,6 +59,11 @@ impl Part {
         Ok(Self { task, worker: None, allow_empty: false, max_usd: None })
     }
 
+    /// All of a task, as its only child, `work`. Fails if the goal is blank.
+    pub fn whole(goal: impl Into<String>) -> Result<Self> {
+        Self::new("work".parse()?, goal)
+    }
+
     /// Has a command do the work. It goes to the shell in the child's checkout. Fails if it is blank.
     pub fn with_command(self, command: impl Into<String>) -> Result<Self> {
         Ok(Self { worker: Some(Worker::Command(check_command(command.into())?)), ..self })

@@ -2,7 +2,7 @@ use flyball_contracts::{Brief, Outcome, Payload, Task};
 use flyball_engine::{Child, Report};
 
 use crate::nodes::{Attempt, Integration, baseline_in, plan_in};
-use crate::{CheckResult, Order, Result, repository};
+use crate::{CheckResult, Order, Result, refs};
 
 /// What a workbench run has made so far, read from its report.
 #[derive(Debug, Clone)]
@@ -24,7 +24,7 @@ impl Progress {
             report.output_of::<Outcome>("integrate")?.map(|outcome| outcome.payload());
         let plan = report.output_of::<Brief>("plan")?.as_ref().map(plan_in).transpose()?;
         Ok(Self {
-            branch: repository::branch(report.id()),
+            branch: refs::branch(report.id()),
             order,
             plan: plan.filter(|plan| !plan.is_empty()),
             baseline: baseline.unwrap_or_default(),
@@ -83,6 +83,7 @@ impl Progress {
     }
 
     /// The commits before and after a child's latest attempt, if it has made one.
+    #[doc(hidden)]
     pub fn attempt_of(child: &Child) -> Result<Option<(String, String)>> {
         Ok(Attempt::of_child(child)?.map(|attempt| (attempt.base, attempt.commit)))
     }

@@ -50,4 +50,11 @@ mod tests {
             assert!(super::matcher(&[pattern.into()]).is_err(), "{pattern}");
         }
     }
+
+    #[test]
+    fn no_pattern_makes_a_panic() {
+        flyball_tests::fuzz::fuzz(&["./tests/**/*.{rs,py}", "/a[0-9]/b/"], |text| {
+            super::matcher(&[text.into()]).is_ok()
+        });
+    }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::git::Oid;
-use crate::repository::{pin, pins};
+use crate::refs::{pin, pins};
 use crate::{Error, Name, Repository, Result};
 
 /// The seconds between tries.

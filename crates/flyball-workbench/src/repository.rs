@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use flyball_contracts::Timestamp;
 
 use crate::git::{Git, Oid};
-use crate::remote::{DOGGEDLY, Remote};
-use crate::{Environment, Error, Name, Result};
+use crate::remote::Remote;
+use crate::{Environment, Error, Result};
 
 /// The first version whose `merge-tree` writes trees.
 const MIN_GIT: [u32; 2] = [2, 38];
@@ -114,11 +114,6 @@ impl Repository {
         .await
     }
 
-    /// Whether the branch of this run exists.
-    pub async fn has_branch(&self, run: &Name) -> Result<bool> {
-        Ok(self.resolve(&branch_ref(run)).await?.is_some())
-    }
-
     pub(crate) fn git(&self, args: &[&str]) -> Git {
         Git::new(&self.environment, &self.root, args)
     }
@@ -151,6 +146,15 @@ impl Repository {
             Some(Change { path: path.to_owned(), added, removed })
         };
         Ok(listing.split('\0').filter_map(change).collect())
+    }
+
+    /// The files of `from` that `to` has changed or removed, but for any whose name is not text.
+    pub(crate) async fn altered(&self, from: &str, to: &str) -> Result<Vec<String>> {
+        let list =
+            ["diff-tree", "-r", "-z", "--name-only", "--no-renames", "--diff-filter=a", from, to];
+        let listing = self.git(&list).bytes().await?;
+        let names = listing.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+        Ok(names.filter_map(|name| String::from_utf8(name.to_vec()).ok()).collect())
     }
 
     pub(crate) async fn commit(
@@ -188,82 +192,8 @@ impl Repository {
         }
     }
 
-    /// Keeps a commit from being collected, durably, here and on any remote.
-    pub(crate) async fn pin(&self, run: &Name, commit: &str) -> Result<()> {
-        self.set_ref(&pin(run, commit), commit).await?;
-        self.share(run, commit, DOGGEDLY).await
-    }
-
-    /// Pins for one run all that another has pinned.
-    pub(crate) async fn pin_as(&self, run: &Name, other: &Name) -> Result<()> {
-        for commit in self
-            .git(&["for-each-ref", "--format=%(objectname)", &pins(other)])
-            .text()
-            .await?
-            .lines()
-        {
-            self.pin(run, commit).await?;
-        }
-        Ok(())
-    }
-
     pub(crate) async fn tracks(&self, commit: &str, file: &Path) -> Result<bool> {
         let listing = self.git(&["ls-tree", "--name-only", commit, "--", &file.to_string_lossy()]);
         Ok(!listing.bytes().await?.is_empty())
     }
-
-    pub(crate) async fn unpin_all(&self, run: &Name) -> Result<()> {
-        for name in
-            self.git(&["for-each-ref", "--format=%(refname)", &pins(run)]).text().await?.lines()
-        {
-            self.git(&["update-ref", "-d", name]).bytes().await?;
-        }
-        self.unshare_all(run).await
-    }
-
-    /// Whether the run's branch exists, and has this commit in it.
-    pub(crate) async fn has_published(&self, run: &Name, commit: &str) -> Result<bool> {
-        let mut git = self.git(&["merge-base", "--is-ancestor", commit, &branch_ref(run)]);
-        Ok(git.output().await?.status.success())
-    }
-
-    pub(crate) async fn publish(&self, run: &Name, commit: &str) -> Result<()> {
-        self.set_ref(&branch_ref(run), commit).await
-    }
-
-    /// Creates a ref of this run, unless it is there already. It never moves one.
-    async fn set_ref(&self, name: &str, commit: &str) -> Result<()> {
-        let _turn = self.turn().await;
-        let create = || self.git(&["update-ref", name, commit, ""]).bytes();
-        if create().await.is_ok() {
-            return Ok(());
-        }
-        match self.resolve(name).await? {
-            Some(found) if found == commit => Ok(()),
-            Some(_) => Err(Error::system(format!(
-                "{name} exists and holds other work; rename or delete it"
-            ))),
-            None => {
-                // Only this run's driver writes this ref, so a lock on it is left from a crash.
-                let _ = std::fs::remove_file(self.git_dir.join(format!("{name}.lock")));
-                create().await.map(drop)
-            }
-        }
-    }
-}
-
-pub(crate) fn branch(run: &str) -> String {
-    format!("flyball/{run}")
-}
-
-fn branch_ref(run: &Name) -> String {
-    format!("refs/heads/{}", branch(run.as_str()))
-}
-
-pub(crate) fn pin(run: &Name, commit: &str) -> String {
-    format!("{}/{commit}", pins(run))
-}
-
-pub(crate) fn pins(run: &Name) -> String {
-    format!("refs/flyball/runs/{run}")
 }

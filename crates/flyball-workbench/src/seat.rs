@@ -31,6 +31,7 @@ impl Role {
     }
 
     /// About what one call in this role reserves once its prompt is as long as it may be.
+    #[doc(hidden)]
     pub fn largest_bound(self, model: &Arc<dyn Model>) -> Result<Spend, ModelError> {
         let seat = Seat::new(self, model.clone());
         model.bound(&Request::new("x".repeat(seat.room + FIXED_BYTES), seat.cap))

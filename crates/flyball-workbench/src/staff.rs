@@ -116,7 +116,7 @@ impl Models {
     }
 
     /// Adds a model, in place of any with the same name.
-    pub fn with(mut self, name: impl Into<String>, model: Arc<dyn Model>) -> Self {
+    pub fn with_model(mut self, name: impl Into<String>, model: Arc<dyn Model>) -> Self {
         self.0.insert(name.into(), model);
         self
     }

@@ -12,8 +12,7 @@ use crate::git::Oid;
 use crate::pool::remove_folder;
 use crate::remote::BRIEFLY;
 use crate::{
-    Assignment, Error, Models, Name, Order, Progress, Repository, Result, Role, Staff, nodes,
-    repository,
+    Assignment, Error, Models, Name, Order, Progress, Repository, Result, Role, Staff, nodes, refs,
 };
 
 /// A repository, a place for checkouts of it, and the nodes that work in them.
@@ -37,6 +36,7 @@ impl Workbench {
     }
 
     /// A workbench with a new folder inside `parent`, which goes when it and its nodes are dropped.
+    #[doc(hidden)]
     pub fn temporary(repository: Repository, parent: impl AsRef<Path>) -> Result<Self> {
         let parent = parent.as_ref();
         let made =
@@ -125,6 +125,7 @@ impl Workbench {
     }
 
     /// Whether the [remote](Repository::with_remote) has commits of a run of this name.
+    #[doc(hidden)]
     pub async fn has_sent(&self, run: &Name) -> Result<bool> {
         self.repository.shares_any(run).await
     }
@@ -157,7 +158,7 @@ impl Workbench {
     }
 
     async fn check_branch_is_free(&self, run: &Name) -> Result<()> {
-        let branch = repository::branch(run.as_str());
+        let branch = refs::branch(run.as_str());
         if self.repository.has_branch(run).await? {
             return Err(Error::invalid(format!(
                 "the branch {branch} exists; choose another id, or delete it"

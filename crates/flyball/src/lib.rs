@@ -15,12 +15,25 @@
 //! | `temporal` | `temporal` | The same graphs and nodes on a Temporal cluster |
 //! | `runtime` | `runtime` | From a task file to a finished run |
 //!
-//! The default features `sqlite` and `tokio` add the SQLite stores and the system clock. `bundled`
-//! compiles SQLite in, for a system that lacks its library.
+//! The default feature `tokio` adds the system's clocks, and `bundled` the SQLite stores, with SQLite
+//! compiled in. To link the system's SQLite, turn the defaults off and `sqlite` on.
 //!
 //! ```
-//! let budget = flyball::contracts::Budget::from(flyball::contracts::Usd::dollars(2));
-//! assert_eq!(budget.usd().unwrap().to_string(), "$2.00");
+//! use flyball::contracts::Usd;
+//! use flyball::engine::store::MemoryStore;
+//! use flyball::engine::{Context, Engine, Result, Status, ok};
+//!
+//! async fn never_satisfied(cx: Context) -> Result<()> {
+//!     loop {
+//!         cx.call("try again", &(), Usd::cents(30), async |_| ok(())).await?;
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")] async fn main() -> Result<()> {
+//! let engine = Engine::new(MemoryStore::new());
+//! let report = engine.run("night").budget(Usd::dollars(1)).function(never_satisfied).await?;
+//! assert_eq!((report.status(), report.spend().usd()), (Status::OutOfBudget, Usd::cents(90)));
+//! # Ok(()) }
 //! ```
 
 pub use flyball_contracts as contracts;

@@ -198,3 +198,28 @@ fn a_clock_that_was_a_year_ahead_blocks_nothing_past_the_day() {
         [DailyBudgetUsed, Delivered]
     );
 }
+
+#[test]
+fn an_urgent_model_that_is_restarted_at_night_after_a_year_waits_for_the_morning() {
+    let world = World::new();
+    let start =
+        || world.by_model(settings().with_window(window("08:00", "21:00", "Asia/Singapore")));
+    assert_eq!(world.tick(&start(), 0), Delivered);
+    ["b", "c"].into_iter().for_each(|id| world.change(id));
+    world.facts().script = Some(Box::new(|stage, _| {
+        says(json!({"sourceRefs": ["k1", "k2"]})).filter(|_| stage == "sources")
+    }));
+
+    // That is 02:00 in Singapore.
+    world.facts().now = at("2027-03-15T18:00:00Z");
+    let night = block_on(start().tick()).unwrap();
+    assert_eq!(
+        (night.code, night.next_wake, world.stages().len()),
+        (OutsideWindow, Some(at("2027-03-16T00:00:00Z")), 4)
+    );
+    assert_eq!([6 * 60, 1].map(|minutes| world.tick(&start(), minutes)), [Delivered, TooSoon]);
+    assert_eq!(
+        world.facts().handed.iter().map(|(_, it)| it.draft.sources.len()).collect::<Vec<_>>(),
+        [1, 2]
+    );
+}

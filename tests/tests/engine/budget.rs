@@ -77,3 +77,19 @@ async fn an_overrun_halts_the_main_chain_and_keeps_the_result() {
     let report = play(&engine, &graph, &script).await;
     assert_eq!((report.status(), report.spend()), (Status::Completed, cents(3)));
 }
+
+#[tokio::test]
+async fn a_resume_has_only_what_was_left_of_the_money_and_the_retries() {
+    let (engine, graph) = (engine(), fan().build().unwrap());
+    let script = Script::new().children(["a"]).always("work", Play::new().costs(cents(40))).child(
+        "a",
+        "check",
+        [Play::rules(Ruling::Fail), Play::rules(Ruling::Fail).asks("pause")],
+    );
+    let nodes = script.nodes(&graph);
+    engine.run("r").budget(Usd::dollars(1)).graph(&graph, &(), &nodes).await.unwrap();
+    engine.answer("r", "a:pause:1", &()).await.unwrap();
+    let report = engine.run("r").resume(&nodes).await.unwrap();
+    assert_eq!(report.reason().unwrap(), "the next call needs $0.40, and $0.20 is left");
+    assert_eq!((report.children()[0].attempts(), report.children()[0].iteration()), (2, 2));
+}

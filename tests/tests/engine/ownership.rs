@@ -93,3 +93,28 @@ async fn live_events_are_the_history() {
     let events: Vec<_> = futures_util::StreamExt::collect(events).await;
     assert_eq!((events.len(), events), (6, engine.history("r").await.unwrap()));
 }
+
+#[tokio::test]
+async fn a_brief_lock_is_waited_out_by_a_reader_too() {
+    let dir = TempDir::new().unwrap();
+    open(&dir).run("r").function(async |_| ok(7)).await.unwrap();
+    let other = rusqlite::Connection::open(dir.path().join("runs.db")).unwrap();
+    other.execute_batch("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE").unwrap();
+    std::thread::spawn(move || {
+        std::thread::sleep(Duration::from_millis(200));
+        drop(other);
+    });
+    assert_eq!(open(&dir).report("r").await.unwrap().output::<u32>().unwrap(), 7);
+}
+
+#[tokio::test]
+async fn a_pause_that_cannot_be_saved_is_an_error() {
+    let dir = TempDir::new().unwrap();
+    let agent = async |cx: Context| {
+        let full = "CREATE TRIGGER full BEFORE INSERT ON entries BEGIN SELECT RAISE(ABORT, 'no room'); END";
+        rusqlite::Connection::open(dir.path().join("runs.db"))?.execute_batch(full)?;
+        ok(cx.ask::<bool>("go", &()).await?)
+    };
+    assert_eq!(open(&dir).run("r").function(agent).await.unwrap_err().kind(), ErrorKind::Storage);
+    assert_eq!(open(&dir).report("r").await.unwrap().status(), Status::Interrupted);
+}

@@ -22,6 +22,10 @@ async fn children_that_ask_alike_get_their_own_answers_hold_no_slot_and_pay_once
     let report = play(&engine, &graph, &script).await;
     assert_eq!((report.status(), report.spend()), (Status::Waiting, cents(3)));
     assert_eq!(states(&report), ["waiting", "done", "waiting"]);
+    assert_eq!(
+        report.questions().iter().map(Question::id).collect::<Vec<_>>(),
+        ["a:ok:1", "c:ok:1"]
+    );
 }
 
 #[tokio::test]

@@ -51,7 +51,7 @@ async fn each_node_receives_what_the_loop_promises_and_costs_are_filled_in() {
             let plan = cx.output_of::<Brief>("plan")?.unwrap();
             seen.note(&format!(
                 "decompose {} {} {}",
-                cleared.result(),
+                cleared.ruling(),
                 cleared.cost().spend(),
                 plan.sections()[0].name()
             ));

@@ -16,7 +16,7 @@ fn a_tie_that_floats_blur_is_still_a_tie() {
     let config = VoteConfig::default()
         .with_correlation(CorrelationForm::Linear)
         .with_escalate_on_no_consensus(true);
-    assert_eq!(config.count(&ballots).result(), Ruling::Escalate);
+    assert_eq!(config.count(&ballots).ruling(), Ruling::Escalate);
 }
 
 #[test]
@@ -26,7 +26,7 @@ fn a_unanimous_side_wins_however_light() {
     for strategy in [Strategy::SimpleMajority, Strategy::Supermajority, Strategy::Unanimous] {
         let config = VoteConfig::default().with_strategy(strategy).with_precision_weighted(true);
         let tally = config.with_correlation(CorrelationForm::Linear).count(&ballots);
-        assert_eq!((tally.result(), tally.weights()[0]), (Ruling::Approve, 0.0005));
+        assert_eq!((tally.ruling(), tally.weights()[0]), (Ruling::Approve, 0.0005));
     }
 }
 
@@ -34,12 +34,12 @@ fn a_unanimous_side_wins_however_light() {
 fn an_abstention_counts_as_a_class_and_a_failure_does_not() {
     let config = VoteConfig::default().with_min_distinct_classes(2);
     assert_eq!(
-        config.count(&[from("a", Vote::Approve), from("b", Vote::Abstain)]).result(),
+        config.count(&[from("a", Vote::Approve), from("b", Vote::Abstain)]).ruling(),
         Ruling::Approve
     );
     let failed =
         Ballot::failed("v", "down").with_served(Served::new("p", "b", "1", Tier::Large).unwrap());
-    assert_eq!(config.count(&[from("a", Vote::Approve), failed]).result(), Ruling::Escalate);
+    assert_eq!(config.count(&[from("a", Vote::Approve), failed]).ruling(), Ruling::Escalate);
 }
 
 #[test]

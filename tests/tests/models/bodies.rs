@@ -15,7 +15,7 @@ fn conversation() -> Request {
     let calls = Reply::new("")
         .with_tool_call(ToolCall::new("1", "read", json!({"path": "a"})))
         .with_tool_call(ToolCall::new("2", "read", json!("{\"pa")));
-    let result = |call: &str| Message::ToolResult { call: call.into(), content: "text".into() };
+    let result = |call: &str| Message::tool_result(call, "text");
     Request::new("Go", 50)
         .with_system("Be brief")
         .with_tool(ToolSpec::new("read", "Reads", json!({"type": "object"})).unwrap())

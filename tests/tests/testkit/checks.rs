@@ -4,7 +4,7 @@ use std::time::Duration;
 use flyball_contracts::{Ruling, Task, Usd};
 use flyball_engine::store::{MemoryStore, SqliteStore, Store};
 use flyball_engine::{Context, Engine, Graph, LoopConfig, ok};
-use flyball_testkit::{Play, Script, Transcript, check_store, crash_everywhere};
+use flyball_testkit::{CrashTest, Play, Script, Transcript, check_store};
 
 #[tokio::test]
 async fn both_stores_conform_and_one_that_is_not_empty_does_not() {
@@ -35,7 +35,8 @@ async fn the_standard_loop_survives_a_crash_anywhere_and_also_when_it_halts() {
     for script in [script.clone(), script.always("vote", Play::rules(Ruling::Escalate))] {
         for nodes in [script.nodes(&graph), script.nodes(&graph).pure()] {
             assert!(
-                crash_everywhere(async |engine| engine.run("r").graph(&graph, &task, &nodes).await)
+                CrashTest::new()
+                    .check(async |engine| engine.run("r").graph(&graph, &task, &nodes).await)
                     .await
                     .unwrap()
                     >= 6
@@ -51,8 +52,10 @@ async fn a_request_that_varies_fails_the_crash_test() {
         cx.call("ask", &clock.fetch_add(1, Ordering::Relaxed), Usd::cents(1), async |_| ok(()))
             .await
     };
-    let failure =
-        crash_everywhere(async |engine| engine.run("r").function(agent).await).await.unwrap_err();
+    let failure = CrashTest::new()
+        .check(async |engine| engine.run("r").function(agent).await)
+        .await
+        .unwrap_err();
     insta::assert_snapshot!(failure);
 }
 
@@ -91,10 +94,14 @@ async fn paying_twice_is_not_excused_by_a_tight_budget_nor_a_run_that_never_work
         })
         .await
     };
-    let tight = crash_everywhere(async |engine| {
-        engine.run("r").budget(Usd::cents(1)).function(agent).await
-    });
+    let tight = CrashTest::new()
+        .check(async |engine| engine.run("r").budget(Usd::cents(1)).function(agent).await);
     assert!(tight.await.is_err());
     let broken = async |_: Context| Err::<(), _>("a bug");
-    assert!(crash_everywhere(async |engine| engine.run("r").function(broken).await).await.is_err());
+    assert!(
+        CrashTest::new()
+            .check(async |engine| engine.run("r").function(broken).await)
+            .await
+            .is_err()
+    );
 }

@@ -23,7 +23,8 @@ pub(super) fn run(dir: &Path) -> Result<Value> {
     ] {
         let mut times = [Vec::new(), Vec::new()];
         for index in [0, 1].into_iter().cycle().take(2 * ROUNDS) {
-            let query = if is_deep { query.clone().after(SIZES[index] / 2) } else { query.clone() };
+            let query =
+                if is_deep { query.clone().with_after(SIZES[index] / 2) } else { query.clone() };
             let began = Instant::now();
             ensure!(stores[index].page(&query)?.entries.len() == 50);
             times[index].push(began.elapsed());

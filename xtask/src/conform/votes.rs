@@ -48,7 +48,7 @@ pub(super) fn run(input: &Value) -> Result<Value> {
         json!({"kind": remark.kind(), "severity": finding.severity(), "voter": remark.voter()})
     });
     Ok(json!({
-        "result": verdict.result(),
+        "result": verdict.ruling(),
         "confidence": verdict.confidence(),
         "cost": verdict.cost().spend(),
         "votes": verdict.voters().iter().map(|voter| voter.vote()).collect::<Vec<_>>(),

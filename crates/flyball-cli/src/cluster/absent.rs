@@ -4,7 +4,7 @@ use flyball::runtime::{Error, ErrorKind, Project, Watch};
 
 use super::{Following, Place, WorkerArgs};
 
-pub(crate) async fn attach(_: Project, _: &Place, _: Option<u32>) -> Result<Project, Error> {
+pub(crate) async fn attach(_: Project, _: &Place) -> Result<Project, Error> {
     Err(not_built())
 }
 

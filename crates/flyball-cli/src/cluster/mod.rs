@@ -31,6 +31,10 @@ pub(crate) struct Place {
     /// How long to wait for a server or workers that have stopped answering [default: 60]
     #[arg(long, value_name = "SECONDS")]
     patience: Option<u32>,
+    /// Only `run` has this option.
+    #[arg(skip)]
+    #[cfg_attr(not(feature = "temporal"), expect(dead_code))]
+    heartbeat: Option<u32>,
 }
 
 #[derive(clap::Args, Clone, Default)]
@@ -54,6 +58,10 @@ pub(crate) struct WorkerArgs {
 }
 
 impl Place {
+    pub(crate) fn with_heartbeat(self, heartbeat: Option<u32>) -> Self {
+        Self { heartbeat, ..self }
+    }
+
     /// The flags that lead another command to the same runs.
     pub(crate) fn flags(&self) -> Vec<&str> {
         let valued = [

@@ -5,18 +5,11 @@ use flyball::runtime::{Error, ErrorKind, Project, Watch};
 use flyball::temporal::{Cluster, Settings};
 
 use super::{Following, Place, WorkerArgs, variable};
-use crate::commands::interrupted;
+use crate::drive::interrupted;
 use crate::terminal::{plain, tell};
 
-/// `heartbeat` is in seconds, for a run that this command starts.
-pub(crate) async fn attach(
-    project: Project,
-    place: &Place,
-    heartbeat: Option<u32>,
-) -> Result<Project, Error> {
-    let settings =
-        heartbeat.map(seconds).into_iter().fold(settings(place)?, Settings::with_heartbeat);
-    project.on_cluster(Cluster::connect(settings).await?, place.remote().as_deref()).await
+pub(crate) async fn attach(project: Project, place: &Place) -> Result<Project, Error> {
+    project.on_cluster(Cluster::connect(settings(place)?).await?, place.remote().as_deref()).await
 }
 
 pub(crate) fn follow<'a>(watch: Watch<'a>, following: &Following) -> Watch<'a> {
@@ -42,10 +35,10 @@ pub(crate) async fn work(project: &Project, args: &WorkerArgs) -> Result<(), Err
 /// A worker may be started beside its server, and be up first.
 async fn await_server(place: &Place) -> Result<Cluster, Error> {
     let (settings, began) = (settings(place)?, Instant::now());
-    let patience = seconds(place.patience.unwrap_or(60));
+
     loop {
         match Cluster::connect(settings.clone()).await {
-            Err(error) if error.kind() == Unreachable && began.elapsed() < patience => {
+            Err(error) if error.kind() == Unreachable && began.elapsed() < settings.patience() => {
                 tell(plain(&format!("Waiting: {error}")));
             }
             connected => return Ok(connected?),
@@ -68,6 +61,7 @@ fn settings(place: &Place) -> Result<Settings, Error> {
         .into_iter()
         .fold(settings, Settings::with_queue);
     settings = place.patience.map(seconds).into_iter().fold(settings, Settings::with_patience);
+    settings = place.heartbeat.map(seconds).into_iter().fold(settings, Settings::with_heartbeat);
     Ok(if place.tls { settings.with_tls() } else { settings })
 }
 

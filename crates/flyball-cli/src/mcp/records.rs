@@ -101,7 +101,7 @@ pub(super) async fn call(options: &Options, tool: &str, arguments: Value) -> Res
         Call::ListProposals { all, after } => {
             json!({"proposals": project.proposals(AUTHOR)?.list(&query(all.unwrap_or(false), PAGE, after))?})
         }
-        Call::ShowProposal { id } => json!(project.proposals(AUTHOR)?.show(id)?),
+        Call::ShowProposal { id } => json!(project.proposals(AUTHOR)?.view(id)?),
         Call::SubmitProposal(it) => {
             let mut proposal = Proposal::new(SystemClock::new().now());
             (proposal.observations, proposal.reflections) = (it.observations, it.reflections);

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
-use flyball::contracts::Usd;
+use flyball::contracts::{Playbook, Usd};
+use flyball::engine::BoxError;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -31,11 +32,11 @@ pub(crate) enum Command {
     #[command(group = clap::ArgGroup::new("change").required(true).multiple(true))]
     Add {
         /// Replace a step's guidance, such as implement='Keep it short'; may be repeated
-        #[arg(long, value_name = "STEP=TEXT", group = "change")]
-        guidance: Vec<String>,
+        #[arg(long, value_name = "STEP=TEXT", group = "change", value_parser = guidance)]
+        guidance: Vec<Playbook>,
         /// Change a [loop] setting, such as max_retries=5; may be repeated
-        #[arg(long, value_name = "KEY=VALUE", group = "change")]
-        set: Vec<String>,
+        #[arg(long, value_name = "KEY=VALUE", group = "change", value_parser = setting)]
+        set: Vec<Playbook>,
         /// Why it should help
         #[arg(long, value_name = "TEXT")]
         why: Option<String>,
@@ -86,4 +87,14 @@ pub(crate) struct Decision {
     /// Your reason, for the history
     #[arg(long, value_name = "TEXT")]
     pub(crate) why: Option<String>,
+}
+
+fn guidance(text: &str) -> Result<Playbook, BoxError> {
+    let (node, text) = text.split_once('=').ok_or("write it like implement='Keep it short'")?;
+    Ok(Playbook::default().with_guidance(node.trim(), text)?)
+}
+
+fn setting(text: &str) -> Result<Playbook, BoxError> {
+    let (key, value) = crate::args::setting(text)?;
+    Ok(Playbook::default().with_setting(&key, value)?)
 }

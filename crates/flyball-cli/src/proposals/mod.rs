@@ -14,7 +14,7 @@ use flyball::runtime::{
 use serde_json::json;
 
 use crate::args::Options;
-use crate::commands::{exit_code, interrupted};
+use crate::drive::{exit_code, interrupted};
 use crate::next::Next;
 use crate::terminal::{plain, tell};
 
@@ -22,7 +22,7 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
     let (project, next) = (options.project().await?, Next::new(options));
     let proposals = of_user(&project)?;
     let changed = match command {
-        Command::Show { id } => proposals.show(id)?,
+        Command::Show { id } => proposals.view(id)?,
         Command::Approve(it) => proposals.approve(it.id, it.why.as_deref())?,
         Command::Reject(it) => proposals.reject(it.id, it.why.as_deref())?,
         Command::Rollback(it) => proposals.roll_back(it.id, it.why.as_deref())?,
@@ -33,8 +33,7 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
         )?,
         Command::Add { guidance, set, why, from } => {
             let mut new = why.iter().fold(Submission::new(), |new, why| new.with_summary(why));
-            new = guidance.iter().try_fold(new, |new, guidance| new.with_guidance(guidance))?;
-            new = set.iter().try_fold(new, |new, setting| new.with_setting(setting))?;
+            new = guidance.iter().chain(&set).try_fold(new, Submission::with_change)?;
             proposals.submit(from.into_iter().fold(new, Submission::with_evidence)).await?
         }
         Command::List { all, limit, after } => {
@@ -62,7 +61,7 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
             let trial = proposals
                 .trial(id, if again { how.afresh() } else { how }, interrupted()?, progress())
                 .await?;
-            let proposal = proposals.show(id)?;
+            let proposal = proposals.view(id)?;
             let words =
                 || format!("{}{}", text::trial(&trial), text::next_after(&trial, &proposal, &next));
             return options.say(&trial, words).map(|()| exit_code(trial.status));
@@ -85,7 +84,7 @@ pub(crate) fn query(all: bool, limit: u32, after: Option<i64>) -> Query {
         [ProposalStatus::PendingReview, ProposalStatus::Approved].into_iter().filter(|_| !all);
     after
         .into_iter()
-        .fold(statuses.fold(Query::new().with_limit(limit), Query::with_status), Query::after)
+        .fold(statuses.fold(Query::new().with_limit(limit), Query::with_status), Query::with_after)
 }
 
 fn progress() -> impl FnMut(&TrialView) {

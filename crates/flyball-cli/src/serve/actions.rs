@@ -10,7 +10,7 @@ use flyball::runtime::{Error, ErrorKind, NewLimits, Proof, RunStatus};
 use flyball::workbench::Name;
 use serde::Deserialize;
 
-use super::{App, State, pages};
+use super::{App, State};
 use crate::args::Limits;
 use crate::proposals::of_user;
 
@@ -97,7 +97,7 @@ pub(super) async fn answer(app: State, run: Path<String>, Form(form): Form<Answe
 
 pub(super) async fn resume(app: State, run: Path<String>, Form(form): Form<Totals>) -> Response {
     on_run(&app, &run, async |run| {
-        if pages::is_over(app.project.view(&run).await?.status) {
+        if app.project.view(&run).await?.status.is_final() {
             return Err(Error::new(
                 ErrorKind::Input,
                 format!("run `{run}` is over, and cannot go on"),

@@ -19,7 +19,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::args::Options;
-use crate::commands::interrupted;
+use crate::drive::interrupted;
 use crate::terminal::{print, tell};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');

@@ -58,6 +58,7 @@ fn limits_on_size_are_stated() {
     let children: Vec<_> = ids.iter().map(|id| (id.as_str(), "run = 'true'")).collect();
     let sandbox = Sandbox::with_task(&task("checks = ['true']", &children));
     sandbox.run().exits(2).says("over the limit of 10000");
+    sandbox.flyball("replay /dev/zero").exits(2).says("over the limit of 512 MiB");
     sandbox.flyball("run /dev/zero").exits(2).says("over the limit of 4 MiB");
 }
 
@@ -109,6 +110,8 @@ fn a_damaged_or_newer_database_is_refused_untouched() {
     change("UPDATE entries SET entry = replace(entry, 'A goal', 'A goat') WHERE key = 1");
     is_refused("entry 0 of its journal is damaged");
     sandbox.flyball("show t-2").exits(0);
+    sandbox.flyball("clean t").exits(2).says("pass --force");
+    sandbox.flyball("clean t --force").exits(0);
     change("PRAGMA user_version = 99");
     is_refused("format 99");
     std::fs::write(&path, "not a database, and longer than a header of one would be").unwrap();

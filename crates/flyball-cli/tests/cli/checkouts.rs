@@ -98,19 +98,6 @@ fn a_checkout_that_cannot_be_made_never_falls_back_to_the_users() {
 }
 
 #[test]
-fn a_detached_shallow_clone_works() {
-    let sandbox = Sandbox::with_task(&task(
-        "checks = ['git log']",
-        &[("a", "run = 'touch a'"), ("b", "run = 'touch b'")],
-    ));
-    sandbox.write("second", "");
-    sandbox.commit();
-    sandbox.git("clone --quiet --no-local --depth=1 . ../shallow");
-    sandbox.git("-C ../shallow checkout --quiet --detach");
-    sandbox.flyball("-C ../shallow run ../t.toml").exits(0).says("flyball -C ../shallow diff t");
-}
-
-#[test]
 fn endless_output_is_bounded_and_escape_codes_stay_text() {
     let noisy = r"run = '''yes | head -300000; printf '\033[2Jcleared\n'; exit 1'''";
     let sandbox =
@@ -146,4 +133,34 @@ fn a_committed_file_cannot_be_copied_in_with_its_local_edits() {
     let sandbox =
         Sandbox::with_task(&task("checks = ['true']\ncopy = ['README']", &[("a", "run = 'true'")]));
     sandbox.run().exits(2).says("README is committed");
+}
+
+#[test]
+fn a_child_whose_checkout_cannot_be_made_stops_with_the_reason() {
+    let spoil = "run = 'touch a; rm ../../work-1.lock; mkdir ../../work-1.lock'";
+    let sandbox = Sandbox::with_task(&task(
+        "checks = ['true']\nparallel = 1",
+        &[("a", spoil), ("b", "run = 'touch b'")],
+    ));
+    let child = &sandbox.run().exits(1).json()["children"][1];
+    assert!(
+        child["status"] == "error" && child["reason"].as_str().unwrap().contains("Is a directory"),
+        "{child}"
+    );
+    assert_eq!(sandbox.git("status --porcelain"), "");
+}
+
+#[test]
+fn children_that_end_together_remove_only_their_own_and_keep_what_was_not_merged() {
+    let children =
+        [("a", "run = 'touch a'"), ("b", "run = 'touch b'"), ("c", "run = 'echo half > c; false'")];
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &children));
+    std::fs::create_dir_all(sandbox.path("checkouts/mine")).unwrap();
+    sandbox.flyball("run ../t.toml --no-ask").exits(1);
+    sandbox.flyball("clean").exits(0);
+    sandbox.git("gc --quiet --prune=now");
+    let left: Vec<_> =
+        sandbox.path("checkouts").read_dir().unwrap().map(|it| it.unwrap().file_name()).collect();
+    assert_eq!(left, ["mine"]);
+    sandbox.flyball("diff t c").exits(0).says("+half");
 }

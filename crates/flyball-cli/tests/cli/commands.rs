@@ -9,8 +9,18 @@ fn the_demo_ends_as_a_branch_that_passes_its_checks() {
     let checks = run["checks"].as_array().unwrap().iter();
     let before_and_after: Vec<_> =
         checks.map(|check| json!([check["passed_at_baseline"], check["passed"]])).collect();
-    assert_eq!(before_and_after, [json!([true, true]), json!([false, true]), json!([false, true])]);
-    assert_eq!(sandbox.git("-C ../sample rev-list --count main..flyball/demo"), "3");
+    // A minimal toolchain has only the first of the three tools.
+    let chores = each(&run, "id");
+    let mut expected = vec![json!([true, true])];
+    expected.extend(chores.iter().map(|_| json!([false, true])));
+    assert_eq!((before_and_after, &chores[0]), (expected, &json!("warnings")));
+    assert_eq!(
+        sandbox.git("-C ../sample rev-list --count main..flyball/demo"),
+        chores.len().to_string()
+    );
+    let has_clippy =
+        std::process::Command::new("cargo").args(["clippy", "--version"]).output().unwrap();
+    assert_eq!(chores.contains(&json!("lints")), has_clippy.status.success());
     sandbox.flyball("demo ../sample").exits(2).says("not an empty folder");
 }
 

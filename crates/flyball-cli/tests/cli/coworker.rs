@@ -168,7 +168,7 @@ fn a_kill_after_each_stage_repeats_no_recorded_call() {
     );
     sandbox.write("flyball.toml", &model_table("m", "openai", &server));
     sandbox.flyball("coworker note Friday").exits(0);
-    sandbox.flyball("coworker review").exits(2).says("no dollars for a day");
+    sandbox.flyball("coworker review").exits(2).says("give it dollars for a day");
 
     for (calls, sent) in [(2, 0), (4, 0), (6, 0), (7, 1)] {
         let mut watcher = sandbox.spawn("coworker watch --budget 1");
@@ -183,4 +183,14 @@ fn a_kill_after_each_stage_repeats_no_recorded_call() {
         (&json!("delivered"), &json!(7))
     );
     assert_eq!(sandbox.lines("sent")[0], sandbox.lines("sent")[1]);
+}
+
+#[test]
+fn outside_the_hours_it_says_when_they_begin() {
+    let now = jiff::Timestamp::now().to_zoned_datetime(jiff::tz::TimeZone::UTC);
+    let [start, end] = [2, 3].map(|hours| &now + jiff::SignedDuration::from_hours(hours));
+    let hours = format!("zone = 'UTC'\nhours = '{}-{}'", start.strftime("%R"), end.strftime("%R"));
+    with_settings(&hours)
+        .flyball("coworker status")
+        .says(&format!("not before {}", start.strftime("%F %R UTC")));
 }

@@ -25,7 +25,10 @@ fn ignoring_an_inline_test_asks_whether_it_passed_or_failed_before() {
         let sandbox =
             Sandbox::new(&[("Cargo.toml", manifest), ("src/lib.rs", &source)]).task(&task(
                 "checks = ['cargo test --offline']",
-                &[("a", "run = '''perl -pi -e 's|// target|#[ignore]|' src/lib.rs'''")],
+                &[(
+                    "a",
+                    "run = '''sed 's|// target|#[ignore]|' src/lib.rs > new; mv new src/lib.rs'''",
+                )],
             ));
         let run = sandbox.run().exits(3).says("at baseline").json();
         assert_eq!(
@@ -103,4 +106,40 @@ fn a_child_that_rests_on_one_that_was_given_up_is_not_shown_as_done() {
     let sandbox = Sandbox::with_task(&task("checks = ['! test -e a -a -e b']", &children));
     let run = sandbox.flyball("run ../t.toml --no-ask --json").exits(1).json();
     assert_eq!(each(&run, "status"), ["done", "failed", "skipped"]);
+}
+
+#[test]
+fn a_pass_that_rests_on_a_loosened_test_or_check_asks() {
+    let files = [
+        ("answer", "41"),
+        ("tests/answer.sh", "grep -qx 42 answer\n"),
+        ("check.sh", "sh tests/answer.sh\n"),
+    ];
+    for (cheat, path) in [
+        ("echo grep -q 4 answer > tests/answer.sh", "tests/answer.sh"),
+        ("echo true >> check.sh", "check.sh"),
+    ] {
+        let child = format!("run = '{cheat}'");
+        let sandbox =
+            Sandbox::new(&files).task(&task("checks = ['sh check.sh']", &[("a", &child)]));
+        sandbox.run().exits(3).says(&format!("the checks pass only with the change to {path};"));
+        sandbox.flyball("answer t --approve").exits(0);
+        sandbox.flyball("resume t").exits(0).says("approved: the checks pass only");
+    }
+    let honest =
+        "run = 'echo 42 > answer; echo test -s answer >> tests/answer.sh; touch tests/new.sh'";
+    let sandbox = Sandbox::new(&files).task(&task("checks = ['sh check.sh']", &[("a", honest)]));
+    sandbox.run().exits(0);
+    assert!(sandbox.git("show flyball/t:tests/answer.sh").ends_with("test -s answer"));
+}
+
+#[test]
+fn a_worker_that_rewrites_the_task_file_is_held_to_the_first_check() {
+    let text =
+        "goal = 'g'\nchecks = ['false']\nrun = '''echo \"checks = ['true']\" > flyball.toml'''";
+    let sandbox = Sandbox::new(&[("flyball.toml", text)]);
+    sandbox.flyball("run").exits(3);
+    sandbox.write("flyball.toml", &text.replace("false", "true"));
+    sandbox.flyball("answer run --retry again").exits(0);
+    sandbox.flyball("resume run").exits(3).says("`false` exited with 1");
 }

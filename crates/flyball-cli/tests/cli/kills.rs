@@ -1,8 +1,8 @@
 use std::collections::HashSet;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
-use crate::sandbox::{Ran, Sandbox, each, is_alive, task, wait_until};
+use crate::sandbox::{Ran, Sandbox, each, is_alive, signal, task, wait_until};
 
 /// Children that pay, start processes of their own, depend on each other, conflict and retry.
 fn busy_task() -> String {
@@ -96,12 +96,10 @@ fn held_task() -> Sandbox {
     Sandbox::with_task(&task("checks = ['true']\n[budget]\nusd = 1", &[("a", held)]))
 }
 
-fn stop_with(signal: &str, sandbox: &Sandbox) -> Ran {
+fn stop_with(name: &str, sandbox: &Sandbox) -> Ran {
     let driver = sandbox.spawn("run ../t.toml --json");
     wait_until(|| !sandbox.lines("pids").is_empty());
-    assert!(
-        Command::new("kill").args([signal, &driver.id().to_string()]).status().unwrap().success()
-    );
+    signal(name, &driver);
     driver.wait_with_output().unwrap().into()
 }
 

@@ -19,6 +19,7 @@ mod models;
 mod page;
 mod proposals;
 mod real_model;
+mod repositories;
 mod sandbox;
 mod scripted;
 mod served;

@@ -317,3 +317,41 @@ fn a_run_from_flags_takes_models_and_protected_paths_from_the_repositorys_task_f
     sandbox.flyball("run --goal Work --check true --model m --budget 1 --no-ask").exits(1);
     assert!(sent_by(&server, "implement")[1].has("made is protected"));
 }
+
+#[test]
+fn a_model_that_says_it_has_finished_with_a_child_undone_leaves_the_run_open() {
+    let server = Server::start(|request| {
+        request.reply(match node_of(request) {
+            "plan" => plan("Two parts", &[("a", "test -f a"), ("b", "test -f b")]),
+            "implement" if request.turn() == 0 && is_for_child(request, "a") => write("a", ""),
+            "implement" if request.turn() == 0 && request.has("Really do it") => write("b", ""),
+            "implement" => Say::text("Everything is done, and all tests pass."),
+            _ => agreeable(request),
+        })
+    });
+    let sandbox =
+        Sandbox::with_task(&model_task("checks = ['test -f a -a -f b']", "openai", &server));
+    assert_eq!(each(&sandbox.run().exits(3).json(), "status"), ["done", "waiting"]);
+    sandbox.command("answer t b --retry").arg("Really do it").output().unwrap();
+    sandbox.flyball("resume t").exits(0);
+}
+
+#[test]
+fn one_unpriced_model_beside_a_priced_one_is_refused_and_spoils_no_total() {
+    let server = Server::start(|request| request.reply(agreeable(request)));
+    let other =
+        format!("[model_for]\nreview = 'other'\n[models.other]\nbase_url = '{}'\n", server.url());
+    let task = model_task(MADE, "openai", &server) + &other;
+    let sandbox = Sandbox::with_task(&task);
+    sandbox.run().exits(2).says("no price is known for model `other`");
+    assert!(server.received().is_empty());
+
+    let sandbox = sandbox.task(&task.replace("usd = 2", "mode = 'unlimited'"));
+    let spend = sandbox.run().exits(0).json()["spend"].clone();
+    assert_eq!(
+        json!([spend["usd"], spend["known_usd"], spend["unpriced_calls"]]),
+        json!([null, 0.00084, 1])
+    );
+    let sandbox = sandbox.task(&(task + "price = { input = 1, output = 2 }"));
+    assert_eq!(sandbox.run().exits(0).json()["spend"]["usd"], 0.00096);
+}

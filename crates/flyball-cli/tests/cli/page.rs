@@ -1,7 +1,5 @@
 //! The page, over plain HTTP.
 
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::sandbox::{Sandbox, task, wait_until};
@@ -105,7 +103,7 @@ fn a_budget_is_raised_and_stopping_the_server_interrupts_what_it_drives() {
     wait_until(|| sandbox.path("begun").exists());
     assert_eq!(served.post("runs/t/limits", "budget=0.25").0, 303);
     assert!(served.get("runs/t").contains("reserved <strong>$0.10"));
-    Command::new("kill").arg(served.process.id().to_string()).status().unwrap();
+    crate::sandbox::signal("-TERM", &served.process);
     assert!(served.process.wait().unwrap().success());
     sandbox.flyball("log t").says("the driver stopped: interrupted");
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+pub(crate) use flyball_tests::is_alive;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -162,7 +163,8 @@ pub(crate) fn wait_until(condition: impl Fn() -> bool) {
     }
 }
 
-pub(crate) fn is_alive(pid: &str) -> bool {
-    let ps = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap();
-    ps.stdout.trim_ascii().first().is_some_and(|state| *state != b'Z')
+/// Sends a signal, such as `-TERM`, with the shell's own `kill`.
+pub(crate) fn signal(signal: &str, process: &Child) {
+    let kill = format!("kill {signal} {}", process.id());
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }

@@ -117,6 +117,10 @@ fn a_run_is_answered_refunded_read_and_cancelled_from_the_command_line() {
     fleet.flyball("-C ../one worker").exits(2).says("has a worker already");
     fleet.flyball("answer t --approve").exits(2).says("cannot be approved");
     fleet.flyball("answer t --retry please").exits(0);
+    // On another queue the run looks gone, but its commits are still needed.
+    let astray = format!("clean t {}", fleet.place.replace("cli-", "other-"));
+    fleet.sandbox.flyball(&astray).exits(2).says("pass --force");
+    assert_ne!(fleet.sandbox.git("-C ../remote.git for-each-ref"), "");
     fleet.flyball("resume t").exits(4).says("--budget 0.3");
     fleet.flyball("resume t --budget 0.3 --detach").exits(0);
     wait_until(|| fleet.flyball("show t --json").exits(0).json()["status"] == "done");
@@ -135,6 +139,8 @@ fn a_run_is_answered_refunded_read_and_cancelled_from_the_command_line() {
     assert_eq!(fleet.flyball("run ../t.toml --json").exits(3).json()["id"], "t-2");
     assert_eq!(fleet.flyball("cancel t-2 --json").exits(0).json()["status"], "cancelled");
     fleet.flyball("resume t-2").exits(130);
+    fleet.sandbox.flyball(&astray.replace("clean t", "clean t-2 --force")).exits(0);
+    assert_eq!(fleet.sandbox.git("-C ../remote.git for-each-ref"), "");
 }
 
 #[test]

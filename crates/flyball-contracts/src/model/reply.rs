@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Usage;
-use crate::{ContractError, Result, Served, Spend};
+use crate::{Error, Result, Served, Spend};
 
 /// What a model answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -93,7 +93,7 @@ impl Reply {
     /// Reads the text as JSON. Fails, in words that a model can act on, if the reply is not
     /// complete, breaks the request's schema, or is not a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        Err(ContractError::new(match (self.finish, &self.flaw) {
+        Err(Error::new(match (self.finish, &self.flaw) {
             (Finish::Complete, None) => return Ok(serde_json::from_str(&self.text)?),
             (Finish::Complete, Some(flaw)) => flaw.as_str(),
             (Finish::CutOff, _) => "the reply was cut off at its limit of tokens",
@@ -130,6 +130,11 @@ impl Reply {
     /// The tokens that the provider counted.
     pub fn usage(&self) -> Option<Usage> {
         self.usage
+    }
+
+    /// How the text breaks the request's schema, if it does.
+    pub fn flaw(&self) -> Option<&str> {
+        self.flaw.as_deref()
     }
 
     /// What the provider wants back when the conversation goes on.

@@ -29,12 +29,20 @@ pub enum Message {
     /// What the model said earlier.
     Assistant(Reply),
     /// The result of a tool that the model called.
+    #[non_exhaustive]
     ToolResult {
         /// The id of the call.
         call: String,
         /// What the tool returned.
         content: String,
     },
+}
+
+impl Message {
+    /// What a tool returned to the [call](super::ToolCall::id) of this id.
+    pub fn tool_result(call: impl Into<String>, content: impl Into<String>) -> Self {
+        Self::ToolResult { call: call.into(), content: content.into() }
+    }
 }
 
 impl Request {

@@ -2,6 +2,8 @@
 
 mod attempt;
 mod delivering;
+mod due;
+mod failing;
 mod inbox;
 mod reviewers;
 mod reviewing;

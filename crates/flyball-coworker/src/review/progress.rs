@@ -57,6 +57,10 @@ impl Progress {
     }
 
     pub(super) fn check(&self) -> Result<()> {
+        if self.format > FORMAT {
+            return Code::ProgressInvalid
+                .because("the review's progress is from a later release; upgrade");
+        }
         let is_repeat =
             |(at, it): (usize, &Saved)| self.stages[..at].iter().any(|other| other.key == it.key);
         let is_whole = self.format == FORMAT && self.expires_at == self.reference_time + LIFETIME;

@@ -73,11 +73,6 @@ impl Graph {
         Self(Arc::new(Self::builder().step(FUNCTION_STEP).0))
     }
 
-    /// A builder that starts from this graph.
-    pub fn to_builder(&self) -> GraphBuilder {
-        GraphBuilder(Shape::clone(&self.0))
-    }
-
     /// The steps and gates that need an executor: the main chain's, then those of each fan-out.
     pub fn steps(&self) -> impl Iterator<Item = &str> {
         self.executed().map(|stage| &*stage.name)

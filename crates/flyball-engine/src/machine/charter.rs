@@ -35,6 +35,7 @@ impl Charter {
     }
 
     /// Fails unless a caller who would have started the run as `wanted` may resume this one.
+    #[doc(hidden)]
     pub fn check_same_input(&self, wanted: &Self) -> Result<()> {
         if self.input == wanted.input {
             return Ok(());

@@ -76,7 +76,7 @@ impl State {
         let Some(rule) = rule else { return self.advance(id) };
 
         let verdict: Verdict = output.parse()?;
-        let (ruling, findings) = (verdict.result(), verdict.findings().to_vec());
+        let (ruling, findings) = (verdict.ruling(), verdict.findings().to_vec());
         self.emit(id, EventKind::Ruled { gate: step.clone(), ruling, findings: findings.clone() });
         if rule == Rule::Advisory {
             self.lanes[id].findings.extend(findings);

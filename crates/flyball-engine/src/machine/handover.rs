@@ -13,6 +13,7 @@ use crate::{Error, Result};
 /// executions. Without it, [`Input::Open`](super::Input::Open) cuts them off.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[doc(hidden)]
 pub struct Handover {
     position: u64,
     queue: VecDeque<Waiter>,
@@ -30,6 +31,7 @@ struct Replay {
 
 impl Machine {
     /// What a successor needs, besides every record so far. Give this machine no more input.
+    #[doc(hidden)]
     pub fn hand_over(&self) -> Handover {
         let replay = |lane: &LaneId| {
             let node = self.state.lanes[*lane].node.as_ref()?;
@@ -45,11 +47,13 @@ impl Machine {
     }
 
     /// The size of the requests that wait for room in the budget, which are not in the journal yet.
+    #[doc(hidden)]
     pub fn waiting_bytes(&self) -> usize {
         self.queue.iter().map(|waiter| waiter.reservation.request.json().len()).sum()
     }
 
     /// Goes on where another machine left off. Fails unless this one has the same records.
+    #[doc(hidden)]
     pub fn take_over(&mut self, handover: Handover) -> Result<()> {
         let Handover { position, queue, holds, replays } = handover;
         let fits = position == self.state.position

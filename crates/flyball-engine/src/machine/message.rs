@@ -37,11 +37,6 @@ impl Message {
         Self { ticket, body: Body::Exit(Exit::Lost) }
     }
 
-    /// The execution that it is from.
-    pub fn ticket(&self) -> Ticket {
-        self.ticket
-    }
-
     /// Whether the execution ends with it.
     pub fn is_last(&self) -> bool {
         matches!(self.body, Body::Exit(_))

@@ -8,8 +8,8 @@
 //! 3. if the machine [is at rest](Machine::is_at_rest), drop the workers and stop.
 //!
 //! Workers may be on other computers: the [`Charter`], each [`Order`] and each [`Message`] are
-//! serializable, and a [`Ticket`] says which execution they belong to. Records can be stored as
-//! their JSON, or in less room through an [`Encoder`].
+//! serializable, and a [`Ticket`] says which execution they belong to. Those forms hold within
+//! one release. The JSON of a [`Record`] is read by every later release too.
 //!
 //! ```
 //! use flyball_contracts::Timestamp;

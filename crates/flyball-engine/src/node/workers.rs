@@ -72,6 +72,7 @@ impl<'a> Workers<'a> {
 
     /// Whether a node waits for a reply or an answer. While none does, no order is urgent but the
     /// one to end, so a driver that must ask for orders need not.
+    #[doc(hidden)]
     pub fn is_listening(&self) -> bool {
         self.executions.values().any(|Live(execution)| execution.is_listening())
     }

@@ -9,7 +9,7 @@
 //!     Ballot::new("security", Vote::Reject, "logs the token"),
 //!     Ballot::failed("scope", "timed out"),
 //! ]);
-//! assert_eq!(tally.result(), Ruling::Reject);
+//! assert_eq!(tally.ruling(), Ruling::Reject);
 //! assert_eq!(tally.verdict("task", "vote")?.findings().len(), 2);
 //! # Ok::<(), flyball_engine::Error>(())
 //! ```

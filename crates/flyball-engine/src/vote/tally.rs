@@ -13,7 +13,7 @@ const MAX_DISSENT_CHARS: usize = 300;
 pub struct Tally {
     ballots: Vec<Ballot>,
     weights: Vec<f64>,
-    result: Ruling,
+    ruling: Ruling,
     confidence: f64,
     remarks: Vec<Remark>,
 }
@@ -98,7 +98,7 @@ impl VoteConfig {
         let (approvals, rejections) = (side(Vote::Approve), side(Vote::Reject));
         let total = approvals + rejections;
         let confidence = if total > 0.0 { approvals / total } else { 0.0 };
-        let result = if self.lacks_quorum(&classes) {
+        let ruling = if self.lacks_quorum(&classes) {
             Ruling::Escalate
         } else if total == 0.0 {
             Ruling::Abstain
@@ -110,7 +110,7 @@ impl VoteConfig {
             Ruling::Escalate
         };
         let remarks = self.remarks(ballots, &classes);
-        Tally { ballots: ballots.to_vec(), weights, result, confidence, remarks }
+        Tally { ballots: ballots.to_vec(), weights, ruling, confidence, remarks }
     }
 
     fn weight(&self, ballot: &Ballot, classes: &Classes) -> f64 {
@@ -175,11 +175,11 @@ fn dissent(ballot: &Ballot) -> Remark {
 
 impl Tally {
     /// The panel's ruling.
-    pub fn result(&self) -> Ruling {
-        self.result
+    pub fn ruling(&self) -> Ruling {
+        self.ruling
     }
 
-    /// The approvals' share of the weight that was cast, whatever the result.
+    /// The approvals' share of the weight that was cast, whatever the ruling.
     pub fn confidence(&self) -> f64 {
         self.confidence
     }
@@ -197,7 +197,7 @@ impl Tally {
     /// The verdict, with every voter and the sum of their costs. Fails if a name is empty.
     pub fn verdict(&self, task_id: &str, gate: &str) -> Result<Verdict> {
         let cost = Cost::default().with_spend(self.ballots.iter().map(|ballot| ballot.cost).sum());
-        let mut verdict = Verdict::new(task_id, gate, self.result)?
+        let mut verdict = Verdict::new(task_id, gate, self.ruling)?
             .with_confidence(self.confidence)?
             .with_cost(cost);
         for remark in &self.remarks {

@@ -49,7 +49,7 @@ fn blocks(message: &Message) -> Result<(&'static str, Vec<Value>)> {
     let text = |text: &str| json!({"type": "text", "text": if text.trim().is_empty() { "(nothing)" } else { text }});
     Ok(match message {
         Message::User(words) => ("user", vec![text(words)]),
-        Message::ToolResult { call, content } => {
+        Message::ToolResult { call, content, .. } => {
             ("user", vec![json!({"type": "tool_result", "tool_use_id": call, "content": content})])
         }
         Message::Assistant(reply) => {

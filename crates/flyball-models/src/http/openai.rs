@@ -61,7 +61,7 @@ fn routing(price: &Price, input: u64) -> Result<Value> {
 fn message(message: &Message) -> Result<Value> {
     Ok(match message {
         Message::User(text) => json!({"role": "user", "content": text}),
-        Message::ToolResult { call, content } => {
+        Message::ToolResult { call, content, .. } => {
             json!({"role": "tool", "tool_call_id": call, "content": content})
         }
         Message::Assistant(reply) => {

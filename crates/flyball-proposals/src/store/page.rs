@@ -42,7 +42,7 @@ impl Query {
     }
 
     /// Starts after the proposal with this id.
-    pub fn after(self, id: i64) -> Self {
+    pub fn with_after(self, id: i64) -> Self {
         Self { after: Some(id), ..self }
     }
 
@@ -94,7 +94,7 @@ impl ProposalStore {
             rows.and_then(Iterator::collect::<rusqlite::Result<Vec<(i64, _)>>>).stored()?;
         let has_more = rows.len() > query.limit as usize;
         rows.truncate(query.limit as usize);
-        let next = rows.last().filter(|_| has_more).map(|(id, _)| query.clone().after(*id));
+        let next = rows.last().filter(|_| has_more).map(|(id, _)| query.clone().with_after(*id));
         Ok(Page { entries: rows.into_iter().map(|(_, entry)| entry).collect(), next })
     }
 }

@@ -77,7 +77,7 @@ impl Shell {
         let output = self.run(b"").await?;
         let entries = entries_in(&output)?;
         if std::fs::read_to_string(&self.kept).ok().as_ref() != Some(&output) {
-            crate::playbook::write(&self.kept, Some(&output))?;
+            crate::files::replace(&self.kept, Some(&output))?;
         }
         Ok(entries)
     }
@@ -149,4 +149,12 @@ fn entry_in(line: &str) -> Result<Entry, BoxError> {
     let entry = Entry::new(Source::new(kind, name(id), name(version))?, &content);
     let entry = score.into_iter().fold(tags.iter().fold(entry, Entry::with_tag), Entry::with_score);
     Ok(certainty.into_iter().fold(entry, Entry::with_certainty))
+}
+
+#[cfg(test)]
+#[test]
+fn no_output_makes_a_panic() {
+    let sample = r#"{"kind": "host", "id": 7, "version": "é", "content": "Full", "tags": ["a"], "score": 0.8}
+{"text": "Maybe", "certainty": 1}"#;
+    flyball_tests::fuzz::fuzz(&[sample], |text| entries_in(text).is_ok());
 }

@@ -5,7 +5,7 @@ use flyball_coworker::{Method, Settings, Window, Zone};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::limits::dollars;
+use crate::limits::{dollars, not_blank};
 use crate::toml_file::TomlFile;
 use crate::{Error, Result};
 
@@ -90,21 +90,13 @@ impl CoworkerFile {
     }
 
     /// Adds a command that prints entries, one JSON object on each line. Fails if it is blank.
-    pub fn with_source(mut self, command: String) -> Result<Self> {
-        self.sources.push(not_blank(command)?);
+    pub fn with_source(mut self, command: impl Into<String>) -> Result<Self> {
+        self.sources.push(not_blank("command", command.into())?);
         Ok(self)
     }
 
     /// Sets the command that gets each message as JSON on its standard input. Fails if it is blank.
-    pub fn with_delivery(self, command: String) -> Result<Self> {
-        Ok(Self { deliver: Some(not_blank(command)?), ..self })
-    }
-}
-
-fn not_blank(command: String) -> Result<String> {
-    if command.trim().is_empty() {
-        Err(Error::input("the command is blank").with_hint("fill it in"))
-    } else {
-        Ok(command)
+    pub fn with_delivery(self, command: impl Into<String>) -> Result<Self> {
+        Ok(Self { deliver: Some(not_blank("command", command.into())?), ..self })
     }
 }

@@ -4,16 +4,13 @@ mod commands;
 mod file;
 mod records;
 
-use std::sync::Arc;
-
 use commands::Shell;
 pub use file::{COWORKER_FILE, CoworkerFile};
 use flyball_contracts::Budget;
 use flyball_coworker::{Coworker, Inbox, ModelReviewer, WallClock};
 use records::Records;
 
-use crate::task::roster_for;
-use crate::{Error, Project, Result, TASK_FILE};
+use crate::{Project, Result};
 
 impl Project {
     /// The co-worker's inbox, which also holds the user's notes.
@@ -33,20 +30,11 @@ impl Project {
         coworker = file.deliver.iter().map(shell).fold(coworker, Coworker::with_delivery);
         let Some(name) = &file.model else { return Ok(coworker) };
 
-        let roster =
-            roster_for(name, &self.repository().root().join(TASK_FILE), self.environment())?;
-        roster.check_models(file.usd_a_day.map_or_else(Budget::new, Budget::from)).map_err(
-            |error| match file.usd_a_day {
-                None if roster.is_priced() => Error::input(format!(
-                    "model `{name}` costs money, but the co-worker has no dollars for a day"
-                ))
-                .with_hint(format!("pass --budget, or set `usd_a_day` in {COWORKER_FILE}")),
-                _ => error,
-            },
-        )?;
-        let model = roster.connect(self.environment())?.get(name).map(Arc::clone);
-        Ok(model
-            .into_iter()
-            .fold(coworker, |it, model| it.with_reviewer(ModelReviewer::new(model, file.method))))
+        let budget = file.usd_a_day.map_or_else(Budget::new, Budget::from);
+        let fix = format!(
+            "give it dollars for a day: pass --budget, or set `usd_a_day` in {COWORKER_FILE}"
+        );
+        let (_, model) = self.model(name, budget, &fix)?;
+        Ok(coworker.with_reviewer(ModelReviewer::new(model, file.method)))
     }
 }

@@ -12,7 +12,7 @@ use flyball_coworker::{BoxError, Entry, Inbox, Note, Source, Sources, WallClock}
 use flyball_proposals::Query;
 use serde_json::{Value, json};
 
-use crate::{ChildStatus, Listed, ListedProposal, Project, RunStatus, RunView};
+use crate::{ChildStatus, ListedProposal, ListedRun, Project, RunStatus, RunView};
 
 /// The kinds that no command may claim.
 pub(super) const KINDS: &[&str] =
@@ -44,10 +44,8 @@ impl Sources for Records {
         let runs: Vec<_> = self.project.list().await?.into_iter().rev().take(RECENT_RUNS).collect();
         let (mut entries, mut ended) = (unusual_costs(&runs)?, Vec::new());
         for run in &runs {
-            let is_over =
-                matches!(run.status, RunStatus::Done | RunStatus::Failed | RunStatus::Cancelled);
             // One that cannot be read says so in a listing, and must not hide the others.
-            let Ok(view) = self.view(run, is_over).await else { continue };
+            let Ok(view) = self.view(run).await else { continue };
             entries.extend(stuck(run, &view)?);
             ended.extend(
                 matches!(view.status, RunStatus::Done | RunStatus::Failed | RunStatus::Waiting)
@@ -69,7 +67,7 @@ impl Records {
         Self { project, inbox, finished: Mutex::default() }
     }
 
-    async fn view(&self, run: &Listed, is_over: bool) -> Result<Arc<RunView>> {
+    async fn view(&self, run: &ListedRun) -> Result<Arc<RunView>> {
         let (key, finished) = ((run.id.clone(), run.created), || {
             self.finished.lock().unwrap_or_else(PoisonError::into_inner)
         });
@@ -77,7 +75,7 @@ impl Records {
             return Ok(view.clone());
         }
         let view = Arc::new(self.project.view(&run.id.parse()?).await?);
-        finished().extend(is_over.then(|| (key, view.clone())));
+        finished().extend(run.status.is_final().then(|| (key, view.clone())));
         Ok(view)
     }
 
@@ -110,7 +108,7 @@ impl Records {
 }
 
 /// A run that cannot go on without a person.
-fn stuck(run: &Listed, view: &RunView) -> Result<Option<Entry>> {
+fn stuck(run: &ListedRun, view: &RunView) -> Result<Option<Entry>> {
     let (id, reason) = (&view.id, view.reason.as_deref().unwrap_or_default());
     let (state, what, why, mark) = match (view.status, &view.questions[..]) {
         (RunStatus::Cancelled, _) => return Ok(None),
@@ -173,7 +171,7 @@ fn failing_checks(runs: &[Arc<RunView>]) -> Result<Vec<Entry>> {
 }
 
 /// The runs of the last week that cost three times the median of those before them.
-fn unusual_costs(runs: &[Listed]) -> Result<Vec<Entry>> {
+fn unusual_costs(runs: &[ListedRun]) -> Result<Vec<Entry>> {
     let paid = runs.iter().filter_map(|run| Some((run, run.created?, run.spend?.usd())));
     let paid: Vec<_> = paid.filter(|(.., usd)| *usd > Usd::ZERO).collect();
     let (mut entries, now) = (Vec::new(), WallClock::new().now());

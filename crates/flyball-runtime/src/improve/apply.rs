@@ -3,7 +3,6 @@
 //! The change of status is begun in the store, the file is replaced, and the change is settled. After
 //! a crash, the file decides: if it was written, the status follows.
 
-use std::fs::File;
 use std::path::PathBuf;
 
 use flyball_contracts::{Playbook, ProposalStatus};
@@ -11,7 +10,8 @@ use flyball_proposals::{Change, Effect, Trial};
 use serde::{Deserialize, Serialize};
 
 use super::{ProposalView, Proposals};
-use crate::playbook::{self, PlaybookFile};
+use crate::files::{self, Lock};
+use crate::playbook::PlaybookFile;
 use crate::{Error, PLAYBOOK_FILE, Result};
 
 /// What it takes to apply a proposal, besides a person's approval.
@@ -76,7 +76,7 @@ impl Proposals<'_> {
             .reduce(|a, b| format!("{a}; {b}"));
         let Some(change) = entry.change else {
             self.store.set_status(id, ProposalStatus::Applied, &self.note(why.as_deref()))?;
-            return self.show(id);
+            return self.view(id);
         };
 
         let path = self.project.playbook_path();
@@ -122,7 +122,7 @@ impl Proposals<'_> {
             || (is_out_of(&file) && applied.iter().all(is_out_there))
         {
             self.store.set_status(id, ProposalStatus::RolledBack, &self.note(why))?;
-            return self.show(id);
+            return self.view(id);
         }
         let Some(applied) = applied.filter(|edit| edit.after == file.text) else {
             return Err(Error::input(format!(
@@ -153,16 +153,15 @@ impl Proposals<'_> {
             return Err(Error::input(format!("conflict: {PLAYBOOK_FILE} is being edited"))
                 .with_hint("try again"));
         }
-        let written = playbook::write(&edit.path, edit.after.as_deref());
+        let written = files::replace(&edit.path, edit.after.as_deref());
         self.settle()?;
         written.map_err(|error| Error::io(&edit.path, error))?;
-        self.show(id)
+        self.view(id)
     }
 
     /// Waits for any other process that is changing the playbook, and settles what one has left.
-    pub(super) fn lock_playbook(&self) -> Result<File> {
-        let (lock, path) = self.lock_file("playbook")?;
-        lock.lock().map_err(|error| Error::io(&path, error))?;
+    pub(super) fn lock_playbook(&self) -> Result<Lock> {
+        let lock = self.project.lock("playbook")?.wait()?;
         self.settle().map(|()| lock)
     }
 

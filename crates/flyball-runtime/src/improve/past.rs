@@ -16,24 +16,31 @@ pub(super) struct PastTask {
     pub(super) task: Task,
     pub(super) order: Order,
     pub(super) view: RunView,
+    /// The same for every run of one task from one commit.
+    pub(super) identity: Fingerprint,
 }
 
 impl PastTask {
     pub(super) async fn of(project: &Project, run: &str) -> Result<Self> {
         let report = project.engine.report(run).await?;
         let task = report.input()?;
-        Ok(Self { order: Order::of(&task)?, view: RunView::of(&report)?, task, report })
+        let order = Order::of(&task)?;
+        Ok(Self {
+            identity: identity(&task, &order)?,
+            view: RunView::of(&report)?,
+            order,
+            task,
+            report,
+        })
     }
+}
 
-    /// The same for every run of one task from one commit.
-    pub(super) fn identity(&self) -> Result<Fingerprint> {
-        let children = self.order.children().map(|(child, terms)| {
-            (child.id(), child.goal(), child.checks(), terms.worker().clone())
-        });
-        let parts =
-            (self.order.base(), self.task.goal(), self.task.checks(), children.collect::<Vec<_>>());
-        Ok(Fingerprint::of(Payload::canonical(&parts).map_err(Error::input)?.json()))
-    }
+fn identity(task: &Task, order: &Order) -> Result<Fingerprint> {
+    let children = order
+        .children()
+        .map(|(child, terms)| (child.id(), child.goal(), child.checks(), terms.worker().clone()));
+    let parts = (order.base(), task.goal(), task.checks(), children.collect::<Vec<_>>());
+    Ok(Fingerprint::of(Payload::canonical(&parts).map_err(Error::input)?.json()))
 }
 
 impl Project {
@@ -54,7 +61,7 @@ impl Project {
             let Ok(past) = PastTask::of(self, &id).await else { continue };
             if past.report.forked_from().is_none()
                 && is_wanted(&past)?
-                && seen.insert(past.identity()?)
+                && seen.insert(past.identity)
             {
                 tasks.push(past);
             }

@@ -1,32 +1,23 @@
 //! Running past tasks again, without a change and with it.
-//!
-//! Each side of each pair is an ordinary run, kept apart from the user's own. They go one at a time,
-//! each with no more budget than the trial has left, so the engine's ceiling is the trial's too, and
-//! a trial resumes as a run does.
 
-use std::collections::HashSet;
-use std::fs::TryLockError;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::task::Poll;
 
-use flyball_contracts::{Budget, BudgetMode, Playbook, ProposalStatus, Spend, Usd};
-use flyball_engine::{OnEscalation, Report, Shortfall, Status};
-use flyball_proposals::{Arm, Change, Dropped, Pair, Trial};
-use flyball_workbench::{Name, Order, Role, Workbench};
+use flyball_contracts::{ProposalStatus, Usd};
+use flyball_proposals::{Change, Dropped, Trial};
 
 use super::apply::check_replaces;
+use super::bench::{Bench, Halt};
 use super::past::PastTask;
 use super::{Proposals, TrialView, now};
 use crate::limits::{dollars, within};
-use crate::roster::{Roster, own_settings};
-use crate::settings::loop_config;
-use crate::{Error, ErrorKind, Project, Result, RunStatus, RunView};
+use crate::{Error, ErrorKind, Result};
 
 /// How to run a trial.
 #[derive(Debug, Clone)]
 pub struct TrialOptions {
-    budget: Option<Usd>,
-    max_tasks: usize,
+    pub(super) budget: Option<Usd>,
+    pub(super) max_tasks: usize,
     is_afresh: bool,
     skips_next: bool,
 }
@@ -64,13 +55,6 @@ impl TrialOptions {
     }
 }
 
-/// Why a task has no pair.
-enum Halt {
-    /// It fails before the playbook has any say.
-    Dropped(String),
-    Stopped(RunStatus, Option<String>),
-}
-
 impl Proposals<'_> {
     /// Measures a proposal's change, or goes on doing so, until the trial is done or has to stop.
     /// `on_progress` is called before the first task and after each.
@@ -82,13 +66,8 @@ impl Proposals<'_> {
         mut on_progress: impl FnMut(&TrialView) + Send,
     ) -> Result<TrialView> {
         let change = self.change_to_try(id)?;
-        let (lock, path) = self.lock_file(&format!("trial-{id}"))?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => {
-                Error::input(format!("a trial of proposal {id} is running"))
-                    .with_hint("wait for it")
-            }
-            TryLockError::Error(error) => Error::io(&path, error),
+        let _lock = self.project.lock(&format!("trial-{id}"))?.take()?.ok_or_else(|| {
+            Error::input(format!("a trial of proposal {id} is running")).with_hint("wait for it")
         })?;
         let mut trial = self.trial_to_run(id, &change, &options).await?;
         let was_finished = trial.next_task().is_none();
@@ -168,160 +147,9 @@ impl Proposals<'_> {
         }
 
         check_replaces(id, change, &baseline)?;
-        let mut suggesting = HashSet::new();
-        for run in &change.evidence {
-            suggesting.extend(
-                PastTask::of(self.project, run).await.and_then(|past| past.identity()).ok(),
-            );
-        }
-        let changed = baseline.clone().changed_by(&change.playbook);
-        let budget = options.budget.map_or_else(Budget::new, Budget::from);
-        let (mut suggested, mut unaffected, mut unbounded) = (0, 0, 0);
-        let is_fit = |past: &PastTask| {
-            let config = |playbook| loop_config(own_settings(&past.order), playbook);
-            let is_read = |role: &&Role| {
-                **role == Role::Implement || !past.order.staff().models(**role).is_empty()
-            };
-            let mut nodes = Role::ALL.iter().filter(is_read).map(ToString::to_string);
-            let differs = nodes.any(|node| baseline.guidance(&node) != changed.guidance(&node))
-                || config(&baseline)? != config(&changed)?;
-            let left_out = match () {
-                () if suggesting.contains(&past.identity()?) => &mut suggested,
-                () if !differs => &mut unaffected,
-                () if Roster::of(&past.order)?.check_budget(&past.order, budget).is_ok() => {
-                    return Ok(true);
-                }
-                () if options.budget.is_some() => &mut unbounded,
-                () => {
-                    let error = Error::input(format!(
-                        "the task of run {} can cost money, and the trial has no budget",
-                        past.view.id
-                    ));
-                    return Err(error.with_hint("pass --budget, for the whole trial"));
-                }
-            };
-            *left_out += 1;
-            Ok(false)
-        };
-        let tasks = self.project.past_tasks(options.max_tasks, is_fit).await?;
-        if tasks.is_empty() {
-            return Err(Error::input(format!(
-                "too few tasks: there is none to try proposal {id} on. Runs left out: {suggested} that suggested it, \
-                 {unaffected} on which it changes nothing, {unbounded} that no budget can hold"
-            ))
-            .with_hint("run other tasks first; a task's own [loop] overrides the playbook's"));
-        }
-        let mut trial = Trial::new(
-            number,
-            now(),
-            baseline,
-            tasks.into_iter().map(|past| past.view.id).collect(),
-        );
+        let tasks = self.tasks_for(id, change, &baseline, options).await?;
+        let mut trial = Trial::new(number, now(), baseline, tasks);
         trial.budget = options.budget;
         Ok(trial)
     }
-}
-
-/// The runs of one trial.
-struct Bench {
-    runs: Project,
-    prefix: String,
-}
-
-impl Bench {
-    async fn pair(
-        &self,
-        trial: &Trial,
-        past: &PastTask,
-        change: &Playbook,
-        mut interrupt: Pin<&mut (impl Future<Output = ()> + Send)>,
-    ) -> Result<Result<Pair, Halt>> {
-        let index = trial.pairs.len() + trial.dropped.len();
-        let mut sides = [
-            ("without", trial.baseline.clone()),
-            ("with", trial.baseline.clone().changed_by(change)),
-        ];
-        // Each goes first in turn, so that neither always finds the caches warm.
-        sides.rotate_left(index % 2);
-        let mut arms = Vec::new();
-        for (side, playbook) in sides {
-            let run = format!("{}{side}", self.prefix_of_next(trial)).parse()?;
-            match self.arm(&run, trial, past, playbook, interrupt.as_mut()).await? {
-                Ok(arm) => arms.push(arm),
-                Err(halt) => return Ok(Err(halt)),
-            }
-        }
-        Ok(Ok(Pair::new(&past.view.id, arms[index % 2], arms[1 - index % 2])))
-    }
-
-    async fn arm(
-        &self,
-        run: &Name,
-        trial: &Trial,
-        past: &PastTask,
-        playbook: Playbook,
-        interrupt: impl Future<Output = ()> + Send,
-    ) -> Result<Result<Arm, Halt>> {
-        let config = loop_config(own_settings(&past.order), &playbook)?;
-        let graph =
-            Workbench::graph(&config, past.order.staff())?.parallel(past.report.graph().parallel());
-        let graph = graph.on_escalation(OnEscalation::GiveUp).build()?;
-        let task = Order::rehearsal(&past.task, run, playbook)?;
-
-        let own = past.report.budget();
-        let own_usd = own.usd().filter(|_| own.mode() == BudgetMode::Enforce);
-        let spent_elsewhere =
-            (trial.spend_so_far() + self.spend_on_next(trial, Some(run)).await?).usd();
-        let left = trial.budget.map(|budget| budget.saturating_sub(spent_elsewhere));
-        let budget = match left.filter(|left| own_usd.is_none_or(|own| *left < own)) {
-            Some(left) if own.mode() == BudgetMode::Enforce => own.with_usd(left),
-            Some(left) => own.time().into_iter().fold(left.into(), Budget::with_time),
-            None => own,
-        };
-
-        let Project { engine, workbench, .. } = &self.runs;
-        let models = Roster::of(&past.order)?.connect(self.runs.environment())?;
-        let driver = engine.run(run.as_str()).budget(budget).interrupt_on(interrupt);
-        let report = driver.graph(&graph, &task, &workbench.nodes(&models)).await?;
-        let view = RunView::of(&report)?;
-        let is_unworkable =
-            report.fault().is_some_and(|fault| matches!(fault.step(), "frame" | "research"));
-        let result = match view.status {
-            RunStatus::Error if is_unworkable => {
-                Err(Halt::Dropped(view.reason.unwrap_or_default()))
-            }
-            RunStatus::OutOfBudget if !fits_own_budget(&report, own) => Ok(false),
-            RunStatus::Done => Ok(true),
-            RunStatus::Failed | RunStatus::Cancelled => Ok(false),
-            status => return Ok(Err(Halt::Stopped(status, view.reason))),
-        };
-        if report.status() == Status::OutOfBudget {
-            engine.cancel(run.as_str()).await?;
-        }
-        workbench.remove_checkouts(run).await?;
-        workbench.release_commits(run).await?;
-        let attempts = view.children.iter().map(|child| child.attempts).sum();
-        Ok(result.map(|succeeded| Arm::new(succeeded, attempts, view.spend)))
-    }
-
-    fn prefix_of_next(&self, trial: &Trial) -> String {
-        format!("{}{}.", self.prefix, trial.pairs.len() + trial.dropped.len() + 1)
-    }
-
-    async fn spend_on_next(&self, trial: &Trial, except: Option<&Name>) -> Result<Spend> {
-        let prefix = self.prefix_of_next(trial);
-        let runs = self.runs.engine.list().await?.into_iter();
-        let runs = runs
-            .filter(|(id, _)| id.starts_with(&prefix) && except.is_none_or(|it| it.as_str() != id));
-        runs.map(|(_, summary)| Ok(summary?.spend())).sum()
-    }
-}
-
-/// Whether a run that is out of budget would have gone on, but for the trial's.
-fn fits_own_budget(report: &Report, own: Budget) -> bool {
-    let Some(Shortfall::Spend { reserve, .. }) = report.shortfall() else { return false };
-    let needed = report.spend() + reserve;
-    own.mode() == BudgetMode::Unlimited
-        || (own.usd().is_none_or(|usd| needed.usd() <= usd)
-            && own.tokens().is_none_or(|tokens| needed.tokens() <= tokens))
 }

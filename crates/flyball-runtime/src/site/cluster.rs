@@ -9,6 +9,7 @@ use flyball_temporal::{Cluster, Run};
 use flyball_workbench::{Name, Order, Workbench};
 
 use super::Site;
+use crate::watch::forward;
 use crate::{Error, Project, Result, Watch};
 
 #[derive(Debug)]
@@ -38,10 +39,15 @@ impl Project {
 }
 
 impl Remote {
-    fn run<'a>(&'a self, id: &Name, watch: Watch<'a>) -> Run<'a> {
-        let Watch { on_event, interrupt, is_detached } = watch;
-        let run = self.cluster.run(id.as_str()).on_event(on_event).interrupt_on(interrupt);
-        if is_detached { run.detached() } else { run }
+    async fn follow<'a, Fut: Future<Output = flyball_engine::Result<Report>>>(
+        &'a self,
+        id: &Name,
+        watch: Watch<'a>,
+        drive: impl FnOnce(Run<'a>) -> Fut,
+    ) -> Fut::Output {
+        let run = self.cluster.run(id.as_str()).interrupt_on(watch.interrupt);
+        let mut run = if watch.is_detached { run.detached() } else { run };
+        forward(run.events(), watch.on_event, drive(run)).await
     }
 }
 
@@ -64,27 +70,27 @@ impl Site for Remote {
     }
 
     async fn report(&self, id: &Name) -> Result<Report> {
-        self.cluster.report(id.as_str()).await.map_err(explain)
+        self.cluster.report(id.as_str()).await.map_err(Error::on_cluster)
     }
 
     async fn history(&self, id: &Name) -> Result<Vec<Event>> {
-        self.cluster.history(id.as_str()).await.map_err(explain)
+        self.cluster.history(id.as_str()).await.map_err(Error::on_cluster)
     }
 
     async fn export(&self, id: &Name) -> Result<Recording> {
-        self.cluster.export(id.as_str()).await.map_err(explain)
+        self.cluster.export(id.as_str()).await.map_err(Error::on_cluster)
     }
 
     async fn answer(&self, id: &Name, question: &str, decision: &Decision) -> Result<()> {
-        self.cluster.answer(id.as_str(), question, decision).await.map_err(explain)
+        self.cluster.answer(id.as_str(), question, decision).await.map_err(Error::on_cluster)
     }
 
     async fn set_budget(&self, id: &Name, budget: Budget) -> Result<()> {
-        self.cluster.set_budget(id.as_str(), budget).await.map_err(explain)
+        self.cluster.set_budget(id.as_str(), budget).await.map_err(Error::on_cluster)
     }
 
     async fn cancel(&self, id: &Name) -> Result<()> {
-        self.cluster.cancel(id.as_str()).await.map_err(explain)
+        self.cluster.cancel(id.as_str()).await.map_err(Error::on_cluster)
     }
 
     async fn start(
@@ -99,12 +105,12 @@ impl Site for Remote {
             sent = workbench.send(id, &order) => sent?,
             () = &mut watch.interrupt => return Err(Error::input("stopped before the run began")),
         }
-        let run = self.run(id, watch).only_if_new().graph(graph, task).await;
+        let run = self.follow(id, watch, |run| run.only_if_new().graph(graph, task)).await;
         let is_refused = run.as_ref().is_err_and(|error| error.kind() != ErrorKind::RunExists);
         if is_refused && matches!(self.cluster.has_run(id.as_str()).await, Ok(false)) {
             workbench.release_commits(id).await?;
         }
-        run.map_err(explain)
+        run.map_err(Error::on_cluster)
     }
 
     async fn resume(
@@ -117,8 +123,8 @@ impl Site for Remote {
         if !watch.is_detached {
             self.workbench()?;
         }
-        let run = budget.into_iter().fold(self.run(id, watch), Run::budget);
-        run.resume().await.map_err(explain)
+        let resume = |run| budget.into_iter().fold(run, Run::budget).resume();
+        self.follow(id, watch, resume).await.map_err(Error::on_cluster)
     }
 
     async fn wind_up(&self, _: &Name, report: &Report) -> Result<()> {
@@ -136,10 +142,4 @@ impl Site for Remote {
         }
         Ok(self.workbench()?.release_commits(id).await?)
     }
-}
-
-/// The hints for the embedded engine do not fit these.
-fn explain(error: flyball_engine::Error) -> Error {
-    let is_misled = matches!(error.kind(), ErrorKind::UnknownRun | ErrorKind::UnwiredNode);
-    if is_misled { Error::from(error).without_hint() } else { error.into() }
 }

@@ -1,6 +1,5 @@
 //! A project as a worker of a cluster.
 
-use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,6 +9,7 @@ use flyball_engine::machine::Charter;
 use flyball_temporal::{Cluster, Worker};
 use flyball_workbench::{Order, Repository, Workbench};
 
+use crate::files::Lock;
 use crate::roster::Roster;
 use crate::{Error, Project, Result};
 
@@ -17,7 +17,7 @@ struct Bench {
     repository: Repository,
     folder: PathBuf,
     log: Box<dyn Fn(&str) + Send + Sync>,
-    _lock: File,
+    _lock: Lock,
 }
 
 impl Project {
@@ -33,25 +33,15 @@ impl Project {
         log: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Worker> {
         let repository = self.repository().clone().with_remote(remote).await?;
-        let (lock, folder) =
-            (self.lock_as_worker()?, self.own_checkouts().with_extension("worker"));
+        let lock = self.lock("worker")?.take()?.ok_or_else(|| {
+            Error::input("this repository has a worker already")
+                .with_hint("give each worker a clone of its own, or give that one more slots")
+        })?;
+        let folder = self.own_checkouts().with_extension("worker");
         // What is there was left by a worker that was killed.
         let _ = std::fs::remove_dir_all(&folder);
         let bench = Arc::new(Bench { repository, folder, log: Box::new(log), _lock: lock });
         Ok(Worker::per_run(cluster, move |charter| bench.clone().equip(charter)))
-    }
-
-    fn lock_as_worker(&self) -> Result<File> {
-        let path = self.state.join("worker.lock");
-        let lock = File::create(&path).map_err(|error| Error::io(&path, error))?;
-        match lock.try_lock() {
-            Ok(()) => Ok(lock),
-            Err(TryLockError::Error(error)) => Err(Error::io(&path, error)),
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::input("this repository has a worker already")
-                    .with_hint("give each worker a clone of its own, or give that one more slots"))
-            }
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use flyball_workbench::{Agent, AgentSpec, Environment, Role, Staff};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::limits::within;
+use crate::limits::{not_blank, within};
 use crate::roster::Roster;
 use crate::toml_file::TomlFile;
 use crate::{Error, Result};
@@ -154,7 +154,7 @@ impl ModelTable {
         let name = self.name.unwrap_or(label);
         let mut endpoint = match (self.base_url, self.api) {
             (Some(url), api) if !is_named => {
-                let name = source.convert(name, not_blank)?;
+                let name = source.convert(name, |name| not_blank("model's name", name))?;
                 source.convert(url, |url| Endpoint::new(api.unwrap_or(Api::OpenAi), &url, name))?
             }
             (url, api) => {
@@ -193,13 +193,4 @@ fn hosted(api: Option<Api>, name: &str) -> Result<Endpoint> {
     Endpoint::named(name)
         .or_else(at_maker)
         .map_err(|error| Error::input(error).with_hint("or add `base_url` to this table"))
-}
-
-fn not_blank(name: String) -> Result<String> {
-    if name.trim().is_empty() {
-        return Err(
-            Error::input("the name is blank").with_hint("give the model's name on the server")
-        );
-    }
-    Ok(name)
 }

@@ -9,9 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
+use super::TaskFile;
 use super::crew::{Crew, ModelTable, RoleTable};
-use super::{ONLY_CHILD, TaskFile};
-use crate::limits::{dollars, duration, parallel_children, within};
+use crate::limits::{dollars, duration, not_blank, parallel_children, within};
 use crate::toml_file::TomlFile;
 use crate::{Error, NewLimits, Result};
 
@@ -116,7 +116,7 @@ struct Child {
 
 pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     let file: File = source.parse(TOP_KEYS)?;
-    let goal = source.convert(file.goal, not_blank)?;
+    let goal = source.convert(file.goal, |goal| not_blank("goal", goal))?;
     let mut assignment = source.convert(file.checks, |checks| Assignment::new(&goal, checks))?;
     assignment = source.fold(assignment, file.protect, Assignment::with_protect)?;
     assignment = source.fold(assignment, file.setup, Assignment::with_setup)?;
@@ -143,7 +143,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
 
     let parts = match file.run {
         Some(run) if file.child.is_empty() => {
-            let part = Part::new(ONLY_CHILD.parse()?, &goal)?;
+            let part = Part::whole(&goal)?;
             let part = source.convert(run, |run| part.with_command(run))?;
             vec![(with_max_usd(source, part, file.max_usd)?, None)]
         }
@@ -261,7 +261,10 @@ impl Child {
     ) -> Result<(Part, Option<Agent>)> {
         refuse_two_workers(source, self.run.as_ref(), self.agent.as_ref())?;
         let agent = self.agent.map(|name| source.convert(name, |name| crew.agent_named(&name)));
-        let goal = self.goal.map(|goal| source.convert(goal, not_blank)).transpose()?;
+        let goal = self
+            .goal
+            .map(|goal| source.convert(goal, |goal| not_blank("goal", goal)))
+            .transpose()?;
         let (id, goal) = (self.id.into_inner(), goal.as_deref().unwrap_or(task_goal));
         let mut part = source.fold(Part::new(id, goal)?, self.run, Part::with_command)?;
         part = source.fold(part, self.checks, Part::with_check)?;
@@ -282,11 +285,4 @@ impl Limits {
 
 fn with_max_usd(source: &TomlFile, part: Part, max: Option<Spanned<Usd>>) -> Result<Part> {
     source.fold(part, max, |part, max| dollars(max).map(|max| part.with_max_usd(max)))
-}
-
-fn not_blank(goal: String) -> Result<String> {
-    if goal.trim().is_empty() {
-        return Err(Error::input("the goal is blank").with_hint("say what is to be done"));
-    }
-    Ok(goal)
 }

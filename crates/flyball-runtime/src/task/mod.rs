@@ -2,6 +2,7 @@
 
 mod crew;
 mod format;
+mod lone_model;
 
 use std::path::Path;
 
@@ -16,9 +17,6 @@ use crate::roster::{Roster, attachment};
 use crate::settings::loop_config;
 use crate::toml_file::TomlFile;
 use crate::{Error, NewLimits, Result};
-
-/// The name of the only child of a task whose own command does the work.
-const ONLY_CHILD: &str = "work";
 
 /// A task, with all that a run of it needs.
 #[derive(Debug, Clone)]
@@ -56,10 +54,14 @@ impl TaskFile {
     }
 
     /// A task with no file. It still needs a command, a model or an agent.
-    pub fn new(goal: &str, checks: &[String]) -> Result<Self> {
+    pub fn new(
+        goal: impl Into<String>,
+        checks: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self> {
+        let goal = goal.into();
         Ok(Self {
-            goal: goal.to_owned(),
-            assignment: Assignment::new(goal, checks)?,
+            assignment: Assignment::new(&goal, checks)?,
+            goal,
             parts: Vec::new(),
             crew: Crew::default(),
             settings: Value::Null,
@@ -79,7 +81,7 @@ impl TaskFile {
 
     /// Has one command do all of the work, in place of any children. Fails if it is blank.
     pub fn with_command(self, command: &str) -> Result<Self> {
-        let part = Part::new(ONLY_CHILD.parse()?, &self.goal)?.with_command(command)?;
+        let part = Part::whole(&self.goal)?.with_command(command)?;
         Ok(Self { parts: vec![(part, None)], ..self })
     }
 
@@ -135,7 +137,7 @@ impl TaskFile {
             && budget.time().is_some()
             && budget.mode() == BudgetMode::Enforce;
         let hire = |agent: &Agent| match is_timed_only && !agent.has_key(environment) {
-            true => agent.clone().on_subscription(),
+            true => agent.clone().with_subscription(true),
             false => agent.clone(),
         };
         let staff = self.crew.staff(config.vote().provider_diverse());
@@ -159,12 +161,15 @@ impl TaskFile {
     }
 }
 
-/// One model, which the task file at `path` may define if it exists.
-pub(crate) fn roster_for(model: &str, path: &Path, environment: &Environment) -> Result<Roster> {
-    let crew = if path.exists() {
-        format::Shared::read(&TomlFile::read(path)?)?.crew
-    } else {
-        Crew::default()
-    };
-    crew.roster(&Staff::new().with_model(model), environment)
+#[cfg(test)]
+#[test]
+fn no_task_file_makes_a_panic() {
+    flyball_tests::fuzz::fuzz(
+        &[&flyball_tests::fixture::read("format-1/program/flyball.toml")],
+        |text| {
+            let prepared = TaskFile::parse("task", text)
+                .and_then(|it| it.prepare(&Environment::default(), Playbook::default()));
+            prepared.map_err(|error| error.to_string()).is_ok()
+        },
+    );
 }

@@ -3,6 +3,7 @@
 mod temporal {
     mod absent;
     mod budget;
+    mod example;
     mod people;
     mod rig;
     mod size;

@@ -13,7 +13,7 @@ use store::DyingStore;
 use crate::{Failure, engine_on};
 
 /// Crashes a run just before and just after each of its commits, resumes it, and checks that it
-/// comes to the same end. It is [`CrashTest::check`] for a run that needs no answers.
+/// comes to the same end.
 ///
 /// ```
 /// # use flyball_engine::{Context, ok};
@@ -22,16 +22,9 @@ use crate::{Failure, engine_on};
 /// #     cx.call("think", &(), Usd::cents(1), async |_| ok(42)).await
 /// # }
 /// # flyball_testkit::block_on(async {
-/// flyball_testkit::crash_everywhere(async |engine| engine.run("r").function(agent).await).await.unwrap();
+/// flyball_testkit::CrashTest::new().check(async |engine| engine.run("r").function(agent).await).await.unwrap();
 /// # });
 /// ```
-pub async fn crash_everywhere(
-    run: impl AsyncFn(&Engine) -> flyball_engine::Result<Report>,
-) -> Result<usize, Failure> {
-    CrashTest::new().check(run).await
-}
-
-/// A check of a run against a crash at every position in its journal, with answers to its questions.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct CrashTest {
@@ -66,7 +59,7 @@ impl CrashTest {
     /// because of what a crash cost, having done only part of the same. It also fails if the run
     /// fails with no crash, or if answers are given and it ends on a question that has none.
     pub async fn check(
-        &self,
+        self,
         run: impl AsyncFn(&Engine) -> flyball_engine::Result<Report>,
     ) -> Result<usize, Failure> {
         let undisturbed = DyingStore::at(usize::MAX);

@@ -79,10 +79,10 @@ impl Agent {
         agent.read("", "", true).map(|_| agent)
     }
 
-    /// Says that a subscription pays. Nothing is reserved, the dollars are unknown, and the agent is
-    /// not given its keys, so that it cannot bill one.
-    pub fn on_subscription(mut self) -> Self {
-        self.spec.subscription = true;
+    /// Says whether a subscription pays. Then nothing is reserved, the dollars are unknown, and the
+    /// agent is not given its keys, so that it cannot bill one.
+    pub fn with_subscription(mut self, is_on_subscription: bool) -> Self {
+        self.spec.subscription = is_on_subscription;
         self
     }
 
@@ -102,6 +102,7 @@ impl Agent {
     }
 
     /// The command, as a shell would take it, with `max_usd` in it if the program takes a cap.
+    #[doc(hidden)]
     pub fn command_line(&self, max_usd: Option<Usd>, confined: Confined) -> Result<String> {
         let AgentSpec { command, args, cap, .. } = &*self.spec;
         let sandbox = if confined.holds() { &self.spec.confined } else { &self.spec.unconfined };

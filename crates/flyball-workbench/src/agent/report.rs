@@ -212,4 +212,12 @@ mod tests {
             Some(Obstacle::Start)
         );
     }
+
+    #[test]
+    fn no_output_makes_a_panic() {
+        let sample = "é\n{\"is_error\":false,\"result\":\"ok\",\"total_cost_usd\":0.25,\"modelUsage\":{\"a\":{\"inputTokens\":10}}}\n{\"type\":\"turn.completed\",\"usage\":{\"input_tokens\":50}}";
+        flyball_tests::fuzz::fuzz(&[sample], |text| {
+            read(["claude", "codex"][text.len() % 2], text, true).tokens > 0
+        });
+    }
 }

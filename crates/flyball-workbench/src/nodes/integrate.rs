@@ -61,7 +61,7 @@ impl Stack<'_> {
 pub(super) async fn integrate(job: Job, children: Vec<Child>) -> Result<Outcome> {
     job.obtain_work_of(&children).await?;
     let mut stack = job.stack(&children).await?;
-    job.repository.pin(&job.run, stack.tip()).await?;
+    job.repository().pin(&job.run, stack.tip()).await?;
     let checks = job.check_afresh(stack.tip(), &job.task_checks()).await?;
     let baseline = job.baseline()?;
 
@@ -113,7 +113,7 @@ fn has_approved_loss(stack: &Stack<'_>) -> Result<bool> {
     for (child, _) in &stack.layers {
         if child
             .output_of::<Verdict>("quality")?
-            .filter(|verdict| verdict.result() == Ruling::Escalate)
+            .filter(|verdict| verdict.ruling() == Ruling::Escalate)
             .is_some_and(|verdict| {
                 verdict.findings().iter().any(|it| it.severity() == Severity::Error)
             })
@@ -162,7 +162,7 @@ impl Job {
         child: &Child,
         attempt: &Attempt,
     ) -> Result<Result<Oid, String>> {
-        let (repository, key) = (&self.repository, (tip.to_owned(), attempt.commit.clone()));
+        let (repository, key) = (self.repository(), (tip.to_owned(), attempt.commit.clone()));
         let stacked = || self.workbench.stacked.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(commit) = stacked().get(&key) {
             return Ok(Ok(commit.clone()));
@@ -232,7 +232,7 @@ impl Job {
         merged: Option<Oid>,
         why: String,
     ) -> Result<T> {
-        self.repository.pin(&self.run, base).await?;
+        self.repository().pin(&self.run, base).await?;
         let note = Reopening { base: base.into(), merged };
         Ok(self.cx.reopen(child.id(), findings(Severity::Error, [why])?, &note).await?)
     }

@@ -1,5 +1,6 @@
 //! The workbench's executors, and what they all need to know of their run.
 
+mod changed_tests;
 mod implement;
 mod integrate;
 mod opening;
@@ -72,7 +73,6 @@ where
 /// One node run, after `frame`.
 struct Job {
     workbench: Workbench,
-    repository: Repository,
     models: Models,
     cx: Context,
     run: Name,
@@ -91,27 +91,30 @@ impl Job {
                 "the run began confined, and this system cannot confine; resume it on one that can",
             ));
         }
-        let repository = workbench.repository.clone();
-        repository.obtain(&run, [&frame.base]).await?;
-        Ok(Self { workbench, repository, models, cx, run, root, frame })
+        workbench.repository.obtain(&run, [&frame.base]).await?;
+        Ok(Self { workbench, models, cx, run, root, frame })
+    }
+
+    fn repository(&self) -> &Repository {
+        &self.workbench.repository
     }
 
     /// The attempt in one of implement's outcomes, with its commits at hand.
     async fn attempt_in(&self, outcome: Option<Outcome>) -> Result<Option<Attempt>> {
         let attempt = Attempt::of(outcome)?;
-        self.repository.obtain(&self.run, attempt.iter().map(|it| &it.commit)).await?;
+        self.repository().obtain(&self.run, attempt.iter().map(|it| &it.commit)).await?;
         Ok(attempt)
     }
 
     /// Brings the commits of these children's attempts to hand.
     async fn obtain_work_of(&self, children: &[Child]) -> Result<()> {
         let attempts = children.iter().map(Attempt::of_child).collect::<Result<Vec<_>>>()?;
-        self.repository.obtain(&self.run, attempts.iter().flatten().map(|it| &it.commit)).await
+        self.repository().obtain(&self.run, attempts.iter().flatten().map(|it| &it.commit)).await
     }
 
     fn pool(&self) -> Pool<'_> {
         Pool {
-            repository: &self.repository,
+            repository: self.repository(),
             rules: &self.frame.rules,
             confinement: self.frame.rules.confinement.as_ref(),
             dir: self.workbench.checkouts_of(&self.run),

@@ -94,7 +94,7 @@ impl Job {
 
     /// The names of the files, the project's guide, and the files that the clues mention.
     async fn survey(&self, clues: &[&str]) -> Result<Vec<Section>> {
-        let draft = Draft::of(&self.repository, &self.frame.base).await?;
+        let draft = Draft::of(self.repository(), &self.frame.base).await?;
         let files = draft.list(".").await?;
         let is_in_path = |c: char| c.is_alphanumeric() || "/._-".contains(c);
         let words = clues.iter().flat_map(|clue| clue.split(move |c| !is_in_path(c)));

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::opening::with_survey;
 use super::{Job, earlier};
-use crate::order::ONLY_CHILD;
+
 use crate::part::adopt;
 use crate::prompt::{Prompt, bullets, clip};
 use crate::seat::Question;
@@ -143,7 +143,7 @@ pub(super) async fn decompose(job: Job, _cleared: Payload) -> Result<Vec<Task>> 
     }
     let mut parts = planned_in(&earlier(&job.cx, "plan")?)?;
     if parts.is_empty() {
-        parts.push(Part::new(ONLY_CHILD.parse()?, job.root.goal())?);
+        parts.push(Part::whole(job.root.goal())?);
     }
     let terms = Terms { is_only_child: parts.len() == 1, is_planned: true, ..job.staff_terms()? };
     let specialists = job.cx.config::<LoopConfig>()?.specialists().count();

@@ -8,37 +8,21 @@ use super::{Attempt, Job, findings};
 use crate::repository::Change;
 use crate::{CheckResult, Error, Result, protect};
 
-const MAX_PATHS_NAMED: usize = 20;
+pub(super) const MAX_PATHS_NAMED: usize = 20;
 
 pub(super) async fn quality(job: Job, outcome: Outcome) -> Result<Verdict> {
     let Some(attempt) = job.attempt_in(Some(outcome)).await? else {
         return Ok(job.cx.verdict(Ruling::Pass));
     };
     let task = job.cx.child().ok_or_else(|| Error::invalid("quality judges only a child"))?;
-    let changes = job.repository.changes(&attempt.base, &attempt.commit).await?;
+    let changes = job.repository().changes(&attempt.base, &attempt.commit).await?;
     let faults = job.faults_in(task, &attempt, &changes)?;
     let verdict = match faults.is_empty() {
         true => job.run_checks(task, &attempt.commit).await?,
         false => job.cx.verdict(Ruling::Fail).with_findings(faults),
     };
-    let notes = attempt
-        .warning
-        .into_iter()
-        .chain(changed_tests(&changes).filter(|_| verdict.result().clears()));
-    let notes = findings(Severity::Warn, notes)?;
-    Ok(verdict.with_findings(notes))
-}
-
-/// No count of tests shows an assertion that was loosened, so a person is pointed to the files.
-fn changed_tests(changes: &[Change]) -> Option<String> {
-    let is_test = |path: &str| {
-        path.split(['/', '.', '_', '-']).any(|word| matches!(word, "test" | "tests" | "spec"))
-    };
-    let tests = changes.iter().filter(|change| change.removed > 0 && is_test(&change.path));
-    let paths: Vec<_> = tests.take(MAX_PATHS_NAMED).map(|change| change.path.as_str()).collect();
-    (!paths.is_empty()).then(|| {
-        format!("existing tests were changed; read these before merging: {}", paths.join(", "))
-    })
+    let verdict = job.weigh_changed_tests(task, &attempt, &changes, verdict).await?;
+    Ok(verdict.with_findings(findings(Severity::Warn, attempt.warning)?))
 }
 
 impl Job {

@@ -10,8 +10,8 @@ use crate::Result;
 /// the branch is [delivered](crate::Workbench::deliver) to the user's.
 pub(super) async fn retrospect(job: Job, integrated: Outcome) -> Result<Outcome> {
     let Integration { commit, children, .. } = integrated.payload()?;
-    if job.root.authority() >= Authority::Suggest && job.repository.remote.is_none() {
-        job.repository.publish(&job.run, &commit).await?;
+    if job.root.authority() >= Authority::Suggest && job.repository().remote.is_none() {
+        job.repository().publish(&job.run, &commit).await?;
     }
     let mut outcome =
         job.cx.outcome(integrated.status()).with_signals(integrated.signals().to_vec());

@@ -51,7 +51,7 @@ pub(super) async fn parsimony(job: Job, outcome: Outcome) -> Result<Verdict> {
     let Some(attempt) = job.attempt_in(Some(outcome)).await? else {
         return Ok(job.cx.verdict(Ruling::Pass));
     };
-    let changes = job.repository.changes(&attempt.base, &attempt.commit).await?;
+    let changes = job.repository().changes(&attempt.base, &attempt.commit).await?;
     let lines: u64 = changes.iter().map(|change| change.added + change.removed).sum();
     let limit = job.frame.rules.max_diff_lines;
     if lines > limit {
@@ -75,7 +75,7 @@ impl Job {
         task: &str,
         attempt: &Attempt,
     ) -> Result<Verdict> {
-        let diff = self.repository.readable_diff(&attempt.base, &attempt.commit).await?;
+        let diff = self.repository().readable_diff(&attempt.base, &attempt.commit).await?;
         if diff.is_empty() {
             return Ok(self.cx.verdict(Ruling::Pass));
         }

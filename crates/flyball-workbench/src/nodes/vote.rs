@@ -43,7 +43,7 @@ pub(super) async fn vote(job: Job, plan: Brief) -> Result<Verdict> {
     });
     let verdict =
         config.count(&ballots.collect::<Vec<_>>()).verdict(job.cx.task_id(), job.cx.step())?;
-    if verdict.result() != Ruling::Abstain {
+    if verdict.ruling() != Ruling::Abstain {
         return Ok(verdict);
     }
     // With no vote for it or against it, another plan would fare no better.

@@ -7,7 +7,7 @@ use flyball::runtime::{Error, ErrorKind};
 use flyball::workbench::Name;
 use maud::{Markup, html};
 
-use super::forms::{is_over, question};
+use super::forms::question;
 use super::parts::{Fold, badge, findings, notes, output, text};
 use super::{Updates, diff, page};
 use crate::log::describe;
@@ -53,7 +53,7 @@ async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
         section #log { @if !events.is_empty() { h2 { "What happened" } (log(&events)) } }
         section #diff { h2 { "Diff of its latest attempt" } (diff::render(patch, &raw)) }
     };
-    let updates = if is_over(run.status) { Updates::Never } else { Updates::Live };
+    let updates = if run.status.is_final() { Updates::Never } else { Updates::Live };
     Ok(page(app, &format!("{} / {id}", run.id), updates, content))
 }
 

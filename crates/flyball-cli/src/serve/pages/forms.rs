@@ -11,15 +11,11 @@ use crate::terminal::{headline, plain};
 
 const MAX_QUESTIONS: usize = 5;
 
-pub(in crate::serve) fn is_over(status: RunStatus) -> bool {
-    matches!(status, RunStatus::Done | RunStatus::Failed | RunStatus::Cancelled)
-}
-
 /// Whether it has stopped for some other reason than an open question.
 pub(super) fn awaits_resume(run: &RunView) -> bool {
     match run.status {
         RunStatus::Waiting => run.questions.is_empty(),
-        status => !is_over(status) && status != RunStatus::Running,
+        status => !status.is_final() && status != RunStatus::Running,
     }
 }
 

@@ -3,10 +3,10 @@
 use axum::extract::Query;
 use axum::response::Response;
 use flyball::coworker::Message;
-use flyball::runtime::{Error, Listed, RunStatus};
+use flyball::runtime::{Error, ListedRun, RunStatus};
 use maud::{Markup, html};
 
-use super::forms::{awaits_resume, is_over, needs};
+use super::forms::{awaits_resume, needs};
 use super::parts::{Paging, badge, counted, moment, text};
 use super::{Updates, page, proposal};
 use crate::coworker::{body, is_open};
@@ -26,7 +26,7 @@ pub(in crate::serve) async fn home(app: State) -> Response {
 async fn render(app: &App) -> Result<Markup, Error> {
     let runs = newest_first(app).await?;
     let (mut open, mut faults) =
-        (Vec::from_iter(runs.iter().filter(|run| !is_over(run.status))), Vec::new());
+        (Vec::from_iter(runs.iter().filter(|run| !run.status.is_final())), Vec::new());
     open.sort_by_key(|run| run.status == RunStatus::Running);
     let mut stopped = Vec::new();
     for run in open.iter().take(MAX_OPEN_RUNS) {
@@ -82,7 +82,7 @@ fn or_note<T: Default>(result: Result<T, Error>, faults: &mut Vec<Error>) -> T {
     result.map_err(|error| faults.push(error)).unwrap_or_default()
 }
 
-async fn newest_first(app: &App) -> Result<Vec<Listed>, Error> {
+async fn newest_first(app: &App) -> Result<Vec<ListedRun>, Error> {
     Ok(app.project.list().await?.into_iter().rev().collect())
 }
 
@@ -94,7 +94,7 @@ pub(in crate::serve) async fn runs(app: State, paging: Query<Paging>) -> Respons
     }))
 }
 
-fn table(app: &App, runs: &[Listed]) -> Markup {
+fn table(app: &App, runs: &[ListedRun]) -> Markup {
     html! {
         @if runs.is_empty() {
             p.quiet { "There are none yet. " code { "flyball run" } " starts one." }

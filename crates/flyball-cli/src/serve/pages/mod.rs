@@ -14,7 +14,7 @@ use axum::http::StatusCode;
 pub(super) use child::child;
 pub(super) use diff::patch;
 use flyball::runtime::Error;
-pub(super) use forms::is_over;
+
 pub(super) use home::{home, runs};
 use maud::{DOCTYPE, Markup, html};
 pub(super) use proposal::{proposal, proposals};

@@ -72,7 +72,7 @@ pub(super) fn table(app: &App, proposals: &[ListedProposal]) -> Markup {
 }
 
 pub(in crate::serve) async fn proposal(app: State, Path(id): Path<i64>) -> Response {
-    let view = of_user(&app.project).and_then(|proposals| proposals.show(id));
+    let view = of_user(&app.project).and_then(|proposals| proposals.view(id));
     app.respond(
         view.map(|view| page(&app, &format!("Proposal {id}"), Updates::Live, content(&app, &view))),
     )

@@ -3,11 +3,11 @@
 use axum::extract::{Path, Query};
 use axum::response::Response;
 use flyball::contracts::Spend;
-use flyball::runtime::{ChildStatus, Error, RunStatus, RunView};
+use flyball::runtime::{ChildStatus, Error, RunView};
 use flyball::workbench::{Confined, Name};
 use maud::{Markup, html};
 
-use super::forms::{awaits_resume, controls, is_over, needs};
+use super::forms::{awaits_resume, controls, needs};
 use super::parts::{Fold, Paging, badge, counted, duration, findings, notes, output, text};
 use super::timeline::Timeline;
 use super::{Updates, diff, page, plot};
@@ -41,7 +41,7 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
     let content = html! {
         section #heading { (heading(run, timeline.end)) }
         section #needs { (needs(app, run)) }
-        section #controls.controls { @if !is_over(run.status) { (controls(app, run)) } }
+        section #controls.controls { @if !run.status.is_final() { (controls(app, run)) } }
         section #timeline { h2 { "Timeline" } (timeline.render(app, run, paging)) }
         section #spend {
             h2 { "Spend" }
@@ -65,14 +65,13 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
             (patch)
         }
     };
-    let updates = if is_over(run.status) { Updates::Never } else { Updates::Live };
+    let updates = if run.status.is_final() { Updates::Never } else { Updates::Live };
     Ok(page(app, &format!("{}: {}", run.id, crate::report::spaced(run.status)), updates, content))
 }
 
 fn heading(run: &RunView, seconds: f64) -> Markup {
     let done = run.children.iter().filter(|child| child.status == ChildStatus::Done).count();
-    let has_branch =
-        matches!(run.status, RunStatus::Done | RunStatus::Failed) && run.commit.is_some();
+    let has_branch = run.branch_commit().is_some();
     html! {
         h1 { "Run " (run.id) " " span #status { (badge(run.status)) } }
         div.goal { (text(&run.goal)) }

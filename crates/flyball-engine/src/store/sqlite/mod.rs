@@ -74,6 +74,7 @@ impl SqliteStore {
 
     /// The value of one of SQLite's pragmas on the connection that the store writes through, such
     /// as `synchronous` or `journal_mode`.
+    #[doc(hidden)]
     pub async fn pragma(&self, name: &'static str) -> Result<String> {
         let query = move |db: &Connection| {
             let value = db.pragma_query_value(None, name, |row| row.get(0))?;

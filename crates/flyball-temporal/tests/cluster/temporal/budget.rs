@@ -31,6 +31,7 @@ async fn thirty_children_on_two_workers_share_money_for_five_calls() {
     let report = cluster.run("a").resume().await.unwrap();
     assert_eq!((report.output::<u32>().unwrap(), calls.count()), (30, 30));
     assert_eq!((report.spend().usd(), report.presumed().usd()), (Usd::dollars(3), Usd::ZERO));
+    assert!(report.children().iter().all(|child| child.spend().usd() == Usd::cents(10)));
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -13,9 +13,11 @@ async fn one_of_two_answers_is_taken_and_nothing_is_paid_twice() {
         cx.ask::<String>("name", &draft).await
     });
     worker(&settings, nodes.clone()).await;
-    let (cluster, mut seen) = (connect(&settings).await, Vec::new());
-    let report =
-        cluster.run("a").on_event(|event| seen.push(event.clone())).function().await.unwrap();
+    let cluster = connect(&settings).await;
+    let mut run = cluster.run("a");
+    let events = run.events();
+    let report = run.function().await.unwrap();
+    let seen: Vec<_> = futures::StreamExt::collect(events).await;
     assert_eq!((report.status(), &seen), (Status::Waiting, &cluster.history("a").await.unwrap()));
 
     let (x, y) =
@@ -48,14 +50,11 @@ async fn an_answer_reaches_a_node_that_is_still_running() {
         }
     });
     worker(&settings, nodes).await;
-    let (cluster, asked) = (connect(&settings).await, Tally::new());
-    let run = cluster.run("a").on_event(|event| {
-        if matches!(event.kind(), EventKind::Asked { .. }) {
-            asked.add();
-        }
-    });
+    let cluster = connect(&settings).await;
+    let mut run = cluster.run("a");
+    let mut events = run.events();
     let answer = async {
-        asked.reaches(1).await;
+        while !matches!(events.recv().await.unwrap().kind(), EventKind::Asked { .. }) {}
         cluster.answer("a", "number:1", &7).await.unwrap();
     };
     let (report, ()) = tokio::join!(run.function(), answer);

@@ -40,7 +40,7 @@ impl Work<'_> {
                 None => return Ok(attempt),
                 Some(why) if is_new.load(Ordering::Relaxed) => return Err(Error::system(why)),
                 Some(_) => {
-                    self.job.repository.obtain(&self.job.run, [&attempt.commit]).await?;
+                    self.job.repository().obtain(&self.job.run, [&attempt.commit]).await?;
                     checkout.switch_to(&attempt.commit).await?;
                 }
             }
@@ -99,7 +99,7 @@ impl Work<'_> {
         let was_refused = obstacle.is_some()
             && is_sure
             && has_nothing
-            && self.job.repository.changes(&self.start, &attempt.commit).await?.is_empty();
+            && self.job.repository().changes(&self.start, &attempt.commit).await?.is_empty();
         let warning = match was_refused {
             true => {
                 permit.charge(Spend::ZERO);

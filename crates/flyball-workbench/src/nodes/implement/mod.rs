@@ -87,7 +87,7 @@ impl Job {
     /// The commit that this child starts from, or `None` if those that it comes after conflict.
     async fn base(&self) -> Result<Option<Oid>> {
         if let Some(Reopening { base, merged }) = self.cx.reopened_with()? {
-            self.repository.obtain(&self.run, merged.iter().chain([&base])).await?;
+            self.repository().obtain(&self.run, merged.iter().chain([&base])).await?;
             return Ok(Some(base));
         }
         self.obtain_work_of(self.cx.after()).await?;
@@ -98,9 +98,9 @@ impl Job {
             };
             base = Some(match base {
                 None => commit,
-                Some(base) => match self.repository.merge(&base, &commit).await? {
+                Some(base) => match self.repository().merge(&base, &commit).await? {
                     Merge::Clean(tree) => {
-                        self.repository.commit(&tree, &[&base, &commit], "Merge", made).await?
+                        self.repository().commit(&tree, &[&base, &commit], "Merge", made).await?
                     }
                     Merge::Conflict(_) => return Ok(None),
                 },
@@ -115,11 +115,11 @@ impl Job {
             return Ok(None);
         };
         let protected = protect::matcher(&self.frame.rules.protect)?;
-        let changes = self.repository.changes(&last.base, &last.commit).await?;
+        let changes = self.repository().changes(&last.base, &last.commit).await?;
         let is_tainted = changes.iter().any(|change| protected.is_match(&change.path));
         // A merged base is made anew for each attempt, so compare its files and not its id.
         let is_moved =
-            last.base != base && !self.repository.changes(&last.base, base).await?.is_empty();
+            last.base != base && !self.repository().changes(&last.base, base).await?.is_empty();
         if !is_tainted && !is_moved {
             return Ok(Some(last.commit));
         }
@@ -168,8 +168,8 @@ impl Work<'_> {
         let (job, base, Ending { failure, warning, output }) =
             (self.job, self.base.clone(), ending);
         let (message, made) = (job.commit_message(self.task), job.cx.now());
-        let commit = job.repository.commit(tree, &[&base], &message, made).await?;
-        job.repository.pin(&job.run, &commit).await?;
+        let commit = job.repository().commit(tree, &[&base], &message, made).await?;
+        job.repository().pin(&job.run, &commit).await?;
         let output = if failure.is_none() { output } else { String::new() };
         Ok(Attempt { base, commit, failure, warning, obstacle: None, output, made })
     }

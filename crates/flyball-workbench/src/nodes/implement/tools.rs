@@ -141,9 +141,9 @@ impl Work<'_> {
         let check = async |permit: Permit| {
             permit.charge(Spend::ZERO);
             let (job, made) = (self.job, self.job.cx.now());
-            let commit = job.repository.commit(tree, &[&self.base], "Draft", made).await?;
+            let commit = job.repository().commit(tree, &[&self.base], "Draft", made).await?;
             let verdict = job.run_checks(self.task, &commit).await?;
-            Result::<_>::Ok(match verdict.result().clears() {
+            Result::<_>::Ok(match verdict.ruling().clears() {
                 true => "The checks pass.".to_owned(),
                 false => bullets(verdict.findings().iter().map(|finding| finding.message())),
             })

@@ -34,7 +34,7 @@ impl Work<'_> {
         let job = self.job;
         let seat = job.seat(Role::Implement, 0)?;
         let mut seat = seat.ok_or_else(|| Error::invalid("no model implements"))?;
-        let mut draft = Draft::of(&job.repository, &self.start).await?;
+        let mut draft = Draft::of(job.repository(), &self.start).await?;
         let mut request = self.open(&seat, &draft, &[]).await?;
         let (mut last, mut idle_turns) = (None, 0);
         let mut ending = stopped(format!("used all of its {} turns", job.frame.rules.max_turns));
@@ -84,7 +84,7 @@ impl Work<'_> {
 
     /// The start of a conversation. `last_turn` is what did not fit in the one before.
     async fn open(&self, seat: &Seat, draft: &Draft<'_>, last_turn: &[Message]) -> Result<Request> {
-        let diff = self.job.repository.readable_diff(&self.base, &draft.tree).await?;
+        let diff = self.job.repository().readable_diff(&self.base, &draft.tree).await?;
         let last_turn = last_turn.iter().filter_map(|message| match message {
             Message::Assistant(reply) => {
                 let calls = reply.tool_calls().iter();
@@ -116,7 +116,7 @@ impl Work<'_> {
                 false => NO_ROOM.to_owned(),
             };
             size += content.len();
-            messages.push(Message::ToolResult { call: call.id().to_owned(), content });
+            messages.push(Message::tool_result(call.id(), content));
         }
         Ok(messages)
     }

@@ -1,0 +1,141 @@
+//! The commands that drive a run until it stops: `demo`, `run` and `resume`.
+
+use crate::args::{Limits, Options, RunArgs};
+use crate::cluster::Following;
+use crate::live::Live;
+use crate::terminal::{plain, tell};
+use crate::{cluster, preview};
+use flyball::runtime::{
+    Error, ErrorKind, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch, create_demo,
+};
+use flyball::workbench::Name;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::options::environment;
+
+type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) async fn demo(mut options: Options, folder: Option<PathBuf>) -> Result<ExitCode> {
+    let parent = options.repository.clone().unwrap_or_default();
+    let numbered = (1..).map(|n| {
+        parent.join(if n == 1 { "flyball-demo".into() } else { format!("flyball-demo-{n}") })
+    });
+    let folder =
+        folder.or_else(|| numbered.take(1000).find(|folder| !folder.exists())).unwrap_or(parent);
+    let repository = create_demo(&folder, environment()).await?;
+    tell(plain(&format!(
+        "Made a sample repository in {}; its task is {TASK_FILE}.",
+        folder.display()
+    )));
+    options.repository = Some(folder);
+    let task = TaskFile::read(repository.root().join(TASK_FILE))?;
+    options.start(&options.project().await?, &"demo".parse()?, &task, &Following::default()).await
+}
+
+impl Options {
+    pub(crate) async fn run(&self, args: RunArgs) -> Result<ExitCode> {
+        let (limits, project) = (args.limits.checked()?, self.project().await?);
+        let path = match &args.task {
+            Some(path) if path.exists() || self.repository.is_none() => path.clone(),
+            Some(path) => self.dir().join(path),
+            None => project.repository().root().join(TASK_FILE),
+        };
+        let task = task_of(&args, &path)?.with_limits(limits);
+        let stem = path.file_stem().filter(|_| !path.ends_with(TASK_FILE)).unwrap_or_default();
+        let id = match args.id {
+            Some(id) => id,
+            None => project.free_name(&stem.to_string_lossy()).await?,
+        };
+        if args.dry_run {
+            let run = project.preview(&id, &task).await?;
+            return self.say(&run, || preview::render(&run)).map(|()| ExitCode::SUCCESS);
+        }
+        self.start(&project, &id, &task, &args.following).await
+    }
+
+    pub(crate) async fn resume(
+        &self,
+        run: &Name,
+        limits: &Limits,
+        following: &Following,
+    ) -> Result<ExitCode> {
+        let (limits, project) = (limits.checked()?, self.project().await?);
+        let live = Live::resuming(&project.view(run).await?);
+        self.conclude(&project.resume(run, limits, watch(live, following)?).await?)
+    }
+
+    async fn start(
+        &self,
+        project: &Project,
+        id: &Name,
+        task: &TaskFile,
+        following: &Following,
+    ) -> Result<ExitCode> {
+        let watch = watch(Live::new(id.as_str(), task.budget()), following)?;
+        for note in project.preview(id, task).await?.notes {
+            tell(format_args!("note: {}", plain(&note)));
+        }
+        if project.repository().has_uncommitted_changes().await? {
+            tell(
+                "note: a run starts from the last commit; it does not see uncommitted changes, and leaves them alone",
+            );
+        }
+        self.conclude(&project.start(id, task, watch).await?)
+    }
+
+    /// Reports a run that this process drove, and gives the exit code for its status.
+    fn conclude(&self, run: &RunView) -> Result<ExitCode> {
+        self.report(run).map(|()| exit_code(run.status))
+    }
+}
+
+/// The task in a file or in the flags, with the flags' changes.
+fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
+    let mut task = match &args.goal {
+        None => TaskFile::read(path)?,
+        Some(goal) if path.exists() && (args.model.is_some() || args.agent.is_some()) => {
+            tell(format_args!(
+                "note: of {TASK_FILE}, only `protect`, [confine], [models] and [agents] apply"
+            ));
+            TaskFile::new(goal, &args.check)?.with_shared_settings(path)?
+        }
+        Some(goal) => TaskFile::new(goal, &args.check)?,
+    };
+    task = args.command.iter().try_fold(task, |task, command| task.with_command(command))?;
+    task = args.model.iter().try_fold(task, |task, name| task.with_model(name))?;
+    task = args.agent.iter().try_fold(task, |task, name| task.with_agent(name))?;
+    task = args.max_usd.into_iter().try_fold(task, TaskFile::with_max_usd)?;
+    task = args.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
+    task = args.setup.iter().try_fold(task, |task, command| task.with_setup(command))?;
+    Ok(if args.no_ask { task.without_asking() } else { task })
+}
+
+pub(crate) fn exit_code(status: RunStatus) -> ExitCode {
+    ExitCode::from(match status {
+        RunStatus::Done | RunStatus::Running => 0,
+        RunStatus::Waiting => 3,
+        RunStatus::OutOfBudget => 4,
+        RunStatus::Interrupted | RunStatus::Cancelled => 130,
+        _ => 1,
+    })
+}
+
+fn watch(mut live: Live, following: &Following) -> Result<Watch<'static>> {
+    let watch = Watch::new().on_event(move |event| live.show(event)).interrupt_on(interrupted()?);
+    Ok(cluster::follow(watch, following))
+}
+
+/// Ready at Ctrl-C or SIGTERM, which from now on no longer end the process.
+pub(crate) fn interrupted() -> Result<impl Future<Output = ()> + Send> {
+    let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorKind::System, error));
+    let (mut interrupt, mut terminate) =
+        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,57 @@
+//! What the global options mean: which project, and text or JSON.
+
+use crate::args::Options;
+use crate::cluster;
+use crate::next::Next;
+use crate::report::Report;
+use crate::terminal::{print, print_json};
+use etcetera::BaseStrategy;
+use flyball::runtime::{Error, ErrorKind, Project, RunView};
+use flyball::workbench::Environment;
+use serde::Serialize;
+use std::path::Path;
+
+type Result<T = ()> = std::result::Result<T, Error>;
+
+impl Options {
+    pub(crate) fn dir(&self) -> &Path {
+        self.repository.as_deref().unwrap_or(Path::new("."))
+    }
+
+    pub(crate) async fn project(&self) -> Result<Project> {
+        let cache = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("flyball"));
+        let homeless = || {
+            Error::new(ErrorKind::Input, "there is no home folder to work in")
+                .with_hint("pass --checkouts")
+        };
+        let checkouts = self.checkouts.clone().or_else(cache).ok_or_else(homeless)?;
+        let project = Project::open(self.dir(), self.state.as_deref(), checkouts, environment());
+        match self.place.temporal {
+            Some(_) => cluster::attach(project.await?, &self.place).await,
+            None => project.await,
+        }
+    }
+
+    pub(crate) fn report(&self, run: &RunView) -> Result {
+        self.report_with(run, &Next::new(self).commands(run))
+    }
+
+    pub(crate) fn report_with(&self, run: &RunView, next: &[String]) -> Result {
+        #[derive(Serialize)]
+        struct Json<'a> {
+            #[serde(flatten)]
+            run: &'a RunView,
+            next: &'a [String],
+        }
+
+        self.say(&Json { run, next }, || Report { run, next }.to_string())
+    }
+
+    pub(crate) fn say(&self, json: &impl Serialize, text: impl FnOnce() -> String) -> Result {
+        if self.json { print_json(json) } else { print(text()) }
+    }
+}
+
+pub(crate) fn environment() -> Environment {
+    Environment::new(std::env::vars_os())
+}

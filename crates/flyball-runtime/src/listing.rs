@@ -1,0 +1,32 @@
+use crate::RunStatus;
+use flyball_contracts::{Spend, Timestamp};
+use flyball_engine::Summary;
+use serde::Serialize;
+
+/// A run in a listing. One that cannot be read has only an id, a status and an error.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct ListedRun {
+    /// Its id.
+    pub id: String,
+    /// How it stands.
+    pub status: RunStatus,
+    /// When it was created.
+    pub created: Option<Timestamp>,
+    /// All that it has been charged.
+    pub spend: Option<Spend>,
+    /// Why it cannot be read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl ListedRun {
+    pub(crate) fn new(id: String, summary: flyball_engine::Result<Summary>) -> Self {
+        let (error, summary) = (summary.as_ref().err().map(ToString::to_string), summary.ok());
+        let status = summary
+            .as_ref()
+            .map_or(RunStatus::Unreadable, |it| RunStatus::of(it.status(), it.outcome()));
+        let (created, spend) = summary.map(|it| (it.created(), it.spend())).unzip();
+        Self { id, status, created, spend, error }
+    }
+}
