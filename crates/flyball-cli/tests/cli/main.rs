@@ -11,6 +11,7 @@ mod confinement;
 mod coworker;
 mod false_success;
 mod forks;
+mod formats;
 mod kills;
 mod markdown;
 mod mcp;

@@ -1,0 +1,10 @@
+//! What each release of the libraries has stored opens, and goes on. All nodes and models are scripted.
+//!
+//! Each `record` test wrote its fixture, and shows what is in it.
+
+mod coworker;
+mod no_panic;
+mod proposals;
+mod runs;
+mod steps;
+mod values;
