@@ -4,6 +4,8 @@
 
 mod bench;
 mod conform;
+mod crates;
+mod semver;
 mod services;
 mod simulate;
 
@@ -23,6 +25,12 @@ enum Task {
     },
     /// Measure the engine on SQLite, and print one line of JSON
     Bench(bench::Options),
+    /// Check that each crate uses only what its layer may
+    Layers,
+    /// Build each crate alone, with and without its default features, on its oldest Rust
+    Alone,
+    /// Check that the public API keeps all that it had at a commit
+    Semver(semver::Options),
     /// Install and start real servers and clients, and run the tests that need them
     Services(services::Options),
     /// Run the engine against seeded faults, and print the seed of any that breaks a promise
@@ -39,6 +47,9 @@ enum Task {
 fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Conform { kind, file } => conform::run(kind, &file)?,
+        Task::Layers => crates::layers::run()?,
+        Task::Alone => crates::alone::run().map(|()| true)?,
+        Task::Semver(options) => semver::run(&options).map(|()| true)?,
         Task::Services(options) => services::run(&options).map(|()| true)?,
         Task::Simulate { .. } if cfg!(debug_assertions) => run_again(&["--release"])?,
         Task::Bench(options) => match options.rebuild_with() {

@@ -65,3 +65,10 @@ pub(crate) fn succeed(command: &mut Command) -> Result<()> {
     ensure!(status.success(), "{program} ended with {status}");
     Ok(())
 }
+
+/// Installs a package of conda-forge in a folder of its own.
+pub(crate) fn conda(package: &str, folder: &Path) -> Result<()> {
+    let mut install = Command::new("micromamba");
+    install.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+    succeed(install.arg(folder).arg(package))
+}

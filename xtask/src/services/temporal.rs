@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use flyball_tests::temporal::{ADDRESS, DevServer, PROGRAM};
 
-use super::{succeed, workspace};
+use super::{conda, succeed, workspace};
 
 #[derive(clap::Args)]
 #[group(id = "temporal_server")]
@@ -36,6 +36,8 @@ pub(super) fn run(options: &Options) -> Result<()> {
             tests.args(["--skip", "every_case"])
         }
     };
+    // The crate's opening example finds the server as Temporal's own tools do.
+    tests.env("TEMPORAL_ADDRESS", server.address());
     succeed(tests.env(PROGRAM, program).env(ADDRESS, server.address()))
 }
 
@@ -47,9 +49,7 @@ pub(crate) fn program() -> Result<PathBuf> {
     if let Some(found) = [Path::new("temporal"), &installed].into_iter().find(|it| works(it)) {
         return Ok(found.to_owned());
     }
-    let mut install = Command::new("micromamba");
-    install.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
-    succeed(install.arg(folder).arg("temporalio-cli=1.7"))
+    conda("temporalio-cli=1.7", &folder)
         .context("put Temporal's `temporal` program, or micromamba, on the PATH")?;
     Ok(installed)
 }

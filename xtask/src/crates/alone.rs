@@ -1,0 +1,44 @@
+//! Building each crate as a user who depends on it alone would, with the oldest Rust that it states.
+//!
+//! In a build of the whole workspace, another crate may turn on a feature that this one forgot.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use super::published;
+use crate::services::{conda, succeed, workspace};
+
+pub(crate) fn run() -> Result<()> {
+    for it in published()? {
+        let (version, toolchain) = (&it.rust_version, toolchain(&it.rust_version)?);
+        let without_defaults =
+            it.features.contains_key("default").then_some(Some("--no-default-features"));
+        for flag in [None].into_iter().chain(without_defaults) {
+            println!("{} on Rust {version} {}", it.name, flag.unwrap_or_default());
+            let mut cargo = Command::new(toolchain.join("bin/cargo"));
+            cargo.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTFLAGS", "-D warnings");
+            cargo.env("CARGO_TARGET_DIR", format!("target/rust-{version}"));
+            succeed(
+                cargo.args(["check", "--quiet", "--locked", "--package", &it.name]).args(flag),
+            )?;
+        }
+    }
+    Ok(())
+}
+
+/// Rustup's, if it has that version, or else conda-forge's.
+fn toolchain(version: &str) -> Result<PathBuf> {
+    let mut rustup = Command::new("rustup");
+    rustup.args(["run", version, "rustc", "--print=sysroot"]).env("RUSTUP_AUTO_INSTALL", "0");
+    if let Some(found) = rustup.output().ok().filter(|it| it.status.success()) {
+        return Ok(String::from_utf8(found.stdout)?.trim_end().into());
+    }
+    let folder = workspace().join(format!("target/rust-{version}/toolchain"));
+    if !folder.join("bin/cargo").exists() {
+        conda(&format!("rust={version}"), &folder)
+            .with_context(|| format!("run `rustup toolchain install {version}`"))?;
+    }
+    Ok(folder)
+}

@@ -1,0 +1,132 @@
+//! The rules of `docs/architecture.md` on what each crate may use.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::{Crate, cargo, published};
+
+/// Each layer's crates, and what they may use beyond layer 0. Names are without `flyball-`.
+const LAYERS: &[(&[&str], &[&str])] = &[
+    (&["contracts", "support"], &[]),
+    (CORE, &[]),
+    (&["workbench", "testkit", "temporal"], &["engine"]),
+    (
+        &["runtime"],
+        &["coworker", "engine", "models", "proposals", "reasoning", "temporal", "workbench"],
+    ),
+    (
+        &["flyball"],
+        &[
+            "coworker",
+            "engine",
+            "models",
+            "proposals",
+            "reasoning",
+            "runtime",
+            "temporal",
+            "testkit",
+            "workbench",
+        ],
+    ),
+    (&["cli"], &["flyball"]),
+];
+const CORE: &[&str] = &["coworker", "engine", "models", "proposals", "reasoning"];
+/// What a user who turns the default features off must not get.
+const OPTIONAL: &[&str] = &["reqwest", "rusqlite", "tokio"];
+
+pub(crate) fn run() -> Result<bool> {
+    let mut faults = Vec::new();
+    for it in published()? {
+        faults.extend(faults_in_manifest(&it));
+        let name = short(&it.name);
+        if CORE.contains(&name) || ["contracts", "testkit", "flyball"].contains(&name) {
+            let built =
+                built_by(&["--package", &it.name, "--no-default-features", "--edges=normal"])?;
+            let forced = built.iter().filter(|it| OPTIONAL.contains(&it.as_str()));
+            faults.extend(
+                forced.map(|what| format!("{name} needs {what} without its default features")),
+            );
+        }
+        if name != "cli" {
+            faults.extend(reads_of_the_environment(&it.manifest_path.with_file_name("src"))?);
+        }
+    }
+    let has_temporal = built_by(&[])?.iter().any(|name| name.starts_with("temporalio"));
+    faults.extend(has_temporal.then(|| "a plain `cargo test` builds Temporal's SDK".to_owned()));
+    faults.iter().for_each(|fault| println!("{fault}"));
+    println!("faults in the layers: {}", faults.len());
+    Ok(faults.is_empty())
+}
+
+fn short(name: &str) -> &str {
+    name.trim_start_matches("flyball-")
+}
+
+fn faults_in_manifest(it: &Crate) -> Vec<String> {
+    let name = short(&it.name);
+    let Some((_, above_0)) = LAYERS.iter().find(|(crates, _)| crates.contains(&name)) else {
+        return vec![format!("{name} is in no layer")];
+    };
+    let layer_0 = LAYERS[0].0;
+    let has_layer_0 = name != "cli" && !layer_0.contains(&name);
+    let own = it
+        .dependencies
+        .iter()
+        .filter(|it| it.name.starts_with("flyball") && it.kind.as_deref() != Some("dev"));
+    own.filter_map(|dependency| {
+        let used = short(&dependency.name);
+        let fault = if !(above_0.contains(&used) || has_layer_0 && layer_0.contains(&used)) {
+            "which its layer may not"
+        } else if dependency.uses_default_features {
+            "with its default features"
+        } else if !dependency.req.starts_with('=') {
+            "at no exact version"
+        } else {
+            return None;
+        };
+        Some(format!("{name} uses {used}, {fault}"))
+    })
+    .collect()
+}
+
+fn built_by(flags: &[&str]) -> Result<Vec<String>> {
+    let tree = cargo(&[&["tree", "--locked", "--prefix=none"], flags].concat())?;
+    Ok(tree.lines().filter_map(|line| line.split(' ').next()).map(str::to_owned).collect())
+}
+
+/// A library is handed the variables that it needs.
+fn reads_of_the_environment(path: &Path) -> Result<Vec<String>> {
+    if path.is_dir() {
+        let inside = path.read_dir()?.map(|entry| reads_of_the_environment(&entry?.path()));
+        return Ok(inside.collect::<Result<Vec<_>>>()?.concat());
+    }
+    let text = std::fs::read_to_string(path)?;
+    let mut code = text
+        .lines()
+        .take_while(|line| *line != "#[cfg(test)]")
+        .filter(|line| !line.trim().starts_with("//"));
+    let reads =
+        path.extension().is_some_and(|it| it == "rs") && code.any(|line| line.contains("env::var"));
+    Ok(reads.then(|| format!("{} reads the environment", path.display())).into_iter().collect())
+}
+
+#[test]
+fn each_wrong_dependency_is_named() {
+    let used = |name: &str, req, has_defaults| serde_json::json!({"name": name, "req": req, "uses_default_features": has_defaults});
+    let manifest = serde_json::json!({
+        "name": "flyball-coworker", "manifest_path": "", "rust_version": "", "features": {},
+        "dependencies": [
+            used("flyball-engine", "=1", false), used("flyball-support", "=1", true), used("flyball-contracts", "^1", false),
+            used("flyball-contracts", "=1", false), used("serde", "^1", true),
+        ],
+    });
+    assert_eq!(
+        faults_in_manifest(&serde_json::from_value(manifest).unwrap()),
+        [
+            "coworker uses engine, which its layer may not",
+            "coworker uses support, with its default features",
+            "coworker uses contracts, at no exact version"
+        ]
+    );
+}
