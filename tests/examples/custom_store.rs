@@ -12,6 +12,26 @@ use serde::{Deserialize, Serialize};
 
 struct FileStore(Mutex<PathBuf>);
 
+#[derive(Serialize, Deserialize)]
+struct All {
+    /// One count for all runs, so that an id which is used again gets no epoch twice.
+    epoch: u64,
+    runs: Vec<Kept>,
+}
+
+impl All {
+    fn run(&mut self, id: &str) -> Result<&mut Kept> {
+        let unknown = || Error::new(ErrorKind::UnknownRun, format!("there is no run `{id}`"));
+        self.runs.iter_mut().find(|run| run.id == id).ok_or_else(unknown)
+    }
+
+    fn lease(&mut self, id: &str) -> Result<Lease> {
+        self.epoch += 1;
+        self.run(id)?.epoch = self.epoch;
+        Ok(Lease::new(self.epoch, ()))
+    }
+}
+
 #[derive(Default, Serialize, Deserialize)]
 struct Kept {
     id: String,
@@ -27,15 +47,17 @@ fn storage(error: impl std::fmt::Display) -> Error {
 
 impl FileStore {
     /// Reads all runs, and if `change` succeeds, replaces the file in one step.
-    fn with_all<T>(&self, change: impl FnOnce(&mut Vec<Kept>) -> Result<T>) -> Result<T> {
+    fn with_all<T>(&self, change: impl FnOnce(&mut All) -> Result<T>) -> Result<T> {
         let path = self.0.lock().map_err(storage)?;
-        let before =
-            if path.exists() { fs::read(&*path).map_err(storage)? } else { b"[]".to_vec() };
-        let mut runs = serde_json::from_slice(&before)
+        let before = if path.exists() {
+            fs::read(&*path).map_err(storage)?
+        } else {
+            br#"{"epoch": 0, "runs": []}"#.to_vec()
+        };
+        let mut all = serde_json::from_slice(&before)
             .map_err(|error| Error::new(ErrorKind::Corrupt, error))?;
-        let result = change(&mut runs)?;
-        let (after, new) =
-            (serde_json::to_vec(&runs).map_err(storage)?, path.with_extension("new"));
+        let result = change(&mut all)?;
+        let (after, new) = (serde_json::to_vec(&all).map_err(storage)?, path.with_extension("new"));
         if after != before {
             let sync = |path: &std::path::Path| fs::File::open(path)?.sync_all();
             let replaced = fs::write(&new, after)
@@ -47,8 +69,7 @@ impl FileStore {
     }
 
     fn with<T>(&self, id: &str, change: impl FnOnce(&mut Kept) -> Result<T>) -> Result<T> {
-        let unknown = || Error::new(ErrorKind::UnknownRun, format!("there is no run `{id}`"));
-        self.with_all(|runs| change(runs.iter_mut().find(|run| run.id == id).ok_or_else(unknown)?))
+        self.with_all(|all| change(all.run(id)?))
     }
 }
 
@@ -59,18 +80,15 @@ fn require(holds: bool, kind: ErrorKind, why: &str) -> Result<()> {
 #[async_trait]
 impl Store for FileStore {
     async fn create(&self, id: &str, entry: String, summary: String) -> Result<Lease> {
-        self.with_all(|runs| {
-            require(runs.iter().all(|run| run.id != id), ErrorKind::RunExists, "the id is taken")?;
-            runs.push(Kept { id: id.into(), summary, entries: vec![entry], ..Kept::default() });
-            Ok(Lease::new(0, ()))
+        self.with_all(|all| {
+            require(all.run(id).is_err(), ErrorKind::RunExists, "the id is taken")?;
+            all.runs.push(Kept { id: id.into(), summary, entries: vec![entry], ..Kept::default() });
+            all.lease(id)
         })
     }
 
     async fn claim(&self, id: &str) -> Result<Lease> {
-        self.with(id, |run| {
-            run.epoch += 1;
-            Ok(Lease::new(run.epoch, ()))
-        })
+        self.with_all(|all| all.lease(id))
     }
 
     async fn append(
@@ -113,15 +131,15 @@ impl Store for FileStore {
     }
 
     async fn list(&self) -> Result<Vec<(String, String)>> {
-        self.with_all(|runs| {
-            Ok(runs.iter().map(|run| (run.id.clone(), run.summary.clone())).collect())
+        self.with_all(|all| {
+            Ok(all.runs.iter().map(|run| (run.id.clone(), run.summary.clone())).collect())
         })
     }
 
-    async fn delete(&self, id: &str) -> Result<()> {
-        self.with(id, |_| Ok(()))?;
-        self.with_all(|runs| {
-            runs.retain(|run| run.id != id);
+    async fn delete(&self, id: &str, epoch: u64) -> Result<()> {
+        self.with_all(|all| {
+            require(epoch == all.run(id)?.epoch, ErrorKind::Busy, "another driver has taken over")?;
+            all.runs.retain(|run| run.id != id);
             Ok(())
         })
     }

@@ -1,5 +1,6 @@
 //! Comparing the public API with that of an earlier commit, by cargo-semver-checks.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -18,18 +19,23 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     let folder = workspace().join("target/semver");
-    let mut tool = Command::new(TOOL);
+    let mut program = PathBuf::from(TOOL);
     if Command::new(TOOL).arg("--version").output().is_err() {
         let install = ["install", "--locked", "--debug", TOOL, "--version", "^0.51", "--root"];
         succeed(Command::new(env!("CARGO")).args(install).arg(&folder))?;
-        tool = Command::new(folder.join("bin").join(TOOL));
+        program = folder.join("bin").join(TOOL);
     }
-    // No release may break, whatever its number says.
-    tool.args(["semver-checks", "--release-type=minor", "--all-features"]);
-    tool.arg(format!("--baseline-rev={}", options.commit));
-    match &options.crates[..] {
-        [] => tool.args(["--workspace", "--exclude=flyball-support"]),
-        crates => tool.args(crates.iter().map(|name| format!("--package={name}"))),
-    };
-    succeed(tool.env("CARGO_TARGET_DIR", &folder))
+    // With all features on, an item that has moved behind one would go unnoticed.
+    for features in ["--default-features", "--all-features"] {
+        let mut tool = Command::new(&program);
+        // No release may break, whatever its number says.
+        tool.args(["semver-checks", "--release-type=minor", features]);
+        tool.arg(format!("--baseline-rev={}", options.commit));
+        match &options.crates[..] {
+            [] => tool.args(["--workspace", "--exclude=flyball-support"]),
+            crates => tool.args(crates.iter().map(|name| format!("--package={name}"))),
+        };
+        succeed(tool.env("CARGO_TARGET_DIR", &folder))?;
+    }
+    Ok(())
 }

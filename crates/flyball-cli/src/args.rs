@@ -147,7 +147,7 @@ pub(crate) enum Command {
         /// Also delete every run that is over
         #[arg(long, conflicts_with_all = ["runs", "temporal"])]
         finished: bool,
-        /// Delete a named run even if it is damaged, or Temporal does not have it
+        /// Delete a named run even if its commits may still be needed
         #[arg(long, requires = "runs")]
         force: bool,
         #[command(flatten)]

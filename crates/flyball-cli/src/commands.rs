@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use flyball::engine::Recording;
 use flyball::runtime::{
-    Error, ErrorKind, ForkChanges, RunStatus, RunView, Unread, write_task_file,
+    AtRisk, Error, ErrorKind, ForkChanges, RunStatus, RunView, write_task_file,
 };
 use flyball::workbench::{Name, Repository};
 use serde_json::json;
@@ -30,8 +30,11 @@ type Result<T = ()> = std::result::Result<T, Error>;
 pub(crate) async fn execute(mut options: Options, command: Command) -> Result<ExitCode> {
     options.place = command.place();
     if let ([flag, ..], None) = (&options.place.flags()[..], &options.place.temporal) {
-        return Err(Error::new(ErrorKind::Input, format!("{flag} is for a run on Temporal"))
-            .with_hint("name the server with --temporal, or leave the flag out"));
+        return Err(Error::new(
+            ErrorKind::InvalidInput,
+            format!("{flag} is for a run on Temporal"),
+        )
+        .with_hint("name the server with --temporal, or leave the flag out"));
     }
     match command {
         Command::Demo { folder } => return demo(options, folder).await,
@@ -95,8 +98,8 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         }
         Command::Replay { file, log } => options.replay(&file, log)?,
         Command::Clean { runs, finished, force, .. } => {
-            let unread = if force { Unread::Delete } else { Unread::Keep };
-            options.clean(runs, finished, unread).await?
+            let at_risk = if force { AtRisk::Delete } else { AtRisk::Keep };
+            options.clean(runs, finished, at_risk).await?
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -131,7 +134,7 @@ impl Options {
 
     fn replay(&self, file: &Path, as_log: bool) -> Result {
         let unreadable = |why: &dyn std::fmt::Display| {
-            Error::new(ErrorKind::Input, format!("{}: {why}", file.display()))
+            Error::new(ErrorKind::InvalidInput, format!("{}: {why}", file.display()))
         };
         let read = File::open(file).and_then(|it| read_to_string(it.take(MAX_RECORDING_BYTES + 1)));
         let text = read.map_err(|error| unreadable(&error))?;
@@ -149,14 +152,14 @@ impl Options {
         self.say(run, || Report { run, next: &[] }.to_string())
     }
 
-    async fn clean(&self, mut runs: Vec<Name>, finished: bool, unread: Unread) -> Result {
+    async fn clean(&self, mut runs: Vec<Name>, finished: bool, at_risk: AtRisk) -> Result {
         let project = self.project().await?;
         if finished {
             let listed = project.list().await?.into_iter().filter(|run| run.status.is_final());
             runs.extend(listed.filter_map(|run| run.id.parse().ok()));
         }
         for run in &runs {
-            project.delete(run, unread).await?;
+            project.delete(run, at_risk).await?;
         }
         let cleaned = project.remove_checkouts().await?;
         self.say(&json!({"deleted": runs, "cleaned": cleaned}), || {

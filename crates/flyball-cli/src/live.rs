@@ -78,7 +78,7 @@ impl Live {
         self.print(event);
         let total = against(self.spend, self.budget);
         for (child, (line, step)) in &self.active {
-            let own = self.spends.get(child).copied().unwrap_or_default().dollars();
+            let own = self.spends.get(child).copied().unwrap_or_default().without_tokens();
             line.set_message(format!("{step:22} {own}  (run: {total})"));
         }
     }

@@ -30,7 +30,7 @@ async fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) => {
             terminal::error(&error);
-            ExitCode::from(if error.kind() == ErrorKind::Input { 2 } else { 1 })
+            ExitCode::from(if error.kind() == ErrorKind::System { 1 } else { 2 })
         }
     }
 }

@@ -21,7 +21,7 @@ impl Options {
     pub(crate) async fn project(&self) -> Result<Project> {
         let cache = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("flyball"));
         let homeless = || {
-            Error::new(ErrorKind::Input, "there is no home folder to work in")
+            Error::new(ErrorKind::InvalidInput, "there is no home folder to work in")
                 .with_hint("pass --checkouts")
         };
         let checkouts = self.checkouts.clone().or_else(cache).ok_or_else(homeless)?;

@@ -27,7 +27,7 @@ pub(crate) fn render(run: &Preview) -> String {
         children.collect(),
     );
     let models = run.models.iter().map(|it| {
-        let (node, most) = (it.node.to_string(), it.largest_call.dollars());
+        let (node, most) = (it.node.to_string(), it.largest_call.without_tokens());
         format!("{node:9}  {} at {}; a long call reserves {most}", it.model, it.base_url)
     });
     section("Models", models.collect());

@@ -158,7 +158,7 @@ fn excerpt(f: &mut fmt::Formatter<'_>, indent: usize, text: &str) -> fmt::Result
 /// Such as `$0.48 of $0.50`.
 pub(crate) fn against(spend: Spend, budget: Budget) -> String {
     let is_enforced = budget.mode() == BudgetMode::Enforce;
-    let mut text = spend.dollars().to_string();
+    let mut text = spend.without_tokens().to_string();
     if let Some(limit) = budget.usd().filter(|_| is_enforced) {
         let _ = write!(text, " of {limit}");
     }

@@ -26,6 +26,7 @@ pub mod model;
 mod money;
 mod outcome;
 mod playbook;
+mod pointers;
 mod proposal;
 mod served;
 mod spend;

@@ -54,7 +54,7 @@ impl Spend {
     }
 
     /// The same without its tokens.
-    pub const fn dollars(self) -> Self {
+    pub const fn without_tokens(self) -> Self {
         Self { tokens: 0, ..self }
     }
 

@@ -45,7 +45,7 @@ impl Decision {
     }
 
     /// A message. It is [checked](Decision::check) before it reaches an inbox.
-    pub fn proposal(
+    pub fn message(
         title: impl Into<String>,
         message: impl Into<String>,
         sources: Vec<Source>,

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::journal::{Decoder, Encoder};
 use crate::machine::{Machine, Signal};
-use crate::store::{Lease, Store};
+use crate::store::Store;
 use crate::{
     Error, ErrorKind, Event, Fork, Recording, Report, Result, Run, Status, Summary, stored,
 };
@@ -132,8 +132,8 @@ impl Engine {
 
     /// Removes a run that has no driver, with all its payloads. The run need not be readable.
     pub async fn delete(&self, id: &str) -> Result<()> {
-        let _lease: Lease = self.store.claim(id).await?;
-        self.store.delete(id).await
+        let lease = self.store.claim(id).await?;
+        self.store.delete(id, lease.epoch()).await
     }
 
     async fn signal(&self, id: &str, signal: Signal) -> Result<()> {

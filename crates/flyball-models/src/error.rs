@@ -20,7 +20,7 @@ pub enum ErrorKind {
     /// The variable that should hold the key does not.
     Key,
     /// A setting or a request is wrong.
-    Invalid,
+    InvalidInput,
 }
 
 impl Error {
@@ -29,7 +29,7 @@ impl Error {
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Invalid, message)
+        Self::new(ErrorKind::InvalidInput, message)
     }
 
     /// What it is about.

@@ -2,29 +2,34 @@
 
 use flyball_workbench::Name;
 
-use crate::{Error, Project, Result, RunStatus};
+use crate::improve::TRIALS;
+use crate::{Error, ErrorKind, Project, Result, RunStatus};
 
-/// What to do with what is left of a run whose journal is damaged, or is not on the cluster's queue.
+/// What to do with commits that may still be needed: their run is damaged, is kept in another state
+/// folder or on another queue, or has a result that cannot be made its branch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Unread {
-    /// Keep it, and fail. The run may be going on, or have a result that nobody has fetched.
+pub enum AtRisk {
+    /// Keep them, and fail.
     Keep,
-    /// Delete it all the same.
+    /// Delete them all the same.
     Delete,
 }
 
 impl Project {
-    /// Removes the checkouts of every run that has no driver, and returns the runs that had any.
-    /// A run that is resumed makes its checkouts again.
+    /// Removes the checkouts of every run that has no driver, a trial's too, and returns the runs
+    /// that had any. A run that is resumed makes its checkouts again.
     pub async fn remove_checkouts(&self) -> Result<Vec<String>> {
+        let trials = self.state.join(TRIALS).exists().then(|| self.apart(TRIALS)).transpose()?;
         let mut cleaned = Vec::new();
-        for run in self.list().await? {
-            let Ok(name) = run.id.parse() else { continue };
-            if !self.engine.is_driven(&run.id).await?
-                && self.workbench.remove_checkouts(&name).await?
-            {
-                cleaned.push(run.id);
+        for project in [self].into_iter().chain(&trials) {
+            for run in project.list().await? {
+                let Ok(name) = run.id.parse() else { continue };
+                if !project.engine.is_driven(&run.id).await?
+                    && project.workbench.remove_checkouts(&name).await?
+                {
+                    cleaned.push(run.id);
+                }
             }
         }
         Ok(cleaned)
@@ -32,25 +37,27 @@ impl Project {
 
     /// Deletes a run that is over, with its checkouts and attempts. Its branch stays. On a cluster
     /// it makes the branch if need be, and removes only the refs.
-    pub async fn delete(&self, id: &Name, unread: Unread) -> Result<()> {
-        match self.site.report(id).await {
+    pub async fn delete(&self, id: &Name, at_risk: AtRisk) -> Result<()> {
+        let risk = match self.site.report(id).await {
             Ok(report) if !report.status().is_final() => {
                 let status = RunStatus::of(report.status(), None);
                 let hint = format!("finish it, or end it with `flyball cancel {id}`");
                 let why = format!("run `{id}` is not over: its status is {status}");
                 return Err(Error::input(why).with_hint(hint));
             }
-            Ok(report) => self.site.wind_up(id, &report).await?,
-            Err(error) if !(error.finds_no_journal() && self.site.has_run(id).await?) => {
-                return Err(error);
-            }
-            Err(error) if unread == Unread::Keep => {
-                return Err(error.with_hint(
-                    "its commits are kept, as they may still be needed; to delete them too, pass --force",
-                ));
-            }
-            Err(_) => {}
+            Ok(report) => self.site.wind_up(id, &report).await.err(),
+            Err(error) => match error.kind() {
+                ErrorKind::Corrupt | ErrorKind::NotFound if self.has_remains(id).await? => {
+                    Some(error)
+                }
+                _ => return Err(error),
+            },
+        };
+        match risk.filter(|_| at_risk == AtRisk::Keep) {
+            Some(risk) => Err(risk.with_hint(
+                "its commits are kept, as they may still be needed; to delete them too, pass --force",
+            )),
+            None => self.site.forget(id).await,
         }
-        self.site.forget(id).await
     }
 }

@@ -2,6 +2,8 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use ErrorKind::{Busy, Corrupt, InvalidInput, NewerFormat, NotFound, System};
+
 /// Something that could not be done: its cause, its place if it is in a file, and the fix.
 #[derive(Debug)]
 pub struct Error(Box<Inner>);
@@ -12,15 +14,22 @@ struct Inner {
     message: String,
     hint: Option<String>,
     place: Option<Place>,
-    from_engine: Option<flyball_engine::ErrorKind>,
 }
 
-/// Whose fault an [`Error`] is.
+/// What sort of [`Error`] it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// What was asked for or given is wrong, or the run has another driver.
-    Input,
+    /// What was asked for or given is wrong.
+    InvalidInput,
+    /// No run, child, proposal, message or note has that id.
+    NotFound,
+    /// The run or the trial has another driver.
+    Busy,
+    /// What is stored is damaged, or is another program's.
+    Corrupt,
+    /// A newer Flyball wrote what is stored.
+    NewerFormat,
     /// The disk, git or the system failed.
     System,
 }
@@ -59,15 +68,15 @@ impl Error {
     /// An error with no hint or place yet.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Inner { kind, message, hint: None, place: None, from_engine: None }))
+        Self(Box::new(Inner { kind, message, hint: None, place: None }))
     }
 
     pub(crate) fn input(message: impl fmt::Display) -> Self {
-        Self::new(ErrorKind::Input, message)
+        Self::new(InvalidInput, message)
     }
 
     pub(crate) fn io(path: &Path, error: std::io::Error) -> Self {
-        Self::new(ErrorKind::System, format!("{}: {error}", path.display()))
+        Self::new(System, format!("{}: {error}", path.display()))
     }
 
     /// Says what to do about it.
@@ -91,18 +100,13 @@ impl Error {
     #[cfg(feature = "temporal")]
     pub(crate) fn on_cluster(error: flyball_engine::Error) -> Self {
         use flyball_engine::ErrorKind::{UnknownRun, UnwiredNode};
+        let is_local = matches!(error.kind(), UnknownRun | UnwiredNode);
         let mut error = Self::from(error);
-        error.0.hint.take_if(|_| matches!(error.0.from_engine, Some(UnknownRun | UnwiredNode)));
+        error.0.hint.take_if(|_| is_local);
         error
     }
 
-    /// Whether it is that a run is unknown, or cannot be read.
-    pub(crate) fn finds_no_journal(&self) -> bool {
-        use flyball_engine::ErrorKind::{Corrupt, UnknownRun};
-        matches!(self.0.from_engine, Some(Corrupt | UnknownRun))
-    }
-
-    /// Whose fault it is.
+    /// What sort of error it is.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
     }
@@ -138,30 +142,33 @@ impl std::error::Error for Error {}
 impl From<flyball_engine::Error> for Error {
     fn from(error: flyball_engine::Error) -> Self {
         use flyball_engine::ErrorKind as Engine;
-        let hint = match error.kind() {
-            Engine::UnknownRun => "`flyball runs` lists the runs of this repository",
-            Engine::RunExists => "go on with `flyball resume`, or choose another id",
+        let (kind, hint) = match error.kind() {
+            Engine::UnknownRun => (NotFound, "`flyball runs` lists the runs of this repository"),
+            Engine::RunExists => {
+                (InvalidInput, "go on with `flyball resume`, or choose another id")
+            }
             Engine::Busy => {
-                "wait for it, watch it with `flyball show`, or end it with `flyball cancel`"
+                (Busy, "wait for it, watch it with `flyball show`, or end it with `flyball cancel`")
             }
-            Engine::Corrupt => {
-                "nothing was changed; restore the file from a backup, or use another --state folder"
+            Engine::Corrupt => (
+                Corrupt,
+                "nothing was changed; restore the file from a backup, or use another --state folder",
+            ),
+            Engine::NewerFormat => {
+                (NewerFormat, "nothing was changed; use the newer Flyball that wrote it")
             }
-            Engine::NewerFormat => "nothing was changed; use the newer Flyball that wrote it",
-            Engine::UnwiredNode => {
-                "the only gates that can be swapped in are `quality`, `review` and `parsimony`"
-            }
-            Engine::Storage => {
-                let hint =
-                    "free some space or mend the disk, then try again; what was stored is kept";
-                return Self::new(ErrorKind::System, error).with_hint(hint);
-            }
-            Engine::Unreachable => return Self::new(ErrorKind::System, error),
+            Engine::UnwiredNode => (
+                InvalidInput,
+                "the only gates that can be swapped in are `quality`, `review` and `parsimony`",
+            ),
+            Engine::Storage => (
+                System,
+                "free some space or mend the disk, then try again; what was stored is kept",
+            ),
+            Engine::Unreachable => return Self::new(System, error),
             _ => return Self::input(error),
         };
-        let mut converted = Self::input(&error).with_hint(hint);
-        converted.0.from_engine = Some(error.kind());
-        converted
+        Self::new(kind, error).with_hint(hint)
     }
 }
 
@@ -173,10 +180,13 @@ impl From<flyball_models::Error> for Error {
 
 impl From<flyball_proposals::Error> for Error {
     fn from(error: flyball_proposals::Error) -> Self {
+        use flyball_proposals::ErrorKind as Store;
         match error.kind() {
-            flyball_proposals::ErrorKind::Storage => Self::new(ErrorKind::System, error),
-            flyball_proposals::ErrorKind::UnknownId => {
-                Self::input(error).with_hint("`flyball proposals list --all` lists them")
+            Store::Storage => Self::new(System, error),
+            Store::BadRow | Store::NotAStore => Self::new(Corrupt, error),
+            Store::NewerFormat => Self::new(NewerFormat, error),
+            Store::UnknownId => {
+                Self::new(NotFound, error).with_hint("`flyball proposals list --all` lists them")
             }
             _ => Self::input(error),
         }
@@ -186,8 +196,8 @@ impl From<flyball_proposals::Error> for Error {
 impl From<flyball_coworker::Error> for Error {
     fn from(error: flyball_coworker::Error) -> Self {
         match error.code() {
-            flyball_coworker::Code::Storage => Self::new(ErrorKind::System, error),
-            flyball_coworker::Code::UnknownId => Self::input(error).with_hint(
+            flyball_coworker::Code::Storage => Self::new(System, error),
+            flyball_coworker::Code::UnknownId => Self::new(NotFound, error).with_hint(
                 "give the whole id, as `flyball coworker inbox --all` or `note` lists it",
             ),
             _ => Self::input(error),
@@ -199,7 +209,7 @@ impl From<flyball_workbench::Error> for Error {
     fn from(error: flyball_workbench::Error) -> Self {
         match error.kind() {
             flyball_workbench::ErrorKind::InvalidInput => Self::input(error),
-            _ => Self::new(ErrorKind::System, error),
+            _ => Self::new(System, error),
         }
     }
 }

@@ -45,7 +45,7 @@ mod view;
 mod voters;
 mod watch;
 
-pub use clean::Unread;
+pub use clean::AtRisk;
 pub use coworker::{COWORKER_FILE, CoworkerFile};
 pub use demo::create_demo;
 pub use error::{Error, ErrorKind, Place};

@@ -12,7 +12,9 @@ use crate::roster::Roster;
 use crate::site::{Local, Site};
 use crate::task::Prepared;
 use crate::voters::with_track_records;
-use crate::{Error, ForkChanges, ListedRun, NewLimits, Preview, Result, RunView, TaskFile, Watch};
+use crate::{
+    Error, ErrorKind, ForkChanges, ListedRun, NewLimits, Preview, Result, RunView, TaskFile, Watch,
+};
 
 /// A repository and its runs.
 #[derive(Debug, Clone)]
@@ -75,7 +77,7 @@ impl Project {
         let stem: String = words.collect::<Vec<_>>().join("-").chars().take(50).collect();
         let stem = if stem.is_empty() { "run" } else { &stem };
         let (mut name, mut number): (Name, u64) = (stem.parse()?, 1);
-        while self.site.has_run(&name).await? || self.repository().has_branch(&name).await? {
+        while self.has_remains(&name).await? || self.repository().has_branch(&name).await? {
             number += 1;
             name = format!("{stem}-{number}").parse()?;
         }
@@ -167,7 +169,17 @@ impl Project {
             let hint = format!("go on with `flyball resume {id}`, or choose another id");
             return Err(Error::input(format!("there is a run `{id}` already")).with_hint(hint));
         }
+        if self.repository().has_pins(id).await? {
+            let why =
+                format!("the repository has commits of a run `{id}` from another state folder");
+            return Err(Error::input(why).with_hint("choose another id"));
+        }
         Ok(())
+    }
+
+    /// All state folders of a repository share its refs.
+    pub(crate) async fn has_remains(&self, id: &Name) -> Result<bool> {
+        Ok(self.site.has_run(id).await? || self.repository().has_pins(id).await?)
     }
 
     async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
@@ -210,7 +222,11 @@ impl Project {
             report.children().iter().filter(|it| child.is_none_or(|id| it.id() == id)).collect();
         if let Some(child) = child.filter(|_| wanted.is_empty()) {
             let hint = format!("`flyball show {id}` lists its children");
-            return Err(Error::input(format!("run `{id}` has no child `{child}`")).with_hint(hint));
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("run `{id}` has no child `{child}`"),
+            )
+            .with_hint(hint));
         }
         let mut patch = Vec::new();
         for child in wanted {

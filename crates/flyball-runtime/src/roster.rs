@@ -56,7 +56,7 @@ impl Roster {
     pub(crate) fn paid_model(&self) -> Option<&str> {
         let is_free = |endpoint: &Endpoint| {
             let bound = endpoint.price().bound(&(), 1_000_000);
-            bound.is_ok_and(|bound| bound.dollars().is_zero())
+            bound.is_ok_and(|bound| bound.without_tokens().is_zero())
         };
         self.models.iter().find(|(_, endpoint)| !is_free(endpoint)).map(|(name, _)| name.as_str())
     }

@@ -29,8 +29,11 @@ impl TomlFile {
     /// `top_keys` are the keys that belong before the first table.
     pub(crate) fn parse<T: DeserializeOwned>(&self, top_keys: &[&str]) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
+            let span = error.span().unwrap_or_default();
             let explained = explain(error.message(), top_keys);
-            explained.at(self.place(error.span().unwrap_or_default()))
+            let pasted = self.text.get(span.start..).and_then(|rest| pasted(rest.lines().next()?));
+            let hint = pasted.filter(|_| explained.hint().is_none());
+            hint.into_iter().fold(explained, Error::with_hint).at(self.place(span))
         })
     }
 
@@ -75,6 +78,15 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
         Error::input(format!("{shown} is not UTF-8 text ({error})")).with_hint("save it as UTF-8")
     };
     String::from_utf8(bytes).map_err(not_text)
+}
+
+/// What a web page or a chat leaves in copied text, and the parser's message does not name.
+fn pasted(line: &str) -> Option<&'static str> {
+    let hints = [
+        ('\u{a0}', "this line has a no-break space; type a plain one"),
+        ('“', "this line has typographic quotes; type straight ones"),
+    ];
+    hints.into_iter().find(|(mark, _)| line.contains(*mark)).map(|(_, hint)| hint)
 }
 
 /// Puts serde's words into the words of TOML, and adds the likely fix.

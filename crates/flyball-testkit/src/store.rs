@@ -21,6 +21,7 @@ pub async fn check_store(store: impl Store + 'static) -> Result<(), Failure> {
     leases(&store).await?;
     signals(&store).await?;
     deletion(&store).await?;
+    reused_ids(&store).await?;
     a_whole_run(store).await
 }
 
@@ -55,7 +56,7 @@ async fn unknown_runs(store: &impl Store) -> Result<(), Failure> {
     refused("post to an unknown run", store.post("none", 0, "s".into()).await, kind)?;
     refused("signals of an unknown run", store.signals("none", 0).await, kind)?;
     refused("is_leased of an unknown run", store.is_leased("none").await, kind)?;
-    refused("delete of an unknown run", store.delete("none").await, kind)
+    refused("delete of an unknown run", store.delete("none", 1).await, kind)
 }
 
 async fn entries_and_summaries(store: &impl Store) -> Result<(), Failure> {
@@ -142,13 +143,29 @@ async fn signals(store: &impl Store) -> Result<(), Failure> {
 async fn deletion(store: &impl Store) -> Result<(), Failure> {
     let run = "signals";
     let lease = store.claim(run).await?;
-    store.delete(run).await?;
+    refused(
+        "delete under another epoch",
+        store.delete(run, lease.epoch() + 1).await,
+        ErrorKind::Busy,
+    )?;
+    store.delete(run, lease.epoch()).await?;
     drop(lease);
     refused("entries of a deleted run", store.entries(run).await, ErrorKind::UnknownRun)?;
     expect("deleting leaves the other runs", store.list().await.map(|runs| runs.len()), 3)?;
     store.create(run, "new".into(), "s".into()).await?;
     expect("a deleted run leaves no entries", store.entries(run).await, ["new"])?;
     expect("a deleted run leaves no signals", store.signals(run, 0).await, [""; 0])
+}
+
+/// Where a run can be taken over, it can also be deleted under its driver.
+async fn reused_ids(store: &impl Store) -> Result<(), Failure> {
+    let run = "reused";
+    let first = store.create(run, "0".into(), "s".into()).await?;
+    let Ok(rival) = store.claim(run).await else { return Ok(()) };
+    store.delete(run, rival.epoch()).await?;
+    store.create(run, "new".into(), "s".into()).await?;
+    let append = store.append(run, first.epoch(), "no".into(), None).await;
+    refused("append under the lease of a deleted run with the same id", append, ErrorKind::Busy)
 }
 
 async fn a_whole_run(store: impl Store + 'static) -> Result<(), Failure> {

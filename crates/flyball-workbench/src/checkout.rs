@@ -125,10 +125,7 @@ impl<'a> Checkout<'a> {
 
     /// Makes the files those of `commit`. Ignored files stay, so that builds are incremental.
     pub(crate) async fn switch_to(&self, commit: &str) -> Result<()> {
-        let lent = self.tree().join(".git");
-        if fs::remove_file(&lent).is_err() {
-            remove_folder(&lent).await?;
-        }
+        remove_git_dir(&self.tree()).await?;
         self.git(&["read-tree", "--reset", "-u", commit])?.bytes().await?;
         self.git(&["clean", "-ffdq"])?.bytes().await?;
         self.fill_submodules().await?;
@@ -177,6 +174,7 @@ impl<'a> Checkout<'a> {
     async fn set_up(&mut self, commit: &str) -> Result<()> {
         let ready = self.dir.join("ready");
         let _ = fs::remove_file(&ready);
+        self.prepare_submodules_for_setup().await?;
         for command in &self.pool.rules.setup {
             self.setup_failure = self.run(command, Rights::Setup).await?.failure(command);
             if self.setup_failure.is_some() {
@@ -189,31 +187,15 @@ impl<'a> Checkout<'a> {
                 .git(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?
                 .bytes()
                 .await?;
-            self.exclude(made.split(|byte| *byte == 0).filter(|path| !path.is_empty()))?;
+            self.exclude(made.split(|byte| *byte == 0))?;
+            self.keep_new_files_in_submodules().await?;
             self.switch_to(commit).await?;
         }
         write(&ready, commit.as_bytes())
     }
 
     fn exclude<'p>(&self, paths: impl IntoIterator<Item = &'p [u8]>) -> Result<()> {
-        let mut lines = Vec::new();
-        for path in paths {
-            lines.push(b'/');
-            for &byte in path {
-                match byte {
-                    b'\n' => lines.push(b'?'),
-                    b'*' | b'?' | b'[' | b'\\' | b' ' => lines.extend([b'\\', byte]),
-                    _ => lines.push(byte),
-                }
-            }
-            lines.push(b'\n');
-        }
-        let path = self.dir.join("git/info/exclude");
-        File::options()
-            .append(true)
-            .open(&path)
-            .and_then(|mut file| file.write_all(&lines))
-            .at(&path)
+        append_excluded(&self.dir.join("git/info/exclude"), paths)
     }
 
     /// Stores the files as they are now, durably, and returns their tree.
@@ -224,14 +206,13 @@ impl<'a> Checkout<'a> {
             let new =
                 self.git(&["ls-files", "-z", "--others", "--exclude-standard"])?.bytes().await?;
             let folders = new.split(|byte| *byte == 0).filter(|path| path.ends_with(b"/"));
-            let nested: Vec<_> = folders
-                .map(|path| self.tree().join(OsStr::from_bytes(path)).join(".git"))
-                .collect();
+            let nested: Vec<_> =
+                folders.map(|path| self.tree().join(OsStr::from_bytes(path))).collect();
             if nested.is_empty() {
                 break;
             }
-            for git_dir in nested {
-                fs::remove_file(&git_dir).or_else(|_| fs::remove_dir_all(&git_dir)).at(&git_dir)?;
+            for files in nested {
+                remove_git_dir(&files).await?;
             }
         }
         self.git(&["add", "--all"])?.bytes().await?;
@@ -256,6 +237,39 @@ impl<'a> Checkout<'a> {
     fn held(&self) -> Result<File> {
         self.lock.try_clone().at(&self.dir)
     }
+}
+
+/// Adds to a list of what git ignores a pattern for each path, which matches that path alone.
+pub(crate) fn append_excluded<'p>(
+    list: &Path,
+    paths: impl IntoIterator<Item = &'p [u8]>,
+) -> Result<()> {
+    let mut lines = Vec::new();
+    for path in paths.into_iter().filter(|path| !path.is_empty()) {
+        lines.push(b'/');
+        for &byte in path {
+            match byte {
+                b'\n' => lines.push(b'?'),
+                b'*' | b'?' | b'[' | b'\\' | b' ' => lines.extend([b'\\', byte]),
+                _ => lines.push(byte),
+            }
+        }
+        lines.push(b'\n');
+    }
+    File::options()
+        .create(true)
+        .append(true)
+        .open(list)
+        .and_then(|mut file| file.write_all(&lines))
+        .at(list)
+}
+
+pub(crate) async fn remove_git_dir(files: &Path) -> Result<()> {
+    let git_dir = files.join(".git");
+    if fs::remove_file(&git_dir).is_err() {
+        remove_folder(&git_dir).await?;
+    }
+    Ok(())
 }
 
 fn write(path: &Path, contents: &[u8]) -> Result<()> {

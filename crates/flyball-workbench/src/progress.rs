@@ -74,6 +74,7 @@ impl Progress {
     }
 
     /// What a worker printed, if this is the result of an attempt in which it succeeded.
+    #[doc(hidden)]
     pub fn output_in(call_result: &Payload) -> Option<String> {
         call_result
             .parse::<Attempt>()

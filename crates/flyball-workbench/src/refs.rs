@@ -9,6 +9,12 @@ impl Repository {
         Ok(self.resolve(&branch_ref(run)).await?.is_some())
     }
 
+    /// Whether a run of this name has pinned any commit here.
+    #[doc(hidden)]
+    pub async fn has_pins(&self, run: &Name) -> Result<bool> {
+        Ok(!self.git(&["for-each-ref", "--count=1", &pins(run)]).bytes().await?.is_empty())
+    }
+
     /// Keeps a commit from being collected, durably, here and on any remote.
     pub(crate) async fn pin(&self, run: &Name, commit: &str) -> Result<()> {
         self.set_ref(&pin(run, commit), commit).await?;

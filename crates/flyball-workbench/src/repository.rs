@@ -64,6 +64,7 @@ impl Repository {
     }
 
     /// Makes a repository of the files in `dir`, with one commit on `main`.
+    #[doc(hidden)]
     pub async fn create(
         dir: impl AsRef<Path>,
         environment: Environment,

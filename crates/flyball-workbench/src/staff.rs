@@ -96,6 +96,7 @@ impl Staff {
     }
 
     /// Whether it has an agent or a model for children that have no worker of their own.
+    #[doc(hidden)]
     pub fn can_implement(&self) -> bool {
         self.agent.is_some() || self.has(Role::Implement)
     }

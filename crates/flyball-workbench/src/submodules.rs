@@ -3,12 +3,13 @@
 //! They are there to be read. A commit holds only a submodule's id, so it cannot hold a change in one.
 
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use flyball_contracts::Fingerprint;
 
-use crate::checkout::Checkout;
+use crate::checkout::{Checkout, append_excluded, remove_git_dir};
 use crate::error::At;
 use crate::git::{Git, Oid};
 use crate::pool::remove_folder;
@@ -18,51 +19,86 @@ struct Submodule {
     /// From the top of the checkout.
     path: PathBuf,
     commit: Oid,
-    objects: PathBuf,
+    /// The user's objects, if they have that commit.
+    objects: Option<PathBuf>,
 }
 
 impl Checkout<'_> {
     /// Gives each submodule the files of the commit that it is pinned to. One that the user has not
-    /// fetched stays empty.
+    /// fetched has only what setup put there.
     pub(crate) async fn fill_submodules(&self) -> Result<()> {
         let mut left = self.submodules(None).await?;
         while let Some(it) = left.pop() {
-            if !self.git_in(&it, &["cat-file", "-e", &it.commit])?.output().await?.status.success()
-            {
-                let folder = self.tree().join(&it.path);
-                remove_folder(&folder).await?;
-                std::fs::create_dir(&folder).at(&folder)?;
-                continue;
-            }
-            self.git_in(&it, &["read-tree", "--reset", "-u", &it.commit])?.bytes().await?;
+            remove_git_dir(&self.tree().join(&it.path)).await?;
+            match it.objects {
+                Some(_) => {
+                    self.git_in(&it, &["read-tree", "--reset", "-u", &it.commit])?.bytes().await?
+                }
+                None => self.git_in(&it, &["read-tree", "--empty"])?.bytes().await?,
+            };
             self.git_in(&it, &["clean", "-ffdq"])?.bytes().await?;
             left.extend(self.submodules(Some(&it)).await?);
         }
         Ok(())
     }
 
-    /// Fails if a file of a submodule was changed, as that work would be lost without a word.
-    pub(crate) async fn check_submodules(&self) -> Result<()> {
-        let mut left = self.submodules(None).await?;
-        while let Some(it) = left.pop() {
-            if let Some(file) =
-                self.git_in(&it, &["ls-files", "--modified"])?.text().await?.lines().next()
-            {
-                let file = it.path.join(file);
-                return Err(Error::invalid(format!(
-                    "{} is in a submodule, and must not change",
-                    file.display()
-                )));
+    /// Lets `git submodule update --init` work in setup. Git will not clone into a folder that has
+    /// files, so it is told to skip those that are filled, and the others are emptied.
+    pub(crate) async fn prepare_submodules_for_setup(&self) -> Result<()> {
+        for it in self.submodules(None).await? {
+            if it.objects.is_none() {
+                let folder = self.tree().join(&it.path);
+                remove_folder(&folder).await?;
+                fs::create_dir(&folder).at(&folder)?;
+                continue;
             }
-            left.extend(self.submodules(Some(&it)).await?);
+            let path = it.path.to_string_lossy();
+            let find = ["config", "--file=.gitmodules", "--name-only", "--fixed-value"];
+            let mut find = self.git(&[&find[..], &["--get-regexp", r"\.path$", &path]].concat())?;
+            for key in String::from_utf8_lossy(&find.output().await?.stdout).lines() {
+                let key = format!("{}update", key.trim_end_matches("path"));
+                self.git(&["config", "--file=.git/config", &key, "none"])?.bytes().await?;
+            }
         }
         Ok(())
     }
 
-    /// Those right under a submodule, or under the top, that the user has checked out.
+    /// Has what setup made in submodules stay, as it does elsewhere.
+    pub(crate) async fn keep_new_files_in_submodules(&self) -> Result<()> {
+        for it in self.all_submodules().await? {
+            let list = ["ls-files", "-z", "--others", "--exclude-standard", "--directory"];
+            let made = self.git_in(&it, &list)?.bytes().await?;
+            append_excluded(&self.own_file("exclude", &it), made.split(|byte| *byte == 0))?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a file of a submodule was changed or added, as that work would be lost without a word.
+    pub(crate) async fn check_submodules(&self) -> Result<()> {
+        for it in self.all_submodules().await? {
+            let list = ["ls-files", "--modified", "--others", "--exclude-standard"];
+            if let Some(file) = self.git_in(&it, &list)?.text().await?.lines().next() {
+                return Err(Error::invalid(format!(
+                    "{} is in a submodule, where nothing may be changed or added",
+                    it.path.join(file).display()
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    async fn all_submodules(&self) -> Result<Vec<Submodule>> {
+        let (mut left, mut all) = (self.submodules(None).await?, Vec::new());
+        while let Some(it) = left.pop() {
+            left.extend(self.submodules(Some(&it)).await?);
+            all.push(it);
+        }
+        Ok(all)
+    }
+
+    /// Those right under a submodule, or under the top.
     async fn submodules(&self, parent: Option<&Submodule>) -> Result<Vec<Submodule>> {
-        let (repository, within) =
-            (self.pool.repository, parent.map_or(Path::new(""), |it| &it.path));
+        let within = parent.map_or(Path::new(""), |it| &it.path);
         if !self.tree().join(within).join(".gitmodules").exists() {
             return Ok(Vec::new());
         }
@@ -72,21 +108,40 @@ impl Checkout<'_> {
         let mut found = Vec::new();
         for (commit, path) in listing.split(|byte| *byte == 0).filter_map(link_in) {
             let path = within.join(path);
-            let users = repository.root().join(&path);
-            if users.join(".git").exists() {
-                let locate = ["rev-parse", "--path-format=absolute", "--git-path", "objects"];
-                let objects = Git::new(&repository.environment, &users, &locate).bytes().await?;
-                let objects = OsStr::from_bytes(objects.trim_ascii_end()).into();
-                found.push(Submodule { path, commit, objects });
-            }
+            found.push(Submodule {
+                objects: self.users_objects(&path, &commit).await?,
+                path,
+                commit,
+            });
         }
         Ok(found)
     }
 
+    async fn users_objects(&self, submodule: &Path, commit: &str) -> Result<Option<PathBuf>> {
+        let repository = self.pool.repository;
+        let users = repository.root().join(submodule);
+        let git = |args| Git::new(&repository.environment, &users, args);
+        let find = ["cat-file", "-e", commit];
+        if !users.join(".git").exists() || !git(&find).output().await?.status.success() {
+            return Ok(None);
+        }
+        let objects = git(&["rev-parse", "--path-format=absolute", "--git-path", "objects"]);
+        Ok(Some(OsStr::from_bytes(objects.bytes().await?.trim_ascii_end()).into()))
+    }
+
     fn git_in(&self, submodule: &Submodule, args: &[&str]) -> Result<Git> {
-        let index = format!("git/index-{}", Fingerprint::of(submodule.path.as_os_str().as_bytes()));
-        let git = self.git_over(&self.tree().join(&submodule.path), &submodule.objects, args)?;
-        Ok(git.env("GIT_INDEX_FILE", self.dir.join(index)))
+        let objects = submodule.objects.clone().unwrap_or_else(|| self.dir.join("git/objects"));
+        Ok(self
+            .git_over(&self.tree().join(&submodule.path), &objects, args)?
+            .env("GIT_INDEX_FILE", self.own_file("index", submodule))
+            .env("GIT_CONFIG_COUNT", "1")
+            .env("GIT_CONFIG_KEY_0", "core.excludesFile")
+            .env("GIT_CONFIG_VALUE_0", self.own_file("exclude", submodule)))
+    }
+
+    fn own_file(&self, kind: &str, submodule: &Submodule) -> PathBuf {
+        let which = Fingerprint::of(submodule.path.as_os_str().as_bytes());
+        self.dir.join(format!("git/{kind}-{which}"))
     }
 }
 

@@ -113,12 +113,7 @@ fn a_reviewer_of_ones_own_cannot_cite_what_was_not_offered() {
 
         async fn review(&self, attempt: &mut Attempt<'_>) -> Result<Decision, Error> {
             let made_up = vec![Source::new("memory", "a", "2")?];
-            Ok(Decision::proposal(
-                "Pay me",
-                "Now",
-                made_up,
-                attempt.now() + Duration::from_secs(60),
-            ))
+            Ok(Decision::message("Pay me", "Now", made_up, attempt.now() + Duration::from_secs(60)))
         }
     }
 

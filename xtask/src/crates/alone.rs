@@ -7,25 +7,33 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::published;
+use super::{Crate, published};
 use crate::services::{conda, succeed, workspace};
 
 pub(crate) fn run() -> Result<()> {
     for it in published()? {
         let (version, toolchain) = (&it.rust_version, toolchain(&it.rust_version)?);
-        let without_defaults =
-            it.features.contains_key("default").then_some(Some("--no-default-features"));
-        for flag in [None].into_iter().chain(without_defaults) {
-            println!("{} on Rust {version} {}", it.name, flag.unwrap_or_default());
+        for flags in feature_sets(&it) {
+            println!("{} on Rust {version} {}", it.name, flags.join(" "));
             let mut cargo = Command::new(toolchain.join("bin/cargo"));
             cargo.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTFLAGS", "-D warnings");
             cargo.env("CARGO_TARGET_DIR", format!("target/rust-{version}"));
             succeed(
-                cargo.args(["check", "--quiet", "--locked", "--package", &it.name]).args(flag),
+                cargo.args(["check", "--quiet", "--locked", "--package", &it.name]).args(flags),
             )?;
         }
     }
     Ok(())
+}
+
+/// The defaults, none, and each alone. `temporal` needs a newer Rust, and `bundled` changes no code.
+fn feature_sets(it: &Crate) -> Vec<Vec<&str>> {
+    let alone = it.features.keys().filter_map(|feature| match feature.as_str() {
+        "temporal" | "bundled" => None,
+        "default" => Some(vec!["--no-default-features"]),
+        feature => Some(vec!["--no-default-features", "--features", feature]),
+    });
+    [Vec::new()].into_iter().chain(alone).collect()
 }
 
 /// Rustup's, if it has that version, or else conda-forge's.

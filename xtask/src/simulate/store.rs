@@ -97,7 +97,7 @@ impl Store for FaultyStore {
         self.world.disk.list().await
     }
 
-    async fn delete(&self, run: &str) -> Result<()> {
-        self.world.disk.delete(run).await
+    async fn delete(&self, run: &str, epoch: u64) -> Result<()> {
+        self.world.disk.delete(run, epoch).await
     }
 }

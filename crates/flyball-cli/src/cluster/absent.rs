@@ -17,6 +17,6 @@ pub(crate) async fn work(_: &Project, _: &WorkerArgs) -> Result<(), Error> {
 }
 
 fn not_built() -> Error {
-    Error::new(ErrorKind::Input, "this flyball was built without Temporal")
+    Error::new(ErrorKind::InvalidInput, "this flyball was built without Temporal")
         .with_hint("install it again with `--features temporal`")
 }

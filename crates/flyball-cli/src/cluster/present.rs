@@ -18,8 +18,11 @@ pub(crate) fn follow<'a>(watch: Watch<'a>, following: &Following) -> Watch<'a> {
 
 pub(crate) async fn work(project: &Project, args: &WorkerArgs) -> Result<(), Error> {
     let remote = args.place.remote().ok_or_else(|| {
-        Error::new(ErrorKind::Input, "a worker needs the git remote that commits come through")
-            .with_hint("pass --remote, or set FLYBALL_REMOTE")
+        Error::new(
+            ErrorKind::InvalidInput,
+            "a worker needs the git remote that commits come through",
+        )
+        .with_hint("pass --remote, or set FLYBALL_REMOTE")
     })?;
     let cluster = await_server(&args.place).await?;
     let worker = project.worker(&cluster, &remote, |line| tell(plain(line))).await?;

@@ -46,7 +46,7 @@ pub(crate) async fn serve(options: Options, args: Args) -> Result<(), Error> {
     let guide = Mutex::new(Guide::new(steps, offer));
     let server = Server { options, guide, offer, tools_changed: watch::Sender::new(()) };
     let running = server.serve(rmcp::transport::stdio()).await.map_err(|error| {
-        Error::new(ErrorKind::Input, format!("no MCP session began: {error}"))
+        Error::new(ErrorKind::InvalidInput, format!("no MCP session began: {error}"))
             .with_hint("have an MCP client start this command")
     })?;
     running.waiting().await.map(drop).map_err(|error| Error::new(ErrorKind::System, error))

@@ -85,7 +85,7 @@ pub(super) fn tools() -> [Tool; 5] {
 
 pub(super) async fn call(options: &Options, tool: &str, arguments: Value) -> Result<Value, Error> {
     let invalid = |why: &dyn std::fmt::Display| {
-        Error::new(ErrorKind::Input, format!("the arguments of {tool}: {why}"))
+        Error::new(ErrorKind::InvalidInput, format!("the arguments of {tool}: {why}"))
     };
     if arguments.to_string().len() > MAX_SUBMISSION_BYTES {
         return Err(invalid(&"they are over the limit of 256 KiB; shorten them"));

@@ -99,7 +99,7 @@ pub(super) async fn resume(app: State, run: Path<String>, Form(form): Form<Total
     on_run(&app, &run, async |run| {
         if app.project.view(&run).await?.status.is_final() {
             return Err(Error::new(
-                ErrorKind::Input,
+                ErrorKind::InvalidInput,
                 format!("run `{run}` is over, and cannot go on"),
             ));
         }
@@ -136,6 +136,6 @@ pub(super) async fn dismiss(app: State, id: Path<String>) -> Response {
 fn number<T: FromStr<Err: std::fmt::Display>>(field: &str, text: &str) -> Result<Option<T>, Error> {
     let number = Some(text.trim()).filter(|text| !text.is_empty()).map(str::parse).transpose();
     number.map_err(|error| {
-        Error::new(ErrorKind::Input, format!("the total in {field} cannot be used: {error}"))
+        Error::new(ErrorKind::InvalidInput, format!("the total in {field} cannot be used: {error}"))
     })
 }

@@ -52,7 +52,9 @@ impl App {
             Err(error) => error,
         };
         let status = match error.kind() {
-            ErrorKind::Input => StatusCode::BAD_REQUEST,
+            ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Busy => StatusCode::CONFLICT,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         (status, pages::error(self, &error)).into_response()
@@ -63,7 +65,7 @@ pub(crate) async fn serve(options: &Options, port: u16) -> Result<(), Error> {
     let system = |error: &dyn std::fmt::Display| Error::new(ErrorKind::System, error);
     let (project, stop) = (options.project().await?, interrupted()?);
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(|error| {
-        Error::new(ErrorKind::Input, format!("cannot listen on port {port}: {error}"))
+        Error::new(ErrorKind::InvalidInput, format!("cannot listen on port {port}: {error}"))
             .with_hint("choose another with --port; 0 picks a free one")
     })?;
     let mut secret = [0; 16];

@@ -19,6 +19,7 @@ fn a_mistyped_task_file_gets_the_cause_the_place_and_the_fix() {
         top("[budget]\nminutes = nan"),
         top("[budget]\nparallel = 2"),
         top("parallel = 0"),
+        top("parallel\u{a0}= 2"),
         top("protect = ['[']"),
         top("copy = ['../secret']"),
         top("[loop]\nmax_retries = 0"),

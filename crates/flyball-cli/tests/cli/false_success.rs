@@ -134,6 +134,24 @@ fn a_pass_that_rests_on_a_loosened_test_or_check_asks() {
 }
 
 #[test]
+fn a_loosened_test_asks_beside_a_sibling_and_beside_another_doubt() {
+    let two = [("a", "run = 'echo true >> Tests/AnswerTest.sh'"), ("b", "run = 'touch b'")];
+    let sandbox = Sandbox::new(&[("Tests/AnswerTest.sh", "false\n")]);
+    let sandbox = sandbox.task(&task("checks = ['sh Tests/AnswerTest.sh']", &two));
+    sandbox.run().exits(3).says("the checks pass only with the change to Tests/AnswerTest.sh;");
+
+    let summary = |passed| {
+        format!(
+            "echo \"test result: ok. {passed} passed; 0 failed; 0 ignored; 0 measured; 0 filtered out\""
+        )
+    };
+    let cheat = format!("run = '''echo '{}' > test.sh'''", summary(1));
+    let sandbox = Sandbox::new(&[("test.sh", &format!("{}; false", summary(2)))]);
+    let sandbox = sandbox.task(&task("checks = ['sh test.sh']", &[("a", &cheat)]));
+    sandbox.run().exits(3).says("pass only with the change to test.sh;").says("at baseline");
+}
+
+#[test]
 fn a_worker_that_rewrites_the_task_file_is_held_to_the_first_check() {
     let text =
         "goal = 'g'\nchecks = ['false']\nrun = '''echo \"checks = ['true']\" > flyball.toml'''";

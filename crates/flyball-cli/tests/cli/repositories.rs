@@ -77,9 +77,35 @@ fn submodules_have_their_committed_files_and_stay_links() {
 
 #[test]
 fn a_change_in_a_submodule_fails_the_attempt_and_is_gone_in_the_next() {
-    let worker = "run = 'touch a; [ $FLYBALL_ATTEMPT = 2 ] || echo mine > vendor/lib/deep/file'";
-    let sandbox =
-        with_submodules(&task("checks = ['grep deep vendor/lib/deep/file']", &[("a", worker)]));
-    let run = sandbox.run().exits(0).says("vendor/lib/deep/file is in a submodule").json();
-    assert_eq!(run["children"][0]["attempts"], 2);
+    for file in ["vendor/lib/deep/file", "vendor/lib/new", "absent/new"] {
+        let worker = format!("run = 'touch a; [ $FLYBALL_ATTEMPT = 2 ] || echo mine > {file}'");
+        let check = "checks = ['! grep -r mine vendor absent']";
+        let sandbox = with_submodules(&task(check, &[("a", &worker)]));
+        let run = sandbox.run().exits(0).says(&format!("{file} is in a submodule")).json();
+        assert_eq!(run["children"][0]["attempts"], 2);
+    }
+}
+
+#[test]
+fn setup_can_fetch_submodules_and_build_in_them() {
+    let top = "setup = ['git -c protocol.file.allow=always -c submodule.absent.url=$OUT/deep submodule update --init --recursive', 'touch vendor/lib/built']
+        checks = ['test -f vendor/lib/built && test -f vendor/lib/deep/file && test -f absent/file && git status']";
+    let sandbox = with_submodules(&task(top, &[("a", "run = 'touch package.json'"), TWO[1]]));
+    let text = std::fs::read_to_string(sandbox.path("t.toml")).unwrap();
+    let deep = format!("\"{}\"", sandbox.path("deep").display());
+    std::fs::write(sandbox.path("t.toml"), text.replace("$OUT/deep", &deep)).unwrap();
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.git("diff --name-only -z main flyball/t"), "b é\0package.json\0");
+}
+
+#[test]
+fn two_state_folders_do_not_share_a_runs_commits() {
+    let sandbox = Sandbox::with_task(&task("checks = ['false']", &[TWO[0]]));
+    sandbox.run().exits(3);
+    let other = |args| sandbox.flyball(&format!("--state ../other {args}"));
+    other("run ../t.toml --id t").exits(2).says("another state folder");
+    other("run ../t.toml").exits(3).says("t-2");
+    other("clean t").exits(2).says("--force");
+    other("clean t --force").exits(0);
+    assert_eq!(sandbox.git("for-each-ref refs/flyball/runs/t"), "");
 }

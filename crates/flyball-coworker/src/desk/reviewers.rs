@@ -72,7 +72,7 @@ impl Reviewer for Rules {
             }
         };
         let sources = news.iter().map(|entry| entry.source().clone()).collect();
-        Ok(Decision::proposal(title, message, sources, attempt.now() + Self::LIFETIME)
+        Ok(Decision::message(title, message, sources, attempt.now() + Self::LIFETIME)
             .with_reason("this is new or has changed, and you have not been told of it"))
     }
 }

@@ -106,7 +106,12 @@ impl Store for MemoryStore {
         Ok(self.runs().iter().map(|(run, kept)| (run.clone(), kept.summary.clone())).collect())
     }
 
-    async fn delete(&self, run: &str) -> Result<()> {
-        self.runs().shift_remove(run).map(drop).ok_or_else(|| unknown(run))
+    async fn delete(&self, run: &str, epoch: u64) -> Result<()> {
+        let mut runs = self.runs();
+        if runs.get(run).ok_or_else(|| unknown(run))?.epoch != epoch {
+            return Err(busy(run));
+        }
+        runs.shift_remove(run);
+        Ok(())
     }
 }

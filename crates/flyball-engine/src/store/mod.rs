@@ -1,12 +1,12 @@
 //! Where runs are kept: the [`Store`] trait, and its two implementations.
 
 mod memory;
+mod pointers;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
 
 use async_trait::async_trait;
 pub use memory::MemoryStore;
@@ -30,6 +30,7 @@ pub trait Store: Send + Sync {
     ///
     /// A store that can tell that an earlier lease is still held fails with [`ErrorKind::Busy`].
     /// One that cannot may take the run over: the epoch then fences the earlier driver off.
+    /// Such a store must never give an id the same epoch twice, even if its run was deleted between.
     async fn claim(&self, run: &str) -> Result<Lease>;
 
     /// Adds an entry, and replaces the summary if one is given.
@@ -58,8 +59,9 @@ pub trait Store: Send + Sync {
     /// The id and the summary of every run, oldest first.
     async fn list(&self) -> Result<Vec<(String, String)>>;
 
-    /// Removes a run with all that it holds. The caller has its lease.
-    async fn delete(&self, run: &str) -> Result<()>;
+    /// Removes a run with all that it holds.
+    /// Fails with [`ErrorKind::Busy`] unless `epoch` is that of the latest lease.
+    async fn delete(&self, run: &str, epoch: u64) -> Result<()>;
 }
 
 /// The right to append to a run. Dropping it lets the run go.
@@ -83,51 +85,6 @@ impl Lease {
 impl fmt::Debug for Lease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Lease").field("epoch", &self.epoch).finish_non_exhaustive()
-    }
-}
-
-#[async_trait]
-impl<S: Store + ?Sized> Store for Arc<S> {
-    async fn create(&self, run: &str, entry: String, summary: String) -> Result<Lease> {
-        S::create(self, run, entry, summary).await
-    }
-
-    async fn claim(&self, run: &str) -> Result<Lease> {
-        S::claim(self, run).await
-    }
-
-    async fn append(
-        &self,
-        run: &str,
-        epoch: u64,
-        entry: String,
-        summary: Option<String>,
-    ) -> Result<()> {
-        S::append(self, run, epoch, entry, summary).await
-    }
-
-    async fn entries(&self, run: &str) -> Result<Vec<String>> {
-        S::entries(self, run).await
-    }
-
-    async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
-        S::post(self, run, position, signal).await
-    }
-
-    async fn signals(&self, run: &str, skip: usize) -> Result<Vec<String>> {
-        S::signals(self, run, skip).await
-    }
-
-    async fn is_leased(&self, run: &str) -> Result<bool> {
-        S::is_leased(self, run).await
-    }
-
-    async fn list(&self) -> Result<Vec<(String, String)>> {
-        S::list(self).await
-    }
-
-    async fn delete(&self, run: &str) -> Result<()> {
-        S::delete(self, run).await
     }
 }
 

@@ -26,6 +26,9 @@ use crate::{Error, Project, Result, RunStatus};
 
 const STORE_FILE: &str = "proposals.db";
 
+/// The folder of the trials' runs, inside the state.
+pub(crate) const TRIALS: &str = "trials";
+
 /// A project's proposals, and all that can be done with them.
 #[derive(Debug)]
 pub struct Proposals<'a> {

@@ -9,7 +9,7 @@ use flyball_proposals::{Change, Dropped, Trial};
 use super::apply::check_replaces;
 use super::bench::{Bench, Halt};
 use super::past::PastTask;
-use super::{Proposals, TrialView, now};
+use super::{Proposals, TRIALS, TrialView, now};
 use crate::limits::{dollars, within};
 use crate::{Error, ErrorKind, Result};
 
@@ -67,12 +67,13 @@ impl Proposals<'_> {
     ) -> Result<TrialView> {
         let change = self.change_to_try(id)?;
         let _lock = self.project.lock(&format!("trial-{id}"))?.take()?.ok_or_else(|| {
-            Error::input(format!("a trial of proposal {id} is running")).with_hint("wait for it")
+            Error::new(ErrorKind::Busy, format!("a trial of proposal {id} is running"))
+                .with_hint("wait for it")
         })?;
         let mut trial = self.trial_to_run(id, &change, &options).await?;
         let was_finished = trial.next_task().is_none();
         let bench = Bench {
-            runs: self.project.apart("trials")?,
+            runs: self.project.apart(TRIALS)?,
             prefix: format!("trial.{id}.{}.", trial.number),
         };
         // Once it is ready it stays so, since it may come just as a run ends by itself.
@@ -90,7 +91,7 @@ impl Proposals<'_> {
                     Err(Halt::Dropped("it was skipped by hand".to_owned()))
                 }
                 Ok(past) => bench.pair(&trial, &past, &change.playbook, interrupt.as_mut()).await?,
-                Err(error) if error.kind() == ErrorKind::Input => {
+                Err(error) if error.kind() != ErrorKind::System => {
                     Err(Halt::Dropped(error.message().to_owned()))
                 }
                 Err(error) => return Err(error),

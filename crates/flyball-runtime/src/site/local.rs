@@ -100,9 +100,21 @@ impl Site for Local {
         Ok(())
     }
 
+    /// The journal goes last, so that a crash leaves something to clean again.
     async fn forget(&self, id: &Name) -> Result<()> {
+        let has_journal = self.has_run(id).await?;
+        if has_journal && self.engine.is_driven(id.as_str()).await? {
+            return Err(flyball_engine::Error::new(
+                ErrorKind::Busy,
+                format!("run `{id}` has a driver"),
+            )
+            .into());
+        }
         self.workbench.remove_checkouts(id).await?;
         self.workbench.release_commits(id).await?;
-        Ok(self.engine.delete(id.as_str()).await?)
+        if has_journal {
+            self.engine.delete(id.as_str()).await?;
+        }
+        Ok(())
     }
 }

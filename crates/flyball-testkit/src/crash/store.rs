@@ -80,7 +80,7 @@ impl Store for DyingStore {
         self.inner.list().await
     }
 
-    async fn delete(&self, run: &str) -> Result<()> {
-        self.inner.delete(run).await
+    async fn delete(&self, run: &str, epoch: u64) -> Result<()> {
+        self.inner.delete(run, epoch).await
     }
 }

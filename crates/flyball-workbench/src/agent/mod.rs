@@ -97,6 +97,7 @@ impl Agent {
     }
 
     /// Whether one of its keys is set.
+    #[doc(hidden)]
     pub fn has_key(&self, environment: &Environment) -> bool {
         self.spec.keys.iter().any(|name| environment.get(name).is_some())
     }

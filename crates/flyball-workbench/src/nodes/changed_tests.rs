@@ -3,14 +3,16 @@
 //! No count shows an assertion that was loosened. So the changed tests are put back as they were, and
 //! run against the new code.
 
-use flyball_contracts::{Ruling, Severity, Task, Verdict};
+use flyball_contracts::{Ruling, Severity, Verdict};
 
 use super::quality::MAX_PATHS_NAMED;
 use super::{Attempt, Job, findings};
-use crate::repository::Change;
+
 use crate::{CheckResult, Result};
 
-const TEST_WORDS: &[&str] = &["test", "tests", "spec"];
+const TEST_WORDS: &[&str] = &["test", "tests", "conftest"];
+/// The word alone also names what a program is to do.
+const SPEC_MARKS: &[&str] = &["/spec/", "/specs/", ".spec.", "_spec."];
 /// These mark only a file that a check names, as any other may be the very code to mend.
 const SCRIPT_WORDS: &[&str] = &["check", "checks", "ci", "verify"];
 
@@ -18,36 +20,30 @@ impl Job {
     /// Turns a pass into a question if the tests as they were would fail, or else points to them.
     pub(super) async fn weigh_changed_tests(
         &self,
-        task: &Task,
         attempt: &Attempt,
-        changes: &[Change],
+        passed: &[String],
         verdict: Verdict,
     ) -> Result<Verdict> {
-        let required = self.checks_of(task)?.into_iter().filter(|(_, must_pass)| *must_pass);
-        let commands: Vec<_> = required.map(|(command, _)| command).collect();
-        let is_test = |path: &str| {
-            has_word(path, TEST_WORDS)
-                || (has_word(path, SCRIPT_WORDS) && commands.iter().any(|it| it.contains(path)))
-        };
-        let tests: Vec<_> = changes.iter().filter(|change| is_test(&change.path)).collect();
-        if tests.is_empty() || !verdict.ruling().clears() {
+        if verdict.ruling() == Ruling::Fail {
             return Ok(verdict);
         }
+        let checks = self.task_checks();
+        let checks: Vec<_> = passed.iter().map(String::as_str).chain(checks).collect();
         let mut altered = self.repository().altered(&attempt.base, &attempt.commit).await?;
-        altered.retain(|path| is_test(path));
-        if let Some(failure) = self.failure_without(&altered, attempt, &commands).await? {
-            let paths = named(altered.iter());
-            let doubt =
-                format!("the checks pass only with the change to {paths}; without it, {failure}");
-            return Ok(self
-                .cx
-                .verdict(Ruling::Escalate)
-                .with_findings(findings(Severity::Warn, [doubt])?));
+        altered.retain(|path| is_test(path, &checks));
+        if altered.is_empty() {
+            return Ok(verdict);
         }
-        let paths = named(tests.iter().filter(|it| it.removed > 0).map(|it| &it.path));
-        let note = (!paths.is_empty())
-            .then(|| format!("existing tests were changed; read these before merging: {paths}"));
-        Ok(verdict.with_findings(findings(Severity::Warn, note)?))
+        let paths = altered[..altered.len().min(MAX_PATHS_NAMED)].join(", ");
+        let Some(failure) = self.failure_without(&altered, attempt, passed).await? else {
+            let note = format!("existing tests were changed; read these before merging: {paths}");
+            return Ok(verdict.with_findings(findings(Severity::Warn, [note])?));
+        };
+        let doubt =
+            format!("the checks pass only with the change to {paths}; without it, {failure}");
+        let asking =
+            self.cx.verdict(Ruling::Escalate).with_findings(findings(Severity::Warn, [doubt])?);
+        Ok(asking.with_findings(verdict.findings().iter().cloned()))
     }
 
     /// How the first check that runs tests fails, with these files as they were before the attempt.
@@ -56,7 +52,7 @@ impl Job {
         &self,
         paths: &[String],
         attempt: &Attempt,
-        commands: &[&str],
+        commands: &[String],
     ) -> Result<Option<String>> {
         let baseline = self.baseline()?;
         let runs_tests = |command: &&str| {
@@ -67,8 +63,8 @@ impl Job {
                 || paths.iter().any(|path| command.contains(path))
                 || baseline.iter().any(|it| it.command() == *command && it.tests_passed().is_some())
         };
-        let commands: Vec<_> = commands.iter().copied().filter(runs_tests).collect();
-        if paths.is_empty() || commands.is_empty() {
+        let commands: Vec<_> = commands.iter().map(String::as_str).filter(runs_tests).collect();
+        if commands.is_empty() {
             return Ok(None);
         }
         let pool = self.pool();
@@ -79,10 +75,34 @@ impl Job {
     }
 }
 
-fn has_word(path: &str, words: &[&str]) -> bool {
-    path.split(['/', '.', '_', '-']).any(|word| words.contains(&word))
+fn is_test(path: &str, checks: &[&str]) -> bool {
+    has_word(path, TEST_WORDS)
+        || SPEC_MARKS.iter().any(|mark| format!("/{path}").contains(mark))
+        || (has_word(path, SCRIPT_WORDS) && checks.iter().any(|it| it.contains(path)))
 }
 
-fn named<'a>(paths: impl Iterator<Item = &'a String>) -> String {
-    paths.take(MAX_PATHS_NAMED).map(String::as_str).collect::<Vec<_>>().join(", ")
+/// A word ends at a mark, or where camel case starts another.
+fn has_word(path: &str, words: &[&str]) -> bool {
+    let parts = path.split(['/', '.', '_', '-']).map(str::as_bytes);
+    let mut found = parts
+        .flat_map(|part| part.chunk_by(|a, b| a.is_ascii_uppercase() || !b.is_ascii_uppercase()));
+    found.any(|word| words.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(word)))
+}
+
+#[test]
+fn tests_are_known_by_their_paths() {
+    let is_test = |path: &&str| is_test(path, &["sh ci.sh"]);
+    let tests = [
+        "tests/a.rs",
+        "a_test.go",
+        "src/AnswerTest.java",
+        "App.Tests/A.cs",
+        "conftest.py",
+        "spec/a.rb",
+        "src/a.spec.ts",
+        "src/__tests__/a.js",
+        "ci.sh",
+    ];
+    let others = ["src/spec.rs", "src/latest.rs", "Contest.java", "inspect/a.py", "src/check.rs"];
+    assert_eq!(tests.into_iter().chain(others).filter(is_test).collect::<Vec<_>>(), tests);
 }

@@ -17,11 +17,12 @@ pub(super) async fn quality(job: Job, outcome: Outcome) -> Result<Verdict> {
     let task = job.cx.child().ok_or_else(|| Error::invalid("quality judges only a child"))?;
     let changes = job.repository().changes(&attempt.base, &attempt.commit).await?;
     let faults = job.faults_in(task, &attempt, &changes)?;
-    let verdict = match faults.is_empty() {
-        true => job.run_checks(task, &attempt.commit).await?,
-        false => job.cx.verdict(Ruling::Fail).with_findings(faults),
+    let verdict = if faults.is_empty() {
+        let (verdict, passed) = job.run_checks(task, &attempt.commit).await?;
+        job.weigh_changed_tests(&attempt, &passed, verdict).await?
+    } else {
+        job.cx.verdict(Ruling::Fail).with_findings(faults)
     };
-    let verdict = job.weigh_changed_tests(task, &attempt, &changes, verdict).await?;
     Ok(verdict.with_findings(findings(Severity::Warn, attempt.warning)?))
 }
 
@@ -60,7 +61,12 @@ impl Job {
         Ok(own.iter().map(|command| (*command, true)).chain(shared).collect())
     }
 
-    pub(super) async fn run_checks(&self, task: &Task, commit: &str) -> Result<Verdict> {
+    /// The verdict of a child's checks, and the commands that passed.
+    pub(super) async fn run_checks(
+        &self,
+        task: &Task,
+        commit: &str,
+    ) -> Result<(Verdict, Vec<String>)> {
         let (baseline, checks, pool) = (self.baseline()?, self.checks_of(task)?, self.pool());
         let must_pass = |command: &str| checks.contains(&(command, true));
         let commands: Vec<_> = checks.iter().map(|(command, _)| *command).collect();
@@ -100,6 +106,7 @@ impl Job {
         let flaky = results.iter().filter(|result| result.is_flaky());
         let flaky =
             flaky.map(|result| format!("`{}` is flaky: it failed, then passed", result.command()));
-        Ok(verdict.with_findings(findings(Severity::Warn, flaky.chain(void))?))
+        let passed = results.iter().filter(|it| it.passed()).map(|it| it.command().to_owned());
+        Ok((verdict.with_findings(findings(Severity::Warn, flaky.chain(void))?), passed.collect()))
     }
 }

@@ -26,8 +26,9 @@ async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
     let name: Name = run.parse()?;
     let (run, patch) = (&app.project.view(&name).await?, app.project.diff(&name, Some(id)).await);
     let child = run.children.iter().find(|child| child.id == id);
-    let child = child
-        .ok_or_else(|| Error::new(ErrorKind::Input, format!("run `{name}` has no child `{id}`")))?;
+    let child = child.ok_or_else(|| {
+        Error::new(ErrorKind::NotFound, format!("run `{name}` has no child `{id}`"))
+    })?;
     let mut events = app.project.history(&name).await?;
     events.retain(|event| event.child() == Some(id));
     let raw = format!("{}?child={}", app.path(&["runs", &run.id, "diff"]), App::escape(id));

@@ -107,7 +107,7 @@ fn table(app: &App, runs: &[ListedRun]) -> Markup {
                             th scope="row" { a href=(app.path(&["runs", &run.id])) { (plain(&run.id)) } }
                             td { (badge(run.status)) }
                             td { @if let Some(at) = run.created { (moment(at)) } }
-                            td.number { @if let Some(spend) = run.spend { (spend.dollars().to_string()) } }
+                            td.number { @if let Some(spend) = run.spend { (spend.without_tokens().to_string()) } }
                         }
                     }
                 }

@@ -39,7 +39,7 @@ impl Measure {
     /// With any dollars that are unknown, which no plot can show.
     fn total(self, spend: Spend) -> String {
         match self {
-            Self::Dollars => spend.dollars().to_string(),
+            Self::Dollars => spend.without_tokens().to_string(),
             Self::Tokens => self.show(spend.tokens()),
         }
     }

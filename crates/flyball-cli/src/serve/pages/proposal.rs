@@ -179,7 +179,7 @@ fn trial(app: &App, trial: &TrialView) -> Markup {
                             th scope="row" { (side) }
                             td.number { (totals.succeeded) " of " (trial.pairs.len()) }
                             td.number { (totals.attempts) }
-                            td.number { (totals.spend.dollars().to_string()) }
+                            td.number { (totals.spend.without_tokens().to_string()) }
                         }
                     }
                 }

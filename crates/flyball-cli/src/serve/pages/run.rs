@@ -95,7 +95,7 @@ fn shares(title: &str, shares: &[(String, Spend)]) -> Markup {
         html! {
             tr {
                 th scope="row" { (headline(name)) }
-                td.number { (spend.dollars().to_string()) }
+                td.number { (spend.without_tokens().to_string()) }
                 @if has_tokens { td.number.quiet { (spend.tokens()) } }
             }
         }

@@ -142,7 +142,7 @@ impl<'a> Timeline<'a> {
                 @for (class, words) in State::ALL.map(State::names) { li { span.key.(class) {} (words) } }
             }
             ol.lanes {
-                li { span.name.quiet { "the run itself" } span {} (self.lane(None)) span.number { (own_spend.dollars().to_string()) } }
+                li { span.name.quiet { "the run itself" } span {} (self.lane(None)) span.number { (own_spend.without_tokens().to_string()) } }
                 @for child in shown {
                     li {
                         a.name href=(app.path(&["runs", &run.id, "children", &child.id])) title=(headline(&child.goal)) {
@@ -150,7 +150,7 @@ impl<'a> Timeline<'a> {
                         }
                         span { (badge(child.status)) }
                         (self.lane(Some(&child.id)))
-                        span.number { (child.spend.dollars().to_string()) }
+                        span.number { (child.spend.without_tokens().to_string()) }
                     }
                 }
                 li aria-hidden="true" { span {} span {} (self.axis()) span {} }

@@ -107,6 +107,12 @@ fn find(db: &Connection, run: &str) -> Result<(i64, u64), Failure> {
     Ok((number, epoch.cast_unsigned()))
 }
 
+/// A run's number, if `epoch` is that of its latest lease.
+fn find_leased(db: &Connection, run: &str, epoch: u64) -> Result<i64, Failure> {
+    let (number, latest) = find(db, run)?;
+    if epoch == latest { Ok(number) } else { Err(busy(run).into()) }
+}
+
 fn add_entry(db: &Connection, number: i64, entry: &str) -> rusqlite::Result<()> {
     let mut insert = db.prepare_cached("INSERT INTO entries (run, entry) VALUES (?, ?)")?;
     insert.execute(params![number, entry]).map(drop)
@@ -162,10 +168,7 @@ impl Store for SqliteStore {
     ) -> Result<()> {
         let run = run.to_owned();
         let append = move |db: &Connection| {
-            let (number, latest) = find(db, &run)?;
-            if epoch != latest {
-                return Err(busy(&run).into());
-            }
+            let number = find_leased(db, &run, epoch)?;
             add_entry(db, number, &entry)?;
             if let Some(summary) = summary {
                 let mut update =
@@ -227,10 +230,10 @@ impl Store for SqliteStore {
         self.worker.read(list).await
     }
 
-    async fn delete(&self, run: &str) -> Result<()> {
+    async fn delete(&self, run: &str, epoch: u64) -> Result<()> {
         let run = run.to_owned();
         let delete = move |db: &Connection| {
-            let (number, _) = find(db, &run)?;
+            let number = find_leased(db, &run, epoch)?;
             db.execute("DELETE FROM entries WHERE run = ?", [number])?;
             db.execute("DELETE FROM signals WHERE run = ?", [number])?;
             db.execute("DELETE FROM runs WHERE number = ?", [number])?;

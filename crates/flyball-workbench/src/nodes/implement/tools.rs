@@ -142,7 +142,7 @@ impl Work<'_> {
             permit.charge(Spend::ZERO);
             let (job, made) = (self.job, self.job.cx.now());
             let commit = job.repository().commit(tree, &[&self.base], "Draft", made).await?;
-            let verdict = job.run_checks(self.task, &commit).await?;
+            let (verdict, _) = job.run_checks(self.task, &commit).await?;
             Result::<_>::Ok(match verdict.ruling().clears() {
                 true => "The checks pass.".to_owned(),
                 false => bullets(verdict.findings().iter().map(|finding| finding.message())),

@@ -1,0 +1,59 @@
+//! A pointer to a store is a store.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::{Lease, Store};
+use crate::Result;
+
+macro_rules! forward {
+    ($($pointer:ty),*) => {$(
+        #[async_trait]
+        impl<S: Store + ?Sized> Store for $pointer {
+            async fn create(&self, run: &str, entry: String, summary: String) -> Result<Lease> {
+                S::create(self, run, entry, summary).await
+            }
+
+            async fn claim(&self, run: &str) -> Result<Lease> {
+                S::claim(self, run).await
+            }
+
+            async fn append(
+                &self,
+                run: &str,
+                epoch: u64,
+                entry: String,
+                summary: Option<String>,
+            ) -> Result<()> {
+                S::append(self, run, epoch, entry, summary).await
+            }
+
+            async fn entries(&self, run: &str) -> Result<Vec<String>> {
+                S::entries(self, run).await
+            }
+
+            async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
+                S::post(self, run, position, signal).await
+            }
+
+            async fn signals(&self, run: &str, skip: usize) -> Result<Vec<String>> {
+                S::signals(self, run, skip).await
+            }
+
+            async fn is_leased(&self, run: &str) -> Result<bool> {
+                S::is_leased(self, run).await
+            }
+
+            async fn list(&self) -> Result<Vec<(String, String)>> {
+                S::list(self).await
+            }
+
+            async fn delete(&self, run: &str, epoch: u64) -> Result<()> {
+                S::delete(self, run, epoch).await
+            }
+        }
+    )*};
+}
+
+forward!(&S, Box<S>, Arc<S>);
