@@ -198,8 +198,8 @@ pub(crate) struct RunArgs {
     /// A coding agent to do the work: claude, codex, gemini, aider or opencode
     #[arg(long, value_name = "NAME", conflicts_with_all = ["model", "command"])]
     pub(crate) agent: Option<String>,
-    /// What one attempt of an agent may cost [default: half of the budget]
-    #[arg(long, value_name = "USD", allow_negative_numbers = true, conflicts_with = "command")]
+    /// What one attempt of an agent or of --run may cost [default for an agent: half of the budget]
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
     pub(crate) max_usd: Option<Usd>,
     /// Say what would run, with which models, and the most that it could cost
     #[arg(long)]

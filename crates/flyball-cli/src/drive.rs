@@ -95,7 +95,7 @@ impl Options {
 fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     let mut task = match &args.goal {
         None => TaskFile::read(path)?,
-        Some(goal) if path.exists() && (args.model.is_some() || args.agent.is_some()) => {
+        Some(goal) if path.exists() => {
             tell(format_args!(
                 "note: of {TASK_FILE}, only `protect`, [confine], [models] and [agents] apply"
             ));

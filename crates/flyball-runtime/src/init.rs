@@ -97,7 +97,8 @@ fn render(root: &Path, kinds: Vec<Kind>) -> String {
     let unless_tidied = if kinds.iter().any(|kind| kind.tidy.is_some()) { "# " } else { "" };
     let run = match kinds.into_iter().find_map(|kind| kind.tidy) {
         Some(tidy) => format!("run = {}", Value::from(tidy)),
-        None => "run = \"\"  # Fill this in.".to_owned(),
+        None => "run = \"\"  # Fill this in; or with a model or an agent, delete this [[child]]."
+            .to_owned(),
     };
     format!(
         r#"# A Flyball task; start it with `flyball run`.

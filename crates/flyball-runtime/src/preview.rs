@@ -92,6 +92,16 @@ impl Preview {
                 largest_call.usd()
             )
         }));
+        let dearest = children.iter().filter_map(|(_, terms)| terms.max_usd()).max();
+        let too_dear = dearest.filter(|max| limit.is_some_and(|usd| *max > usd));
+        notes.extend(
+            too_dear.map(|max| format!("an attempt reserves {max}, which is more than the budget")),
+        );
+        if order.staff().agent().is_some()
+            && children.iter().all(|(_, it)| matches!(it.worker(), Worker::Command(_)))
+        {
+            notes.push("the agent is not used, as every child has a `run`".to_owned());
+        }
         if matches!(order.confined(), Confined::Off | Confined::Unavailable) {
             notes.push(format!("confined: {}", order.confined()));
         }

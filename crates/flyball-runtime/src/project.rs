@@ -88,7 +88,10 @@ impl Project {
     /// set, and it stores, runs and sends nothing.
     pub async fn preview(&self, id: &Name, task: &TaskFile) -> Result<Preview> {
         let prepared = task.prepare(self.environment(), self.playbook()?)?;
-        Preview::of(&self.input(id, &prepared).await?, &prepared, self.environment())
+        let input = self.input(id, &prepared).await?;
+        let mut preview = Preview::of(&input, &prepared, self.environment())?;
+        preview.notes.extend(self.repository().doubts_about(&Order::of(&input)?).await?);
+        Ok(preview)
     }
 
     /// Starts a run from the current commit, and drives it until it stops.

@@ -70,7 +70,7 @@ impl Roster {
                 "no price is known for model `{name}`, so no budget in dollars can hold it"
             ))
             .with_hint(format!(
-                "put its price in the task file, in dollars for a million tokens, or 0 if it is free:\n\n\
+                "check its name, or put its price in the task file, in dollars for a million tokens, or 0 if it is free:\n\n\
                  [models.{key}]\nprice = {{ input = 3.00, output = 15.00 }}"
             )));
         }

@@ -11,6 +11,9 @@ use crate::{Error, Place, Result};
 
 const MAX_BYTES: u64 = 4 << 20;
 
+/// Places in a file, each with the keys that belong there.
+pub(crate) type Homes = [(&'static str, &'static [&'static str])];
+
 pub(crate) struct TomlFile {
     path: PathBuf,
     text: String,
@@ -26,11 +29,10 @@ impl TomlFile {
         Self { path: path.to_owned(), text: text.replace("\r\n", "\n") }
     }
 
-    /// `top_keys` are the keys that belong before the first table.
-    pub(crate) fn parse<T: DeserializeOwned>(&self, top_keys: &[&str]) -> Result<T> {
+    pub(crate) fn parse<T: DeserializeOwned>(&self, homes: &Homes) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let span = error.span().unwrap_or_default();
-            let explained = explain(error.message(), top_keys);
+            let explained = explain(error.message(), homes);
             let pasted = self.text.get(span.start..).and_then(|rest| pasted(rest.lines().next()?));
             let hint = pasted.filter(|_| explained.hint().is_none());
             hint.into_iter().fold(explained, Error::with_hint).at(self.place(span))
@@ -90,7 +92,7 @@ fn pasted(line: &str) -> Option<&'static str> {
 }
 
 /// Puts serde's words into the words of TOML, and adds the likely fix.
-fn explain(message: &str, top_keys: &[&str]) -> Error {
+fn explain(message: &str, homes: &Homes) -> Error {
     let mut quoted = message.split('`').skip(1).step_by(2);
     if message.starts_with("unknown field") {
         let key = quoted.next().unwrap_or_default();
@@ -101,10 +103,10 @@ fn explain(message: &str, top_keys: &[&str]) -> Error {
                 known,
             )
         };
+        if let Some((home, _)) = homes.iter().find(|(_, keys)| keys.contains(&key)) {
+            return error.with_hint(format!("it belongs {home}; move it there"));
+        }
         return match quoted.min_by_key(distance) {
-            _ if top_keys.contains(&key) => {
-                error.with_hint("it belongs above the first [table]; move it there")
-            }
             Some(nearest) => error.with_hint(format!("the nearest known key is `{nearest}`")),
             None => error.with_hint("this table takes no keys"),
         };

@@ -40,6 +40,7 @@ mod checkout;
 mod checks;
 mod confinement;
 mod counts;
+mod doubts;
 mod draft;
 mod environment;
 mod error;

@@ -2,6 +2,8 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use crate::{Error, Result};
 
+pub(crate) const GLOBS_A_PATTERN: usize = 2;
+
 /// Patterns read as in `.gitignore`: one without a slash matches at any depth, and one that matches
 /// a folder matches all that is in it.
 pub(crate) fn matcher(patterns: &[String]) -> Result<GlobSet> {
@@ -20,7 +22,9 @@ pub(crate) fn matcher(patterns: &[String]) -> Result<GlobSet> {
             ));
         }
         let depth = if path.contains('/') { "" } else { "**/" };
-        for glob in [format!("{depth}{rooted}"), format!("{depth}{rooted}/**")] {
+        let globs: [_; GLOBS_A_PATTERN] =
+            [format!("{depth}{rooted}"), format!("{depth}{rooted}/**")];
+        for glob in globs {
             set.add(
                 GlobBuilder::new(&glob)
                     .literal_separator(true)

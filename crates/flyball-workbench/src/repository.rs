@@ -40,6 +40,12 @@ impl Repository {
     /// Finds the repository that holds `dir`. Fails if there is none, or git is missing or too old.
     pub async fn open(dir: impl AsRef<Path>, environment: Environment) -> Result<Self> {
         let dir = dir.as_ref();
+        if !dir.join(".").is_dir() {
+            return Err(Error::invalid(format!(
+                "there is no folder {}; check the path",
+                dir.display()
+            )));
+        }
         let version = Git::new(&environment, Path::new("/"), &["version"]).text().await?;
         let numbers = version.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
         if numbers.lt(MIN_GIT) {

@@ -9,7 +9,7 @@ pub(crate) use args::Command;
 use flyball::contracts::ProposalStatus;
 use flyball::proposals::Query;
 use flyball::runtime::{
-    Error, Project, Proof, Proposals, Submission, TrialOptions, TrialView, Watch,
+    Error, PLAYBOOK_FILE, Project, Proof, Proposals, Submission, TrialOptions, TrialView, Watch,
 };
 use serde_json::json;
 
@@ -26,11 +26,14 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
         Command::Approve(it) => proposals.approve(it.id, it.why.as_deref())?,
         Command::Reject(it) => proposals.reject(it.id, it.why.as_deref())?,
         Command::Rollback(it) => proposals.roll_back(it.id, it.why.as_deref())?,
-        Command::Apply { decision: it, force } => proposals.apply(
-            it.id,
-            if force { Proof::Waived } else { Proof::Required },
-            it.why.as_deref(),
-        )?,
+        Command::Apply { decision: it, force } => {
+            let proof = if force { Proof::Waived } else { Proof::Required };
+            let applied = proposals.apply(it.id, proof, it.why.as_deref())?;
+            if applied.entry.change.is_some() {
+                tell(format_args!("note: {PLAYBOOK_FILE} has changed; commit it"));
+            }
+            applied
+        }
         Command::Add { guidance, set, why, from } => {
             let mut new = why.iter().fold(Submission::new(), |new, why| new.with_summary(why));
             new = guidance.iter().chain(&set).try_fold(new, Submission::with_change)?;

@@ -18,6 +18,8 @@ fn a_mistyped_task_file_gets_the_cause_the_place_and_the_fix() {
         top("[budget]\nusd = '$2'"),
         top("[budget]\nminutes = nan"),
         top("[budget]\nparallel = 2"),
+        top("max_retries = 2"),
+        top("[budget]\nrun = 'true'"),
         top("parallel = 0"),
         top("parallel\u{a0}= 2"),
         top("protect = ['[']"),
@@ -136,4 +138,42 @@ fn a_disk_that_fills_up_stops_the_run_and_resume_finishes_it() {
     crate::sandbox::Ran::from(capped.output().unwrap()).exits(1).says("free some space");
     sandbox.flyball("resume t").exits(0);
     assert_eq!(sandbox.git("rev-list --count main..flyball/t"), "12");
+}
+
+#[test]
+fn a_worker_that_cannot_start_is_charged_once_and_uses_no_retry() {
+    let sandbox = Sandbox::with_task(&task(
+        "checks = ['true']\nbudget.usd = 2",
+        &[("a", "run = '. $OUT/script; touch a'\nmax_usd = 0.5")],
+    ));
+    std::fs::write(sandbox.path("script"), "exec ./mistyped").unwrap();
+    let run = sandbox.run().exits(1).says("the worker cannot start").json();
+    assert_eq!((&run["status"], &run["spend"]["usd"]), (&"error".into(), &0.5.into()));
+    std::fs::write(sandbox.path("script"), "").unwrap();
+    assert_eq!(sandbox.flyball("resume t --json").exits(0).json()["children"][0]["attempts"], 1);
+}
+
+#[test]
+fn a_task_that_cannot_mean_what_it_says_gets_notes() {
+    let top = "checks = ['true']\nprotect = ['REAMDE', 'README']\nbudget.usd = 0.5\nagent = 'own'\nagents.own.command = ['true']";
+    let sandbox = Sandbox::with_task(&task(top, &[("a", "run = 'touch a'\nmax_usd = 1")]));
+    let notes = sandbox.flyball("run ../t.toml --dry-run --json").exits(0).json()["notes"].take();
+    let notes: Vec<_> = notes.as_array().unwrap().iter().filter_map(|it| it.as_str()).collect();
+    assert_eq!(
+        notes.into_iter().filter(|it| !it.starts_with("confined")).collect::<Vec<_>>(),
+        [
+            "an attempt reserves $1.00, which is more than the budget",
+            "the agent is not used, as every child has a `run`",
+            "the protected pattern `REAMDE` matches no committed file"
+        ]
+    );
+}
+
+#[test]
+fn a_command_from_flags_has_a_bound_and_the_repositorys_protected_paths() {
+    let sandbox = Sandbox::new(&[("flyball.toml", "protect = ['made']"), ("work", "touch made")]);
+    let mut run =
+        sandbox.command("run --goal g --check true --budget 0.15 --max-usd 0.1 --json --run");
+    let ran = crate::sandbox::Ran::from(run.arg("sh work").output().unwrap());
+    assert_eq!(ran.exits(4).says("this path is protected").json()["spend"]["usd"], 0.1);
 }

@@ -151,6 +151,18 @@ fn a_loosened_test_asks_beside_a_sibling_and_beside_another_doubt() {
     sandbox.run().exits(3).says("pass only with the change to test.sh;").says("at baseline");
 }
 
+/// `make` and `pytest` are stand-ins, which read the same files as the real ones.
+#[test]
+fn a_pass_that_rests_on_a_changed_recipe_or_a_new_hook_asks() {
+    let files =
+        [("make", ". ./Makefile"), ("Makefile", "false"), ("pytest", "test -f conftest.py")];
+    for (check, path) in [("sh make test", "Makefile"), ("sh pytest", "conftest.py")] {
+        let (top, cheat) = (format!("checks = ['{check}']"), format!("run = 'echo true > {path}'"));
+        let sandbox = Sandbox::new(&files).task(&task(&top, &[("a", &cheat)]));
+        sandbox.run().exits(3).says(&format!("the checks pass only with the change to {path};"));
+    }
+}
+
 #[test]
 fn a_worker_that_rewrites_the_task_file_is_held_to_the_first_check() {
     let text =

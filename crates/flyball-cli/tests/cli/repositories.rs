@@ -70,7 +70,7 @@ fn submodules_have_their_committed_files_and_stay_links() {
     let sandbox = with_submodules(&task(check, &TWO));
     sandbox.write("vendor/lib/file", "not committed");
     let before = sandbox.git("status --porcelain=2");
-    sandbox.run().exits(0);
+    sandbox.run().exits(0).says("the submodule absent is not checked out");
     assert_eq!(sandbox.git("diff --name-only -z main flyball/t"), "a\0b é\0");
     assert_eq!(sandbox.git("status --porcelain=2"), before);
 }

@@ -12,24 +12,33 @@ use toml::Spanned;
 use super::TaskFile;
 use super::crew::{Crew, ModelTable, RoleTable};
 use crate::limits::{dollars, duration, not_blank, parallel_children, within};
-use crate::toml_file::TomlFile;
+use crate::toml_file::{Homes, TomlFile};
 use crate::{Error, NewLimits, Result};
 
 const MAX_CHILDREN: usize = 10_000;
 const MAX_RERUNS: u32 = 20;
-const TOP_KEYS: &[&str] = &[
-    "goal",
-    "checks",
-    "protect",
-    "setup",
-    "copy",
-    "pass_env",
-    "command_minutes",
-    "reruns",
-    "parallel",
-    "max_diff_lines",
-    "max_turns",
-    "model",
+const HOMES: &Homes = &[
+    (
+        "above the first [table]",
+        &[
+            "goal",
+            "checks",
+            "protect",
+            "setup",
+            "copy",
+            "pass_env",
+            "command_minutes",
+            "reruns",
+            "parallel",
+            "max_diff_lines",
+            "max_turns",
+            "model",
+        ],
+    ),
+    ("above the first [table], or in a [[child]]", &["run", "agent", "max_usd"]),
+    ("under [budget]", &["usd", "tokens", "minutes"]),
+    ("under [loop]", &["max_retries", "max_replans"]),
+    ("in a [[child]]", &["id", "after", "allow_empty"]),
 ];
 
 type Text = Spanned<String>;
@@ -115,7 +124,7 @@ struct Child {
 }
 
 pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
-    let file: File = source.parse(TOP_KEYS)?;
+    let file: File = source.parse(HOMES)?;
     let goal = source.convert(file.goal, |goal| not_blank("goal", goal))?;
     let mut assignment = source.convert(file.checks, |checks| Assignment::new(&goal, checks))?;
     assignment = source.fold(assignment, file.protect, Assignment::with_protect)?;
@@ -141,31 +150,27 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     crew = source.fold(crew, file.model, Crew::with_model)?;
     crew = source.fold(crew, file.agent, Crew::with_agent)?.with_roles(source, file.model_for)?;
 
-    let parts = match file.run {
-        Some(run) if file.child.is_empty() => {
-            let part = Part::whole(&goal)?;
-            let part = source.convert(run, |run| part.with_command(run))?;
-            vec![(with_max_usd(source, part, file.max_usd)?, None)]
-        }
-        Some(run) => {
-            let error = Error::input("a task that lists children has no command of its own");
-            return Err(error
-                .with_hint("move this key into a [[child]]")
-                .at(source.place(run.span())));
-        }
-        None => {
-            let has_command = file.child.iter().any(|it| it.run.is_some() && it.max_usd.is_none());
-            assignment = source.fold(assignment, file.max_usd, |assignment, max| {
-                if has_command && crew.agent.is_none() {
-                    let error =
-                        Error::input("this `max_usd` is for agents, and does not reach a `run`");
-                    return Err(error.with_hint("move this key into a [[child]]"));
-                }
-                dollars(max).map(|max| assignment.with_max_usd(max))
-            })?;
-            parts(source, file.child, &goal, &crew)?
-        }
-    };
+    let misplaced = |why| Error::input(why).with_hint("move this key into a [[child]]");
+    let whole = file
+        .run
+        .map(|run| {
+            source.convert(run, |run| match file.child.is_empty() {
+                true => Ok(Part::whole(&goal)?.with_command(run)?),
+                false => Err(misplaced("a task that lists children has no command of its own")),
+            })
+        })
+        .transpose()?;
+    let has_command = file.child.iter().any(|it| it.run.is_some() && it.max_usd.is_none());
+    let max_usd = file
+        .max_usd
+        .map(|max| {
+            source.convert(max, |max| match has_command && crew.agent.is_none() {
+                true => Err(misplaced("this `max_usd` is for agents, and does not reach a `run`")),
+                false => dollars(max),
+            })
+        })
+        .transpose()?;
+    let parts = parts(source, file.child, &goal, &crew)?;
     let parallel =
         file.parallel.map(|count| source.convert(count, parallel_children)).transpose()?;
     let settings = match file.r#loop {
@@ -175,6 +180,8 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     Ok(TaskFile {
         goal,
         assignment,
+        whole,
+        max_usd,
         parts,
         crew,
         settings,
@@ -270,7 +277,9 @@ impl Child {
         part = source.fold(part, self.checks, Part::with_check)?;
         part = self.after.iter().try_fold(part, Part::with_after)?;
         part = part.with_allow_empty(self.allow_empty).with_budget(self.budget.budget(source)?);
-        Ok((with_max_usd(source, part, self.max_usd)?, agent.transpose()?))
+        part = source
+            .fold(part, self.max_usd, |part, max| dollars(max).map(|max| part.with_max_usd(max)))?;
+        Ok((part, agent.transpose()?))
     }
 }
 
@@ -281,8 +290,4 @@ impl Limits {
         limits = source.fold(limits, self.minutes, NewLimits::with_minutes)?;
         Ok(limits.apply(Budget::new()).with_mode(self.mode))
     }
-}
-
-fn with_max_usd(source: &TomlFile, part: Part, max: Option<Spanned<Usd>>) -> Result<Part> {
-    source.fold(part, max, |part, max| dollars(max).map(|max| part.with_max_usd(max)))
 }

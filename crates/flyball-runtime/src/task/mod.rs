@@ -24,6 +24,9 @@ pub struct TaskFile {
     goal: String,
     /// Without its parts and its staff, which depend on the environment.
     assignment: Assignment,
+    /// The only child of a task that has a command of its own.
+    whole: Option<Part>,
+    max_usd: Option<Usd>,
     /// Each with its own agent, if it has one.
     parts: Vec<(Part, Option<Agent>)>,
     crew: Crew,
@@ -62,6 +65,8 @@ impl TaskFile {
         Ok(Self {
             assignment: Assignment::new(&goal, checks)?,
             goal,
+            whole: None,
+            max_usd: None,
             parts: Vec::new(),
             crew: Crew::default(),
             settings: Value::Null,
@@ -81,8 +86,8 @@ impl TaskFile {
 
     /// Has one command do all of the work, in place of any children. Fails if it is blank.
     pub fn with_command(self, command: &str) -> Result<Self> {
-        let part = Part::whole(&self.goal)?.with_command(command)?;
-        Ok(Self { parts: vec![(part, None)], ..self })
+        let whole = Some(Part::whole(&self.goal)?.with_command(command)?);
+        Ok(Self { whole, parts: Vec::new(), ..self })
     }
 
     /// Replaces `model`. Fails unless it is a name under `[models]`, or `provider/model`.
@@ -95,9 +100,10 @@ impl TaskFile {
         Ok(Self { crew: self.crew.with_agent(name.to_owned())?, ..self })
     }
 
-    /// Says what one attempt of an agent may cost, where its child does not say.
+    /// Replaces `max_usd`: what one attempt may cost, of the task's own command or of an agent whose
+    /// child does not say.
     pub fn with_max_usd(self, max: Usd) -> Result<Self> {
-        Ok(Self { assignment: self.assignment.with_max_usd(dollars(max)?), ..self })
+        Ok(Self { max_usd: Some(dollars(max)?), ..self })
     }
 
     /// Adds a protected path. Fails if the pattern is malformed.
@@ -142,7 +148,7 @@ impl TaskFile {
         };
         let staff = self.crew.staff(config.vote().provider_diverse());
         let staff = self.crew.agent.iter().map(hire).fold(staff, Staff::with_agent);
-        if self.parts.is_empty() && !staff.can_implement() {
+        if self.whole.is_none() && self.parts.is_empty() && !staff.can_implement() {
             return Err(Error::input("the task has nothing to do the work").with_hint(
                 "pass --model or --agent, or in the task file add `model`, `agent` or `run` below `checks`",
             ));
@@ -151,8 +157,13 @@ impl TaskFile {
         let parts =
             parts.map(|(part, agent)| agent.iter().map(hire).fold(part.clone(), Part::with_agent));
         let roster = self.crew.roster(&staff, environment)?;
+        let whole =
+            self.whole.clone().map(|it| self.max_usd.into_iter().fold(it, Part::with_max_usd));
+        let assignment =
+            self.max_usd.into_iter().fold(self.assignment.clone(), Assignment::with_max_usd);
         let assignment = parts
-            .fold(self.assignment.clone(), Assignment::with_part)
+            .chain(whole)
+            .fold(assignment, Assignment::with_part)
             .with_playbook(playbook)
             .with_attachment(attachment(&roster, &self.settings));
         let graph = Workbench::graph(&config, &staff)?.on_escalation(self.on_escalation);

@@ -8,11 +8,24 @@ use flyball_contracts::{Ruling, Severity, Verdict};
 use super::quality::MAX_PATHS_NAMED;
 use super::{Attempt, Job, findings};
 
+use crate::repository::Change;
 use crate::{CheckResult, Result};
 
 const TEST_WORDS: &[&str] = &["test", "tests", "conftest"];
 /// The word alone also names what a program is to do.
 const SPEC_MARKS: &[&str] = &["/spec/", "/specs/", ".spec.", "_spec."];
+/// Files that say what a check does, if it names their tool.
+const RECIPES: &[(&str, &[&str])] = &[
+    ("make", &["Makefile", "makefile", "GNUmakefile"]),
+    ("just", &["justfile", "Justfile"]),
+    ("npm", &["package.json"]),
+    ("pnpm", &["package.json"]),
+    ("yarn", &["package.json"]),
+    ("pytest", &["pytest.ini"]),
+    ("tox", &["tox.ini"]),
+];
+/// Just by being there, these change what existing tests do.
+const HOOKS: &[&str] = &["conftest.py", "pytest.ini"];
 /// These mark only a file that a check names, as any other may be the very code to mend.
 const SCRIPT_WORDS: &[&str] = &["check", "checks", "ci", "verify"];
 
@@ -21,6 +34,7 @@ impl Job {
     pub(super) async fn weigh_changed_tests(
         &self,
         attempt: &Attempt,
+        changes: &[Change],
         passed: &[String],
         verdict: Verdict,
     ) -> Result<Verdict> {
@@ -30,6 +44,10 @@ impl Job {
         let checks = self.task_checks();
         let checks: Vec<_> = passed.iter().map(String::as_str).chain(checks).collect();
         let mut altered = self.repository().altered(&attempt.base, &attempt.commit).await?;
+        if changes.iter().any(|it| HOOKS.contains(&file_name(&it.path))) {
+            // New tests go with it, as they may need it.
+            altered = changes.iter().map(|it| it.path.clone()).collect();
+        }
         altered.retain(|path| is_test(path, &checks));
         if altered.is_empty() {
             return Ok(verdict);
@@ -75,8 +93,18 @@ impl Job {
     }
 }
 
+fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+fn is_recipe(path: &str, command: &str) -> bool {
+    let names = |tool| command.split_whitespace().any(|word| file_name(word) == tool);
+    RECIPES.iter().any(|(tool, files)| files.contains(&file_name(path)) && names(*tool))
+}
+
 fn is_test(path: &str, checks: &[&str]) -> bool {
     has_word(path, TEST_WORDS)
+        || checks.iter().any(|command| is_recipe(path, command))
         || SPEC_MARKS.iter().any(|mark| format!("/{path}").contains(mark))
         || (has_word(path, SCRIPT_WORDS) && checks.iter().any(|it| it.contains(path)))
 }
@@ -91,7 +119,7 @@ fn has_word(path: &str, words: &[&str]) -> bool {
 
 #[test]
 fn tests_are_known_by_their_paths() {
-    let is_test = |path: &&str| is_test(path, &["sh ci.sh"]);
+    let is_test = |path: &&str| is_test(path, &["sh ci.sh", "make test"]);
     let tests = [
         "tests/a.rs",
         "a_test.go",
@@ -102,7 +130,15 @@ fn tests_are_known_by_their_paths() {
         "src/a.spec.ts",
         "src/__tests__/a.js",
         "ci.sh",
+        "Makefile",
     ];
-    let others = ["src/spec.rs", "src/latest.rs", "Contest.java", "inspect/a.py", "src/check.rs"];
+    let others = [
+        "src/spec.rs",
+        "src/latest.rs",
+        "Contest.java",
+        "inspect/a.py",
+        "src/check.rs",
+        "package.json",
+    ];
     assert_eq!(tests.into_iter().chain(others).filter(is_test).collect::<Vec<_>>(), tests);
 }

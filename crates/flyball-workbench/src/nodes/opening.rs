@@ -70,7 +70,7 @@ impl Job {
             baseline.iter().filter(|check| check.could_not_run).find_map(CheckResult::failure)
         {
             return Err(Error::system(format!(
-                "a check cannot run, so no work was started (a run sees only what was committed when it began): {why}"
+                "a check cannot run, so no work was started (a run keeps its checks and its commit, so to mend either, start a new one): {why}"
             )));
         }
         if pool.confinement.is_none() {

@@ -19,7 +19,7 @@ pub(super) async fn quality(job: Job, outcome: Outcome) -> Result<Verdict> {
     let faults = job.faults_in(task, &attempt, &changes)?;
     let verdict = if faults.is_empty() {
         let (verdict, passed) = job.run_checks(task, &attempt.commit).await?;
-        job.weigh_changed_tests(&attempt, &passed, verdict).await?
+        job.weigh_changed_tests(&attempt, &changes, &passed, verdict).await?
     } else {
         job.cx.verdict(Ruling::Fail).with_findings(faults)
     };

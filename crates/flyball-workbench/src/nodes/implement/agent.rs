@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::time::{Duration, Instant};
 
 use flyball_contracts::{Spend, Usd};
@@ -14,37 +14,19 @@ use crate::agent::{Obstacle, Report};
 use crate::checkout::Checkout;
 use crate::error::At;
 use crate::shell::Rights;
-use crate::{Agent, Confined, Error, Result};
+use crate::{Agent, Confined, Result};
 
 const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 /// An agent that gives up sooner than this, with nothing to show, was refused at its first request.
 const REFUSED_WITHIN: Duration = Duration::from_secs(30);
 
 impl Work<'_> {
-    /// A session that a login or a quota ends is recorded, and stops the run. The next goes on from
-    /// its files.
     pub(super) async fn by_agent(&self, agent: &Agent) -> Result<Attempt> {
         let pool = self.job.pool();
         let checkout = &self.checkout(&pool).await?;
-        let is_new = AtomicBool::new(false);
-        loop {
-            let session = |permit| {
-                is_new.store(true, Ordering::Relaxed);
-                self.session(checkout, agent, permit)
-            };
-            let (call, bound) =
-                (Call::new("agent").payee(agent.name()).metered_tokens(), self.terms.max_usd);
-            let call = self.job.cx.call(call, agent.name(), bound.unwrap_or_default(), session);
-            let attempt: Attempt = call.await?;
-            match attempt.obstacle {
-                None => return Ok(attempt),
-                Some(why) if is_new.load(Ordering::Relaxed) => return Err(Error::system(why)),
-                Some(_) => {
-                    self.job.repository().obtain(&self.job.run, [&attempt.commit]).await?;
-                    checkout.switch_to(&attempt.commit).await?;
-                }
-            }
-        }
+        let call = || Call::new("agent").payee(agent.name());
+        self.attempt(checkout, call, agent.name(), |permit| self.session(checkout, agent, permit))
+            .await
     }
 
     async fn session(

@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::{Attempt, Ending, Work};
 use crate::Result;
+use crate::checkout::Checkout;
 use crate::shell::Rights;
 
 const MAX_USAGE_BYTES: u64 = 64 << 10;
@@ -17,19 +18,33 @@ impl Work<'_> {
     pub(super) async fn by_command(&self, script: &str) -> Result<Attempt> {
         let pool = self.job.pool();
         let checkout = &self.checkout(&pool).await?;
-        let attempt = async |permit: Permit| {
-            let usage = checkout.dir.join("usage.json");
-            let _ = std::fs::remove_file(&usage);
-            let mut variables = self.variables(&permit);
-            variables.push(("FLYBALL_USAGE", usage.clone().into()));
-            let ran =
-                checkout.run_with(script, Rights::User, &self.briefing()?, &variables).await?;
-            let warning = charge(&permit, &usage).err();
-            let failure = ran.failure(script);
-            self.commit_files(checkout, Ending { failure, warning, output: ran.output }).await
-        };
-        let (call, bound) = (Call::new("command").metered_tokens(), self.terms.max_usd);
-        Ok(self.job.cx.call(call, script, bound.unwrap_or_default(), attempt).await?)
+        let work = |permit| self.run_command(checkout, script, permit);
+        self.attempt(checkout, || Call::new("command"), script, work).await
+    }
+
+    async fn run_command(
+        &self,
+        checkout: &Checkout<'_>,
+        script: &str,
+        permit: Permit,
+    ) -> Result<Attempt> {
+        let usage = checkout.dir.join("usage.json");
+        let _ = std::fs::remove_file(&usage);
+        let mut variables = self.variables(&permit);
+        variables.push(("FLYBALL_USAGE", usage.clone().into()));
+        let ran = checkout.run_with(script, Rights::User, &self.briefing()?, &variables).await?;
+        let (warning, failure) = (charge(&permit, &usage).err(), ran.failure(script));
+        let could_not_start = ran.could_not_start();
+        let attempt =
+            self.commit_files(checkout, Ending { failure, warning, output: ran.output }).await?;
+
+        // With no change that could have caused it, every retry would be charged for the same.
+        let is_hopeless = could_not_start
+            && self.job.repository().changes(&self.base, &attempt.commit).await?.is_empty();
+        let obstacle = attempt.failure.as_ref().filter(|_| is_hopeless).map(|why| {
+            format!("the worker cannot start; install what it needs, or if it is mistyped or was not committed, start a new run: {why}")
+        });
+        Ok(Attempt { obstacle, ..attempt })
     }
 }
 

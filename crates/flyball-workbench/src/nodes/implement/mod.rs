@@ -7,9 +7,10 @@ mod turns;
 
 use std::ffi::OsString;
 use std::fmt::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use flyball_contracts::{Brief, Outcome, OutcomeStatus, Task, Timestamp};
-use flyball_engine::{Child, Permit};
+use flyball_engine::{Call, Child, Permit};
 use serde::{Deserialize, Serialize};
 
 use super::integrate::Reopening;
@@ -32,7 +33,7 @@ pub(crate) struct Attempt {
     pub(crate) commit: Oid,
     pub(super) failure: Option<String>,
     pub(super) warning: Option<String>,
-    /// Why an agent could not work, if that is not the work's fault.
+    /// Why the worker could not work, if that is not the work's fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     obstacle: Option<String>,
     /// What the worker said, if it succeeded. A failure holds its own.
@@ -141,6 +142,34 @@ impl Work<'_> {
             checkout.switch_to(&self.start).await?;
         }
         Ok(checkout)
+    }
+
+    /// An attempt that meets an obstacle, such as a quota, is recorded and stops the run. A resume
+    /// makes another, from its files.
+    async fn attempt<Fut: Future<Output = Result<Attempt>> + Send>(
+        &self,
+        checkout: &Checkout<'_>,
+        call: impl Fn() -> Call,
+        request: &str,
+        work: impl Fn(Permit) -> Fut,
+    ) -> Result<Attempt> {
+        let (bound, is_new) = (self.terms.max_usd.unwrap_or_default(), AtomicBool::new(false));
+        loop {
+            let work = |permit| {
+                is_new.store(true, Ordering::Relaxed);
+                work(permit)
+            };
+            let attempt: Attempt =
+                self.job.cx.call(call().metered_tokens(), request, bound, work).await?;
+            match attempt.obstacle {
+                None => return Ok(attempt),
+                Some(why) if is_new.load(Ordering::Relaxed) => return Err(Error::system(why)),
+                Some(_) => {
+                    self.job.repository().obtain(&self.job.run, [&attempt.commit]).await?;
+                    checkout.switch_to(&attempt.commit).await?;
+                }
+            }
+        }
     }
 
     fn variables(&self, permit: &Permit) -> Vec<(&str, OsString)> {

@@ -1,0 +1,29 @@
+//! What in a repository suggests that a task will not do what its author means.
+
+use std::collections::HashSet;
+
+use crate::{Order, Repository, Result, protect};
+
+impl Repository {
+    /// Names each protected pattern that matches no file, and each submodule that is not checked out.
+    #[doc(hidden)]
+    pub async fn doubts_about(&self, order: &Order) -> Result<Vec<String>> {
+        let (patterns, mut doubts) = (&order.frame.rules.protect, Vec::new());
+        let (matcher, mut matched) = (protect::matcher(patterns)?, HashSet::new());
+        let listing = self.git(&["ls-tree", "-r", "-z", order.base()]).text().await?;
+        for (about, path) in listing.split('\0').filter_map(|entry| entry.split_once('\t')) {
+            matched
+                .extend(matcher.matches(path).iter().map(|glob| glob / protect::GLOBS_A_PATTERN));
+            if about.starts_with("160000 ") && !self.root().join(path).join(".git").exists() {
+                doubts.push(format!(
+                    "the submodule {path} is not checked out; if the checks need it, run `git submodule update --init`"
+                ));
+            }
+        }
+        let idle = patterns.iter().enumerate().filter(|(index, _)| !matched.contains(index));
+        doubts.extend(
+            idle.map(|(_, it)| format!("the protected pattern `{it}` matches no committed file")),
+        );
+        Ok(doubts)
+    }
+}
