@@ -35,7 +35,11 @@ pub fn task_order<'a>(tasks: impl IntoIterator<Item = &'a Task>) -> Result<Vec<u
     let start = std::iter::successors(Some(stuck), next).nth(tasks.len()).unwrap_or(stuck);
     let rest = std::iter::successors(next(&start), next).take_while(|index| *index != start);
     let cycle = std::iter::once(start).chain(rest).chain([start]);
-    let names: Vec<_> = cycle.map(|index| format!("`{}`", tasks[index].id())).collect();
+    let mut names: Vec<_> = cycle.map(|index| format!("`{}`", tasks[index].id())).collect();
+    if names.len() > 10 {
+        let middle = 4..names.len() - 4;
+        names.splice(middle.clone(), [format!("{} others", middle.len())]);
+    }
     let message = format!("children wait for each other in a cycle: {}", names.join(" after "));
     Err(Error::invalid(message).about(tasks[start].id()))
 }

@@ -61,7 +61,7 @@ pub async fn supervise(
     lock: &File,
     mut on_line: impl FnMut(&[u8]),
 ) -> io::Result<Exit> {
-    let mut watchdog = Watchdog::start(lock)?;
+    let watchdog = Watchdog::start(lock)?;
     let (output, writer) = io::pipe()?;
     command.env(MARK, &watchdog.mark).process_group(watchdog.shell.id().cast_signed());
     command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
@@ -92,7 +92,10 @@ pub async fn supervise(
         let _ = stdin?.write_all(input).await;
         std::future::pending::<Option<()>>().await
     };
+    tokio::pin!(read, feed);
     let run = async {
+        // It is dropped before the pipes close, or a script would see them end and take its next step.
+        let mut watchdog = watchdog;
         let exit = tokio::select! {
             status = child.wait() => Exit::Status(status?),
             () = tokio::time::sleep(limit) => Exit::TimedOut,
@@ -101,7 +104,7 @@ pub async fn supervise(
         watchdog.finish().await;
         io::Result::Ok(exit)
     };
-    tokio::pin!(read, run);
+    tokio::pin!(run);
     tokio::select! {
         exit = &mut run => {
             tokio::time::timeout(GRACE, read).await.unwrap_or(Ok(()))?;
@@ -209,6 +212,15 @@ mod tests {
     #[tokio::test]
     async fn endless_output_still_times_out() {
         assert_eq!(sh("yes", b"", Duration::from_millis(100)).await.0, Exit::TimedOut);
+    }
+
+    #[tokio::test]
+    async fn a_command_that_is_dropped_takes_no_further_step() {
+        let folder = tempfile::tempdir().unwrap();
+        let next = folder.path().join("next");
+        let script = format!("yes; : > '{}'", next.display());
+        let dropped = tokio::time::timeout(Duration::from_millis(100), sh(&script, b"", LONG));
+        assert!(dropped.await.is_err() && !next.exists());
     }
 
     #[cfg(target_os = "linux")]

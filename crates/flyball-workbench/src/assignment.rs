@@ -100,8 +100,11 @@ impl Assignment {
     }
 
     /// Fails a child that changes a path that matches, as it would in `.gitignore`. Fails if the
-    /// pattern is malformed.
+    /// pattern is malformed, or if there are 1,000 already.
     pub fn with_protect(mut self, pattern: impl Into<String>) -> Result<Self> {
+        if self.rules.protect.len() >= protect::MAX_PATTERNS {
+            return Err(protect::too_much("there are over 1,000 protected patterns"));
+        }
         let pattern = [pattern.into()];
         protect::matcher(&pattern)?;
         self.rules.protect.extend(pattern);

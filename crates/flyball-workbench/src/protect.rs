@@ -3,6 +3,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use crate::{Error, Result};
 
 pub(crate) const GLOBS_A_PATTERN: usize = 2;
+pub(crate) const MAX_PATTERNS: usize = 1_000;
 
 /// Patterns read as in `.gitignore`: one without a slash matches at any depth, and one that matches
 /// a folder matches all that is in it.
@@ -33,7 +34,11 @@ pub(crate) fn matcher(patterns: &[String]) -> Result<GlobSet> {
             );
         }
     }
-    set.build().map_err(Error::invalid)
+    set.build().map_err(|_| too_much("the protected patterns are too long to be matched together"))
+}
+
+pub(crate) fn too_much(cause: &str) -> Error {
+    Error::invalid(format!("{cause}; name folders, or use `*`, in place of single files"))
 }
 
 #[cfg(test)]

@@ -66,6 +66,29 @@ fn limits_on_size_are_stated() {
 }
 
 #[test]
+fn a_thousand_paths_can_be_protected_and_no_more() {
+    let protecting = |count| {
+        let paths: Vec<_> = (0..count).map(|n| format!("tests/some/module/test_{n}.py")).collect();
+        Sandbox::with_task(&task(&format!("checks = ['true']\nprotect = {paths:#?}"), &FINE))
+    };
+    protecting(1_000).run().exits(0);
+    protecting(1_001).run().exits(2).says("over 1,000 protected patterns");
+}
+
+#[test]
+fn a_long_cycle_is_named_by_its_ends() {
+    let ring: Vec<_> = (0..100)
+        .map(|n| (format!("c{n}"), format!("run = 'true'\nafter = ['c{}']", (n + 1) % 100)))
+        .collect();
+    let children: Vec<_> = ring.iter().map(|(id, rest)| (id.as_str(), rest.as_str())).collect();
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &children));
+    sandbox
+        .run()
+        .exits(2)
+        .says("`c0` after `c1` after `c2` after `c3` after 93 others after `c97`");
+}
+
+#[test]
 fn bad_arguments_exit_2_and_change_nothing() {
     let sandbox = Sandbox::with_task(&task("checks = ['true']", &FINE));
     sandbox.flyball("run ../t.toml --id ../up").exits(2).says("not safe as an id");

@@ -128,6 +128,14 @@ fn a_commands_lines_are_sources_and_stay_text() {
 }
 
 #[test]
+fn a_source_is_stopped_once_it_has_printed_too_much() {
+    let source = "yes | head -c 9000000; touch finished";
+    let sandbox = with_settings(&format!("sources = ['{source}']"));
+    sandbox.flyball("coworker review").says("printed over 4 MiB");
+    assert!(!sandbox.repo().join("finished").exists());
+}
+
+#[test]
 fn wrong_settings_are_refused_with_their_place() {
     let cases = [
         ("hours = '09:00-18:00'", "need a time zone"),

@@ -12,6 +12,7 @@ use flyball_support::process::{Exit, supervise};
 use flyball_workbench::Environment;
 use serde::Deserialize;
 use serde_json::Value;
+use tokio::sync::Notify;
 
 use super::records::KINDS;
 use crate::Project;
@@ -56,16 +57,26 @@ impl Shell {
             .args(["-c", r#"exec /bin/sh -c -- "$1" 2>"$2""#, "sh", &self.script])
             .arg(errors.path());
         command.current_dir(&self.folder).env_clear().envs(self.environment.all());
-        let mut output = Vec::new();
-        let keep =
-            |line: &[u8]| output.extend(if output.len() <= MAX_OUTPUT_BYTES { line } else { &[] });
-        let ending =
-            match supervise(command, None, input, TIME_LIMIT, errors.as_file(), keep).await? {
-                _ if output.len() > MAX_OUTPUT_BYTES => "printed over 4 MiB".to_owned(),
-                Exit::Status(status) if status.success() => return Ok(String::from_utf8(output)?),
-                Exit::Status(status) => format!("ended with {status}"),
-                Exit::TimedOut => "took over a minute".to_owned(),
-            };
+        let (mut output, flood) = (Vec::new(), Notify::new());
+        let keep = |line: &[u8]| {
+            output.extend(line);
+            if output.len() > MAX_OUTPUT_BYTES {
+                flood.notify_one();
+            }
+        };
+        let exit = supervise(command, None, input, TIME_LIMIT, errors.as_file(), keep);
+        let exit = tokio::select! {
+            exit = exit => Some(exit?),
+            () = flood.notified() => None,
+        };
+        let ending = match exit.filter(|_| output.len() <= MAX_OUTPUT_BYTES) {
+            None => "printed over 4 MiB".to_owned(),
+            Some(Exit::Status(status)) if status.success() => {
+                return Ok(String::from_utf8(output)?);
+            }
+            Some(Exit::Status(status)) => format!("ended with {status}"),
+            Some(Exit::TimedOut) => "took over a minute".to_owned(),
+        };
         let mut said = Vec::new();
         std::io::Read::read_to_end(&mut std::io::Read::take(errors.reopen()?, 500), &mut said)?;
         Err(format!("the command {ending}: {}", String::from_utf8_lossy(&said))

@@ -8,6 +8,7 @@ use serde_json_path::JsonPath;
 
 use crate::{Error, Result};
 
+const MAX_VALUE_BYTES: usize = 4 << 20;
 const START: &str = r"(?i)(unknown|unexpected|unrecognized) (option|argument)|not logged in|/login|log ?in (again|required|first)|unauthorized|authenticat|auth ?(error|method)|(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(not valid|missing|invalid)|token (has )?expired|\b401\b";
 const SERVICE: &str = r"(?i)quota|credit balance|billing|(usage|rate|spend|session|weekly).?limit|hit your limit|too many requests|overloaded|resource.exhausted|(unable to|cannot|failed to) connect|connection ?(error|refused)|stream disconnected|(error|status):? (402|429|5\d\d)\b";
 
@@ -56,11 +57,11 @@ pub(crate) enum Obstacle {
 impl Layout {
     /// Exit codes mislead in both directions, so an error that the agent states counts too.
     pub(super) fn read(&self, stdout: &str, stderr: &str, has_succeeded: bool) -> Result<Report> {
-        let values = json_values(stdout);
+        let has_values = json_values(stdout).next().is_some();
         let mut errors = Vec::new();
         for path in &self.error {
             // Some write their last error to the other stream.
-            errors.extend(last_text(path, &values)?.or(last_text(path, &json_values(stderr))?));
+            errors.extend(last_text(path, stdout)?.or(last_text(path, stderr)?));
         }
         let stated = self.error_pattern.as_deref().map(pattern).transpose()?;
         errors.extend(stated.and_then(|it| Some(it.find_iter(stdout).last()?.as_str().to_owned())));
@@ -69,14 +70,14 @@ impl Layout {
         let printed = self.usd_pattern.as_deref().map(pattern).transpose()?;
         let printed =
             printed.and_then(|it| it.captures_iter(stdout).last()?.get(1)?.as_str().parse().ok());
-        let usd = self.count(self.usd.as_deref(), &values)?.or(printed);
+        let usd = self.count(self.usd.as_deref(), stdout)?.or(printed);
         let text = match &self.text {
-            Some(path) if !values.is_empty() => last_text(path, &values)?.unwrap_or_default(),
+            Some(path) if has_values => last_text(path, stdout)?.unwrap_or_default(),
             _ => stdout.to_owned(),
         };
         // Only its last words are searched, as the rest may quote the code that it worked on.
         let complaint = error.clone().or_else(|| {
-            let unparsed = if values.is_empty() { stdout } else { "" };
+            let unparsed = if has_values { "" } else { stdout };
             (!has_succeeded).then(|| [last_lines(unparsed), last_lines(stderr)].join("\n"))
         });
         Ok(Report {
@@ -84,14 +85,14 @@ impl Layout {
             error,
             obstacle: complaint.as_deref().map(obstacle_in).transpose()?.flatten(),
             usd: usd.and_then(|usd| Usd::try_from(usd).ok()),
-            tokens: self.count(self.tokens.as_deref(), &values)?.unwrap_or(0.0).ceil() as u64,
+            tokens: self.count(self.tokens.as_deref(), stdout)?.unwrap_or(0.0).ceil() as u64,
         })
     }
 
-    fn count(&self, path: Option<&str>, values: &[Value]) -> Result<Option<f64>> {
+    fn count(&self, path: Option<&str>, output: &str) -> Result<Option<f64>> {
         let Some(path) = path.map(query).transpose()? else { return Ok(None) };
-        let in_each = values.iter().filter_map(|value| {
-            path.query(value).iter().filter_map(|found| found.as_f64()).reduce(|a, b| a + b)
+        let in_each = json_values(output).filter_map(|value| {
+            path.query(&value).iter().filter_map(|found| found.as_f64()).reduce(|a, b| a + b)
         });
         Ok(in_each.reduce(|a, b| if self.counts == Counts::Steps { a + b } else { a.max(b) }))
     }
@@ -106,16 +107,21 @@ fn last_lines(text: &str) -> String {
     text.lines().rev().filter(|line| !line.trim().is_empty()).take(5).collect::<Vec<_>>().join("\n")
 }
 
-fn json_values(output: &str) -> Vec<Value> {
+/// One at a time, since a parsed value takes many times the memory of its text.
+fn json_values(output: &str) -> impl DoubleEndedIterator<Item = Value> {
+    let bytes = output.as_bytes();
     let starts = output.match_indices('{').map(|(at, _)| at);
-    let starts = starts.filter(|at| *at == 0 || output.as_bytes()[at - 1] == b'\n');
-    let value_at = |at| serde_json::Deserializer::from_str(&output[at..]).into_iter().next()?.ok();
-    starts.filter_map(value_at).map(|value| Value::Array(vec![value])).collect()
+    starts.filter(|at| *at == 0 || bytes[at - 1] == b'\n').filter_map(|at| {
+        let text = &bytes[at..bytes.len().min(at + MAX_VALUE_BYTES)];
+        let value = serde_json::Deserializer::from_slice(text).into_iter().next()?.ok()?;
+        Some(Value::Array(vec![value]))
+    })
 }
 
-fn last_text(path: &str, values: &[Value]) -> Result<Option<String>> {
+fn last_text(path: &str, output: &str) -> Result<Option<String>> {
     let path = query(path)?;
-    Ok(values.iter().rev().find_map(|value| Some(path.query(value).last()?.as_str()?.to_owned())))
+    let text_in = |value| Some(path.query(&value).last()?.as_str()?.to_owned());
+    Ok(json_values(output).rev().find_map(text_in))
 }
 
 fn query(path: &str) -> Result<JsonPath> {
@@ -211,6 +217,17 @@ mod tests {
             read("gemini", "Please set an Auth method", false).obstacle,
             Some(Obstacle::Start)
         );
+    }
+
+    #[test]
+    fn a_value_over_the_limit_is_passed_over() {
+        let output = |padding| {
+            let text = "x".repeat(padding);
+            format!("{{\"total_cost_usd\":1}}\n{{\"total_cost_usd\":2,\"result\":\"{text}\"}}")
+        };
+        let usd = |padding| read("claude", &output(padding), true).usd;
+        assert_eq!(usd(MAX_VALUE_BYTES - 100), Some(Usd::dollars(2)));
+        assert_eq!(usd(MAX_VALUE_BYTES), Some(Usd::dollars(1)));
     }
 
     #[test]
