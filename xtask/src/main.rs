@@ -28,7 +28,7 @@ enum Task {
     /// Check that each crate uses only what its layer may
     Layers,
     /// Build each crate alone, with and without its default features, on its oldest Rust
-    Alone,
+    Alone(crates::alone::Options),
     /// Check that the public API keeps all that it had at a commit
     Semver(semver::Options),
     /// Install and start real servers and clients, and run the tests that need them
@@ -48,7 +48,7 @@ fn main() -> anyhow::Result<ExitCode> {
     let passed = match Task::parse() {
         Task::Conform { kind, file } => conform::run(kind, &file)?,
         Task::Layers => crates::layers::run()?,
-        Task::Alone => crates::alone::run().map(|()| true)?,
+        Task::Alone(options) => crates::alone::run(&options).map(|()| true)?,
         Task::Semver(options) => semver::run(&options).map(|()| true)?,
         Task::Services(options) => services::run(&options).map(|()| true)?,
         Task::Simulate { .. } if cfg!(debug_assertions) => run_again(&["--release"])?,

@@ -10,10 +10,20 @@ use anyhow::{Context, Result};
 use super::{Crate, published};
 use crate::services::{conda, succeed, workspace};
 
-pub(crate) fn run() -> Result<()> {
-    for it in published()? {
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Also turn on each feature by itself
+    #[arg(long)]
+    each_feature: bool,
+    /// Leave a crate out
+    #[arg(long, value_name = "CRATE")]
+    except: Vec<String>,
+}
+
+pub(crate) fn run(options: &Options) -> Result<()> {
+    for it in published()?.into_iter().filter(|it| !options.except.contains(&it.name)) {
         let (version, toolchain) = (&it.rust_version, toolchain(&it.rust_version)?);
-        for flags in feature_sets(&it) {
+        for flags in feature_sets(&it, options) {
             println!("{} on Rust {version} {}", it.name, flags.join(" "));
             let mut cargo = Command::new(toolchain.join("bin/cargo"));
             cargo.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTFLAGS", "-D warnings");
@@ -27,11 +37,13 @@ pub(crate) fn run() -> Result<()> {
 }
 
 /// The defaults, none, and each alone. `temporal` needs a newer Rust, and `bundled` changes no code.
-fn feature_sets(it: &Crate) -> Vec<Vec<&str>> {
+fn feature_sets<'a>(it: &'a Crate, options: &Options) -> Vec<Vec<&'a str>> {
     let alone = it.features.keys().filter_map(|feature| match feature.as_str() {
         "temporal" | "bundled" => None,
         "default" => Some(vec!["--no-default-features"]),
-        feature => Some(vec!["--no-default-features", "--features", feature]),
+        feature => {
+            options.each_feature.then(|| vec!["--no-default-features", "--features", feature])
+        }
     });
     [Vec::new()].into_iter().chain(alone).collect()
 }

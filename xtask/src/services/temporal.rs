@@ -8,6 +8,9 @@ use flyball_tests::temporal::{ADDRESS, DevServer, PROGRAM};
 
 use super::{conda, succeed, workspace};
 
+/// Those with tests behind a feature. `.ci/run` names the same, so that they are built once.
+const PACKAGES: [&str; 4] = ["flyball-cli", "flyball-temporal", "flyball-tests", "xtask"];
+
 #[derive(clap::Args)]
 #[group(id = "temporal_server")]
 pub(super) struct Options {
@@ -20,14 +23,9 @@ pub(super) fn run(options: &Options) -> Result<()> {
     let (program, folder) = (program()?, tempfile::tempdir()?);
     let server = DevServer::start(&program, folder.path());
     let mut tests = Command::new(env!("CARGO"));
-    tests.args([
-        "test",
-        "--workspace",
-        "--all-features",
-        "--no-fail-fast",
-        "--tests",
-        "temporal::",
-    ]);
+    tests.args(["test", "--all-features", "--no-fail-fast"]);
+    tests.args(PACKAGES.map(|name| format!("--package={name}")));
+    tests.args(["--lib", "--test=cli", "--test=cluster", "--bin=xtask", "temporal::"]);
     tests.args(["--", "--include-ignored", "--test-threads=3"]);
     match &options.loop_cases {
         Some(cases) => tests.env("FLYBALL_TEST_CASES", std::path::absolute(cases)?),
