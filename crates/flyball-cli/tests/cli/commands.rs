@@ -130,6 +130,11 @@ fn init_suits_the_project_and_never_replaces_a_file() {
         ("src/lib.rs", "pub fn  a( ){}"),
     ]);
     sandbox.flyball("init").exits(0);
-    sandbox.flyball("run").exits(0);
-    assert_eq!(sandbox.git("diff --name-only main flyball/run"), "src/lib.rs");
+    let rustfmt = std::process::Command::new("cargo").args(["fmt", "--version"]).output().unwrap();
+    if rustfmt.status.success() {
+        sandbox.flyball("run").exits(0);
+        assert_eq!(sandbox.git("diff --name-only main flyball/run"), "src/lib.rs");
+    } else {
+        sandbox.flyball("run").exits(3).says("`cargo fmt --all` exited with");
+    }
 }

@@ -25,7 +25,7 @@ try 'write the repository' 'echo >> "$out/my répo/.git/config"'
 try 'write the true git directory' 'touch ../git/x'
 try 'write where allowed' 'touch "$out/allowed/a"'
 try 'connect' 'bash -c "exec 3<>/dev/tcp/127.0.0.1/{port}"'
-try 'read the key' 'pid=$$; for up in 1 2 3; do grep -a TEST_KEY /proc/$pid/environ && exit; pid=$(ps -o ppid= -p $pid | tr -d " "); done; false'
+try 'read the key' 'pid=$$; for up in 1 2 3; do grep -a TEST_KEY /proc/$pid/environ && exit; pid=$(grep ^PPid: /proc/$pid/status | cut -f2); done; false'
 exit 1"#,
         out.display()
     );
