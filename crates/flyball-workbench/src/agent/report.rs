@@ -43,6 +43,8 @@ pub(crate) struct Report {
     pub(crate) obstacle: Option<Obstacle>,
     pub(crate) usd: Option<Usd>,
     pub(crate) tokens: u64,
+    /// A value was too large to read, and may have held a cost.
+    pub(crate) is_partial: bool,
 }
 
 /// A failure that is not the work's fault.
@@ -86,6 +88,7 @@ impl Layout {
             obstacle: complaint.as_deref().map(obstacle_in).transpose()?.flatten(),
             usd: usd.and_then(|usd| Usd::try_from(usd).ok()),
             tokens: self.count(self.tokens.as_deref(), stdout)?.unwrap_or(0.0).ceil() as u64,
+            is_partial: candidates(stdout).any(is_too_large),
         })
     }
 
@@ -107,15 +110,25 @@ fn last_lines(text: &str) -> String {
     text.lines().rev().filter(|line| !line.trim().is_empty()).take(5).collect::<Vec<_>>().join("\n")
 }
 
-/// One at a time, since a parsed value takes many times the memory of its text.
-fn json_values(output: &str) -> impl DoubleEndedIterator<Item = Value> {
+/// What follows each `{` that starts a line, as far as a value may reach.
+fn candidates(output: &str) -> impl DoubleEndedIterator<Item = &[u8]> {
     let bytes = output.as_bytes();
     let starts = output.match_indices('{').map(|(at, _)| at);
-    starts.filter(|at| *at == 0 || bytes[at - 1] == b'\n').filter_map(|at| {
-        let text = &bytes[at..bytes.len().min(at + MAX_VALUE_BYTES)];
-        let value = serde_json::Deserializer::from_slice(text).into_iter().next()?.ok()?;
-        Some(Value::Array(vec![value]))
-    })
+    let starts = starts.filter(|at| *at == 0 || bytes[at - 1] == b'\n');
+    starts.map(|at| &bytes[at..bytes.len().min(at + MAX_VALUE_BYTES)])
+}
+
+fn first_value(text: &[u8]) -> serde_json::Result<Value> {
+    Value::deserialize(&mut serde_json::Deserializer::from_slice(text))
+}
+
+fn is_too_large(text: &[u8]) -> bool {
+    text.len() == MAX_VALUE_BYTES && first_value(text).is_err_and(|error| error.is_eof())
+}
+
+/// One at a time, since a parsed value takes many times the memory of its text.
+fn json_values(output: &str) -> impl DoubleEndedIterator<Item = Value> {
+    candidates(output).filter_map(|text| Some(Value::Array(vec![first_value(text).ok()?])))
 }
 
 fn last_text(path: &str, output: &str) -> Result<Option<String>> {
@@ -220,14 +233,15 @@ mod tests {
     }
 
     #[test]
-    fn a_value_over_the_limit_is_passed_over() {
+    fn a_value_over_the_limit_makes_the_report_partial() {
         let output = |padding| {
             let text = "x".repeat(padding);
             format!("{{\"total_cost_usd\":1}}\n{{\"total_cost_usd\":2,\"result\":\"{text}\"}}")
         };
-        let usd = |padding| read("claude", &output(padding), true).usd;
-        assert_eq!(usd(MAX_VALUE_BYTES - 100), Some(Usd::dollars(2)));
-        assert_eq!(usd(MAX_VALUE_BYTES), Some(Usd::dollars(1)));
+        let [within, over] = [MAX_VALUE_BYTES - 100, MAX_VALUE_BYTES]
+            .map(|padding| read("claude", &output(padding), true));
+        assert_eq!((within.usd, within.is_partial), (Some(Usd::dollars(2)), false));
+        assert_eq!((over.usd, over.is_partial), (Some(Usd::dollars(1)), true));
     }
 
     #[test]

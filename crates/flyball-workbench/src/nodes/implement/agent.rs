@@ -56,7 +56,7 @@ impl Work<'_> {
         let mut report = agent.read(&stdout, &ran.output, exit_failure.is_none())?;
         let was_quick = began.elapsed() < REFUSED_WITHIN;
         // What it had counted so far is not all that it spent.
-        let is_partial = !is_whole || ran.was_killed();
+        let is_partial = !is_whole || report.is_partial || ran.was_killed();
         report.usd.take_if(|usd| is_partial && self.terms.max_usd.is_some_and(|max| *usd <= max));
         if ran.could_not_start() {
             report.obstacle = Some(Obstacle::Start);
