@@ -18,7 +18,7 @@ use flyball_engine::store::SqliteStore;
 use flyball_engine::{BoxError, Context, Engine, Permit, ok};
 use flyball_models::{Api, Price};
 
-const MODEL: &str = "gpt-5-mini";
+const MODEL: &str = "gpt-5.4-mini";
 const CAP: u32 = 1000;
 
 /// By default the client tries a request four times, and one reservation would not cover that. This

@@ -18,7 +18,7 @@ use rig_core::operation::Completion;
 use rig_core::providers::openai::OpenAI;
 use serde_json::json;
 
-const MODEL: &str = "gpt-5-mini";
+const MODEL: &str = "gpt-5.4-mini";
 const CAP: u32 = 1000;
 
 /// A rig model makes one attempt for each `call`, so there are no retries to turn off.

@@ -51,7 +51,7 @@ async fn reason(model: &DynModel<Completion>, question: &str) -> Result<Steps> {
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let model = OpenAI::from_env()?.chat("gpt-5-mini").into();
+    let model = OpenAI::from_env()?.chat("gpt-5.4-mini").into();
     for (step, output) in reason(&model, "Should we ship on a Friday?").await?.outputs() {
         println!("{step}: {output}");
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::model::{Model, ModelError, Profile, Reply, Request};
+use crate::model::{Model, ModelError, OnDelta, Profile, Reply, Request};
 use crate::{Clock, Spend, Timestamp};
 
 macro_rules! forward {
@@ -21,6 +21,14 @@ macro_rules! forward {
 
             async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
                 T::complete(self, request).await
+            }
+
+            async fn stream(
+                &self,
+                request: &Request,
+                on_delta: OnDelta<'_>,
+            ) -> Result<Reply, ModelError> {
+                T::stream(self, request, on_delta).await
             }
         }
 

@@ -16,7 +16,7 @@ struct Inner {
     message: String,
     subject: Option<String>,
     cause: Option<BoxError>,
-    may_pass: bool,
+    failure: Option<CallFailure>,
 }
 
 /// The kinds of [`Error`] that a caller may want to tell apart.
@@ -55,7 +55,7 @@ impl Error {
     /// An error of your own making, for a [`Store`](crate::store::Store) or a node to return.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Inner { kind, message, subject: None, cause: None, may_pass: false }))
+        Self(Box::new(Inner { kind, message, subject: None, cause: None, failure: None }))
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -79,12 +79,13 @@ impl Error {
     pub(crate) fn call_failed(name: &str, failure: &CallFailure, cause: Option<BoxError>) -> Self {
         let mut error =
             Self::new(ErrorKind::CallFailed, format!("call `{name}` failed: {failure}"));
-        (error.0.cause, error.0.may_pass) = (cause, failure.may_pass);
+        (error.0.cause, error.0.failure) = (cause, Some(failure.clone()));
         error.about(name)
     }
 
-    pub(crate) fn may_pass(&self) -> bool {
-        self.0.may_pass
+    /// The record of the call's failure, if this is one.
+    pub(crate) fn failure(&self) -> Option<&CallFailure> {
+        self.0.failure.as_ref()
     }
 
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {

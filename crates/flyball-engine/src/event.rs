@@ -226,11 +226,14 @@ pub struct CallFailure {
     /// Whether [`Context::complete`](crate::Context::complete) tries again, live and in a replay.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) may_pass: bool,
+    /// Whether it may pass and cost nothing, so that it counts toward no limit on attempts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_free: bool,
 }
 
 impl CallFailure {
     pub(crate) fn lasting(message: &str) -> Self {
-        Self { message: message.to_owned(), may_pass: false }
+        Self { message: message.to_owned(), may_pass: false, is_free: false }
     }
 }
 

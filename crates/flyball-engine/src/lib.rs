@@ -72,7 +72,7 @@ pub use events::Events;
 pub use flyball_contracts as contracts;
 pub use fork::Fork;
 pub use graph::{Contract, FanOut, Gate, Graph, GraphBuilder, OnEscalation, Step};
-pub use node::{Call, Context, Node, Nodes, OnChange, Permit, ok};
+pub use node::{Activity, ActivityKind, Call, Context, Node, Nodes, OnChange, Permit, ok};
 pub use order::task_order;
 pub use question::{Decision, Question, Topic};
 pub use recording::Recording;

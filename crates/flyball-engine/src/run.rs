@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::Arc;
 
 use flyball_contracts::Budget;
 use futures_channel::mpsc;
@@ -8,9 +9,11 @@ use serde::Serialize;
 use crate::driver::Driver;
 use crate::journal::Encoder;
 use crate::machine::{Commands, Input, Machine, Workers};
+use crate::node::OnActivity;
 use crate::store::Lease;
 use crate::{
-    BoxError, Context, Engine, ErrorKind, Event, Events, Graph, Nodes, Report, Result, stored,
+    Activity, BoxError, Context, Engine, ErrorKind, Event, Events, Graph, Nodes, Report, Result,
+    stored,
 };
 
 /// A run that is about to be driven.
@@ -25,6 +28,7 @@ pub struct Run<'a> {
     budget: Option<Budget>,
     must_be_new: bool,
     watchers: Vec<mpsc::UnboundedSender<Event>>,
+    on_activity: Option<OnActivity>,
     interrupt: Option<BoxFuture<'a, ()>>,
 }
 
@@ -40,7 +44,8 @@ struct Opened<'a> {
 
 impl<'a> Run<'a> {
     pub(crate) fn new(engine: &'a Engine, id: String) -> Self {
-        Self { engine, id, budget: None, must_be_new: false, watchers: Vec::new(), interrupt: None }
+        let (budget, watchers, on_activity, interrupt) = Default::default();
+        Self { engine, id, budget, must_be_new: false, watchers, on_activity, interrupt }
     }
 
     /// Sets the budget of a new run, or replaces that of an existing one. The limits are totals:
@@ -64,6 +69,12 @@ impl<'a> Run<'a> {
         let (watcher, events) = Events::channel();
         self.watchers.push(watcher);
         events
+    }
+
+    /// Calls this with each piece of a model's reply, and before each wait for a model that has
+    /// failed. It runs on the run's own task, so it must not block.
+    pub fn on_activity(self, on_activity: impl Fn(&Activity<'_>) + Send + Sync + 'static) -> Self {
+        Self { on_activity: Some(Arc::new(on_activity)), ..self }
     }
 
     /// Drives a plain async function, as a graph of one step named `main`. If the run exists, the
@@ -109,9 +120,10 @@ impl<'a> Run<'a> {
     }
 
     async fn drive(self, opened: Opened<'_>) -> Result<Report> {
-        let Opened { lease, machine, encoder, workers, stored, unstored } = opened;
+        let Opened { lease, machine, encoder, mut workers, stored, unstored } = opened;
         let summary = unstored.records.is_empty().then(|| machine.summary());
-        let Self { engine, id, watchers, interrupt, .. } = self;
+        let Self { engine, id, watchers, on_activity, interrupt, .. } = self;
+        workers.on_activity = on_activity;
         let id = id.as_str();
         let driver =
             Driver { engine, id, lease, machine, encoder, summary, workers, watchers, interrupt };

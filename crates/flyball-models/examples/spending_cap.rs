@@ -11,7 +11,7 @@ fn scripted_provider(_request: &Value) -> Value {
 }
 
 fn main() -> Result<(), flyball_models::Error> {
-    // Or `Price::listed("anthropic", "claude-sonnet-4-5")?`.
+    // Or `Price::listed("anthropic", "claude-sonnet-5-6")?`.
     let price =
         Price::from(Rates::new(Usd::dollars(3), Usd::dollars(15)).with_cache_read(Usd::cents(30)));
     let (budget, mut account) = (Budget::from(Usd::cents(10)), Account::default());

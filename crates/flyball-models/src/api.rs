@@ -11,6 +11,8 @@ pub enum Api {
     OpenAi,
     /// Anthropic's messages.
     Anthropic,
+    /// OpenAI's Responses, which its newer models need in order to call tools.
+    Responses,
 }
 
 impl Api {
@@ -41,7 +43,12 @@ impl Api {
                     .with_cache_read(read)
                     .with_cache_write(written)
                     .with_long_cache_write(optional("/cache_creation/ephemeral_1h_input_tokens")?)
+                    .with_regional(usage["inference_geo"] == "us")
             }
+            Self::Responses => Usage::new(required("/input_tokens")?, required("/output_tokens")?)
+                .with_cache_read(optional("/input_tokens_details/cached_tokens")?)
+                .with_cache_write(optional("/input_tokens_details/cache_write_tokens")?)
+                .with_reasoning(optional("/output_tokens_details/reasoning_tokens")?),
         };
         (usage.input() > 0).then_some(usage)
     }
@@ -51,17 +58,21 @@ impl Api {
     ///
     /// `None` as there, and if the stream ended before its last count.
     pub fn streamed_usage<'a>(self, events: impl IntoIterator<Item = &'a Value>) -> Option<Usage> {
-        let (mut counts, mut is_whole) = (Map::new(), false);
+        let (mut counts, mut has_finished, mut is_whole) = (Map::new(), false, false);
         for event in events {
+            // Some servers count in every chunk, and then only a count after the text is the last.
+            let choice = &event["choices"][0];
+            has_finished |= choice["finish_reason"].is_string();
+            let last = if self == Self::Responses { &event["response"] } else { event };
             // Counts are totals so far, and Anthropic's last event may leave out those of the input.
-            let reported = [&event["message"]["usage"], &event["usage"]];
+            let reported = [&event["message"]["usage"], &last["usage"]];
             let reported = reported.into_iter().filter_map(Value::as_object).flatten();
             counts.extend(
                 reported
                     .filter(|(_, it)| !it.is_null())
                     .map(|(name, it)| (name.clone(), it.clone())),
             );
-            is_whole |= event["usage"].is_object();
+            is_whole |= last["usage"].is_object() && (has_finished || choice.is_null());
         }
         self.usage(&counts.into()).filter(|_| is_whole)
     }

@@ -1,19 +1,12 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use flyball_contracts::Tier;
-use flyball_contracts::model::Profile;
+use flyball_contracts::model::{Profile, Usage};
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::{Api, Error, Price, Rates, Result, catalog};
-
-/// A provider that [`Endpoint::named`] knows: its name, API and address.
-const PROVIDERS: &[(&str, Api, &str)] = &[
-    ("anthropic", Api::Anthropic, "https://api.anthropic.com/v1"),
-    ("ollama", Api::OpenAi, "http://127.0.0.1:11434/v1"),
-    ("openai", Api::OpenAi, "https://api.openai.com/v1"),
-    ("openrouter", Api::OpenAi, "https://openrouter.ai/api/v1"),
-];
+use crate::providers::{self, PROVIDERS, Provider};
+use crate::{Api, Error, Price, PriceList, Rates, Result, price_list};
 
 /// Ollama drops, without a word, what does not fit this unless it is told to keep more.
 const OLLAMA_CONTEXT_TOKENS: u32 = 4096;
@@ -24,7 +17,8 @@ const OLLAMA_CONTEXT_TOKENS: u32 = 4096;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Endpoint {
-    pub(crate) api: Api,
+    /// `None` is whichever of OpenAI's APIs the model needs.
+    api: Option<Api>,
     base_url: String,
     pub(crate) name: String,
     provider: Option<String>,
@@ -36,7 +30,15 @@ pub struct Endpoint {
     max_output_tokens: Option<u32>,
     pub(crate) effort: Option<String>,
     pub(crate) tier: Tier,
-    pub(crate) timeout: Duration,
+    pub(crate) timeout: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) silence: Option<Duration>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    thinking_tokens: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) streams: Option<bool>,
+    #[serde(skip)]
+    price_list: PriceList,
 }
 
 /// The name under which a server with OpenAI's API takes the cap on output.
@@ -54,12 +56,18 @@ impl Endpoint {
     /// A model on any server. `base_url` is like `http://127.0.0.1:8080/v1`; if it has no path,
     /// `/v1` is added. Fails if it is no such address, or the name is blank.
     pub fn new(api: Api, base_url: &str, name: impl Into<String>) -> Result<Self> {
+        Ok(Self::at(base_url, name)?.with_api(api))
+    }
+
+    /// The same with chat completions, or with Responses if the [provider](Endpoint::with_provider)
+    /// is OpenAI or Azure and the model needs that.
+    pub fn at(base_url: &str, name: impl Into<String>) -> Result<Self> {
         let name = name.into();
         if name.trim().is_empty() {
             return Err(Error::invalid("the model's name is blank; give its name on the server"));
         }
         Ok(Self {
-            api,
+            api: None,
             base_url: checked_url(base_url)?,
             name,
             provider: None,
@@ -71,38 +79,44 @@ impl Endpoint {
             max_output_tokens: None,
             effort: None,
             tier: Tier::Medium,
-            timeout: Duration::from_secs(600),
+            timeout: None,
+            silence: None,
+            thinking_tokens: None,
+            streams: None,
+            price_list: PriceList::default(),
         })
     }
 
-    /// A model written as `provider/model`, at `anthropic`, `ollama`, `openai` or `openrouter`. The
-    /// key's variable is the usual one, such as `OPENAI_API_KEY`.
+    /// A model written as `provider/model`, at `anthropic`, `deepseek`, `gemini`, `ollama`, `openai`
+    /// or `openrouter`. The key's variable is the usual one, such as `OPENAI_API_KEY`.
     pub fn named(name: &str) -> Result<Self> {
-        let (provider, model) = name.split_once('/').unwrap_or((name, ""));
-        let Some((_, api, url)) = PROVIDERS.iter().find(|(known, ..)| *known == provider) else {
-            let known: Vec<_> = PROVIDERS.iter().map(|(known, ..)| *known).collect();
+        let (prefix, model) = name.split_once('/').unwrap_or((name, ""));
+        let Some(provider) = PROVIDERS.iter().find(|known| known.prefix == prefix) else {
+            let known: Vec<_> = PROVIDERS.iter().map(|known| known.prefix).collect();
             return Err(Error::invalid(format!(
                 "`{name}` is not written as provider/model with a known provider; those are {}",
                 known.join(", ")
             )));
         };
-        let endpoint = Self::new(*api, url, model)?.with_provider(provider);
-        match provider {
+        let endpoint = Self::at(provider.base_url, model)?.with_provider(provider.id);
+        let endpoint = Self { api: provider.api, ..endpoint };
+        match prefix {
+            "ollama" if providers::is_ollama_cloud(model) => Ok(endpoint),
             "ollama" => {
                 Ok(endpoint.with_rates(Rates::FREE).with_context_tokens(OLLAMA_CONTEXT_TOKENS))
             }
-            _ => endpoint.with_key_env(format!("{}_API_KEY", provider.to_uppercase())),
+            _ => endpoint.with_key_env(format!("{}_API_KEY", prefix.to_uppercase())),
         }
     }
 
     /// Follows the provider's usual variable, such as `OPENAI_BASE_URL`, if this is a
     /// [named](Endpoint::named) model at its own address. Fails if that holds no address.
     pub fn redirected(self, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let is_own = |(provider, _, url): &&(&str, Api, &str)| {
-            self.provider.as_deref() == Some(provider) && self.base_url == *url
+        let is_own = |it: &&Provider| {
+            self.provider.as_deref() == Some(it.id) && self.base_url == it.base_url
         };
-        let Some((provider, ..)) = PROVIDERS.iter().find(is_own) else { return Ok(self) };
-        let name = format!("{}_BASE_URL", provider.to_uppercase());
+        let Some(provider) = PROVIDERS.iter().find(is_own) else { return Ok(self) };
+        let name = format!("{}_BASE_URL", provider.prefix.to_uppercase());
         let Some(url) = variable(&name) else { return Ok(self) };
         self.with_base_url(&url).map_err(|error| Error::invalid(format!("{name}: {error}")))
     }
@@ -164,9 +178,51 @@ impl Endpoint {
         Self { tier, ..self }
     }
 
-    /// Sets how long one attempt may take. The default is ten minutes.
+    /// Sets how long one attempt may take. The default is an hour.
     pub fn with_timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Sets how long the server may send nothing. The default is the
+    /// [timeout](Endpoint::with_timeout) if that is set, and else ten minutes.
+    pub fn with_silence_timeout(self, silence: Duration) -> Self {
+        Self { silence: Some(silence), ..self }
+    }
+
+    /// Sets the room that caps leave for thinking. The default is 6,144 tokens, or what suits the
+    /// [effort](Endpoint::with_effort).
+    pub fn with_thinking_tokens(self, tokens: u32) -> Self {
+        Self { thinking_tokens: Some(tokens), ..self }
+    }
+
+    /// Says whether the server may be asked to stream. The default is true.
+    pub fn with_streaming(self, streams: bool) -> Self {
+        Self { streams: Some(streams), ..self }
+    }
+
+    /// Replaces the API.
+    pub fn with_api(self, api: Api) -> Self {
+        Self { api: Some(api), ..self }
+    }
+
+    /// Looks listed prices up in this list. The list is not stored with the endpoint.
+    pub fn with_price_list(self, price_list: PriceList) -> Self {
+        Self { price_list, ..self }
+    }
+
+    /// The API that requests use.
+    pub fn api(&self) -> Api {
+        let needs_responses = || {
+            matches!(self.provider(), Some("openai" | "azure"))
+                && providers::needs_responses(&self.name, self.effort.as_deref())
+        };
+        self.api.unwrap_or_else(|| if needs_responses() { Api::Responses } else { Api::OpenAi })
+    }
+
+    /// The day on which the provider has said that it shuts the model down, such as `2026-12-11`.
+    /// It may be past. `None` if Flyball knows of none.
+    pub fn shutdown_date(&self) -> Option<&'static str> {
+        providers::openai_shutdown_date(&self.name).filter(|_| self.provider() == Some("openai"))
     }
 
     /// The address, with no slash at its end.
@@ -189,23 +245,39 @@ impl Endpoint {
 
     /// The prices that were set, or else the listed ones, or else [`Price::UNKNOWN`].
     pub fn price(&self) -> Price {
-        let listed = || Price::listed(self.provider()?, &self.name).ok();
-        let price = self.rates.map(Price::from).or_else(listed).unwrap_or(Price::UNKNOWN);
+        let listed = || Price::listed_in(&self.price_list, self.provider()?, &self.name).ok();
+        let mut price = self.rates.map(Price::from).or_else(listed).unwrap_or(Price::UNKNOWN);
+        price.may_be_regional = self.api() == Api::Anthropic;
         price.with_percent(self.price_percent)
     }
 
     /// The model's name and limits. A provider that has no name goes by its host.
     pub fn profile(&self) -> Profile {
         let host = self.base_url.split('/').nth(2).unwrap_or(&self.base_url);
-        let profile = Profile::new(self.provider().unwrap_or(host), &self.name);
-        let listed = || catalog::context_tokens(self.provider()?, &self.name);
+        let thinking = providers::thinking_tokens(self.effort.as_deref());
+        let profile = Profile::new(self.provider().unwrap_or(host), &self.name)
+            .with_thinking_tokens(self.thinking_tokens.unwrap_or(thinking));
+        let listed = || {
+            let (usage, now) = (Usage::default(), SystemTime::now());
+            self.price_list.find(self.provider()?, &self.name, usage, now).ok()?.context_tokens()
+        };
         let context = self.context_tokens.or_else(listed);
         let profile = context.into_iter().fold(profile, Profile::with_context_tokens);
         self.max_output_tokens.into_iter().fold(profile, Profile::with_max_output_tokens)
     }
 
+    /// The most that the model's tokens may cost. OpenRouter's hosts charge different prices for one
+    /// model, so a listed price leaves room for a host that is a quarter dearer.
+    #[cfg(feature = "http")]
+    pub(crate) fn ceiling(&self) -> Price {
+        match self.provider() == Some("openrouter") && self.rates.is_none() {
+            true => self.price().with_percent(self.price_percent.saturating_mul(5).div_ceil(4)),
+            false => self.price(),
+        }
+    }
+
     pub(crate) fn provider(&self) -> Option<&str> {
-        self.provider.as_deref().or_else(|| catalog::provider_at(&self.base_url))
+        self.provider.as_deref().or_else(|| price_list::provider_at(&self.base_url))
     }
 }
 
@@ -225,6 +297,6 @@ fn checked_url(text: &str) -> Result<String> {
         url.set_path("/v1");
     }
     let url = url.as_str().trim_end_matches('/');
-    let routes = ["/chat/completions", "/messages"];
+    let routes = ["/chat/completions", "/messages", "/responses"];
     Ok(routes.iter().find_map(|route| url.strip_suffix(route)).unwrap_or(url).to_owned())
 }

@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Key,
     /// A setting or a request is wrong.
     InvalidInput,
+    /// A price list could not be fetched.
+    Download,
 }
 
 impl Error {

@@ -1,8 +1,8 @@
 //! Usage, prices and bounds.
 
 use flyball_models::contracts::model::Usage;
-use flyball_models::contracts::{Account, Budget, Fit, Headroom, Spend, Usd};
-use flyball_models::{Api, Endpoint, ErrorKind, Price, Rates};
+use flyball_models::contracts::{Account, Budget, Fit, Headroom, Spend, Timestamp, Usd};
+use flyball_models::{Api, Endpoint, ErrorKind, Price, PriceList, Rates};
 use serde_json::json;
 
 fn own_price() -> Price {
@@ -73,10 +73,10 @@ fn usage_that_cannot_be_trusted_is_unknown() {
 fn a_bound_takes_the_tier_and_the_cache_that_the_request_can_reach() {
     let price = Price::listed("anthropic", "claude-haiku-5-5").unwrap();
     let bound = |request: &serde_json::Value| price.bound(request, 1000).unwrap().usd().as_nanos();
-    // With its quotes and the margin, this is 100,000 tokens, at $0.125 and $0.50.
-    assert_eq!(bound(&json!("x".repeat(97_950))), 13_000_000);
-    assert_eq!(bound(&json!("x".repeat(97_951))), 65_000_625);
-    assert_eq!(bound(&json!({"ttl": "1h"})), (2048 + 12) * 200 + 500_000);
+    // With its quotes and the margin, this is 100,000 tokens, at $0.125 and $0.50. A region adds a tenth.
+    assert_eq!(bound(&json!("x".repeat(97_950))), 14_300_000);
+    assert_eq!(bound(&json!("x".repeat(97_951))), 71_500_688);
+    assert_eq!(bound(&json!({"ttl": "1h"})), (2048 + 12) * 220 + 550_000);
 }
 
 #[test]
@@ -146,7 +146,21 @@ fn a_streamed_reply_costs_what_it_does_unstreamed() {
     let last = json!({"prompt_tokens": 800, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 500}});
     let openai =
         [json!({"usage": null}), json!({"usage": null}), json!({"choices": [], "usage": last})];
-    for (api, events, whole) in [(Api::Anthropic, anthropic, whole), (Api::OpenAi, openai, last)] {
+    let counts = json!({"input_tokens": 800, "output_tokens": 100, "input_tokens_details": {"cached_tokens": 500}});
+    let responses = [
+        json!({"response": {"usage": null}}),
+        json!({"delta": "Hi"}),
+        json!({"response": {"usage": counts}}),
+    ];
+    let so_far = json!({"choices": [{"delta": {}}], "usage": {"prompt_tokens": 800, "completion_tokens": 1}});
+    let counting =
+        [so_far.clone(), so_far, json!({"choices": [{"finish_reason": "stop"}], "usage": last})];
+    for (api, events, whole) in [
+        (Api::Anthropic, anthropic, whole),
+        (Api::OpenAi, openai, last.clone()),
+        (Api::OpenAi, counting, last),
+        (Api::Responses, responses, counts),
+    ] {
         let costs = [api.streamed_usage(&events), api.usage(&whole)]
             .map(|it| own_price().cost(it.unwrap()).unwrap());
         assert_eq!(costs, [Spend::new(Usd::nanos(3_400_000), 900); 2]);
@@ -156,4 +170,81 @@ fn a_streamed_reply_costs_what_it_does_unstreamed() {
             "a stream that breaks off has no known cost"
         );
     }
+}
+
+fn dollars_for_a_million(price: &Price) -> [u64; 2] {
+    [Usage::new(1000, 0), Usage::new(0, 1000)]
+        .map(|it| price.cost(it).unwrap().usd().as_nanos() / 1_000_000)
+}
+
+#[test]
+fn the_newest_models_have_their_prices_and_contexts() {
+    for (name, prices) in [
+        ("anthropic/claude-sonnet-5-6", [2, 10]),
+        ("anthropic/claude-opus-5-6-20261201", [4, 20]),
+        ("anthropic/claude-fable-5-2", [8, 40]),
+        ("openai/gpt-5.6-sol", [5, 30]),
+        ("openai/gpt-6.2-sol", [2, 10]),
+        ("openai/gpt-6.3-astra", [8, 40]),
+        ("gemini/gemini-4-neon", [3, 15]),
+    ] {
+        let endpoint = Endpoint::named(name).unwrap();
+        assert_eq!(dollars_for_a_million(&endpoint.price()), prices, "{name}");
+        assert!(
+            endpoint.profile().context_tokens() >= 1_000_000 && endpoint.shutdown_date().is_none()
+        );
+    }
+    let long =
+        Price::listed("openai", "gpt-6.2-sol").unwrap().cost(Usage::new(1_000_000, 1_000_000));
+    assert_eq!(long.unwrap().usd(), Usd::dollars(4 + 15));
+    assert_eq!(
+        Endpoint::named("openai/gpt-5-mini-2025-08-07").unwrap().shutdown_date(),
+        Some("2026-12-11")
+    );
+}
+
+#[test]
+fn the_newer_of_two_lists_prices_a_model_that_both_have() {
+    let model = |id| json!({"id": id, "match": {"equals": id}, "prices": {"input_mtok": 7, "output_mtok": 9}});
+    let models = [model("gpt-6.2-sol"), model("gpt-9")];
+    let json = json!([{"id": "openai", "name": "OpenAI", "api_pattern": "^$", "models": models}])
+        .to_string();
+    for (year, sol) in [(2025, [2, 10]), (2030, [7, 9])] {
+        let date = Timestamp::from_millis((year - 1970) * 365 * 24 * 3_600_000);
+        let list = PriceList::from_json(json.as_bytes(), date).unwrap();
+        let price = |name| Price::listed_in(&list, "openai", name).unwrap();
+        let prices =
+            ["gpt-6.2-sol", "gpt-9", "gpt-6-astra"].map(|it| dollars_for_a_million(&price(it)));
+        assert_eq!((prices, price("gpt-9").date()), ([sol, [7, 9], [10, 50]], Some(date)));
+    }
+    for json in ["", "[]", "{}", "<html>", r#"[{"id": 1}]"#] {
+        assert!(PriceList::from_json(json.as_bytes(), Timestamp::default()).is_err(), "{json}");
+    }
+}
+
+#[test]
+fn responses_is_the_default_for_just_the_models_that_need_it() {
+    let named = |name: &str| Endpoint::named(&format!("openai/{name}")).unwrap();
+    for name in
+        ["gpt-5.6-luna", "gpt-6-astra", "gpt-6.3-astra", "gpt-10", "gpt-5.5-pro", "gpt-5.3-codex"]
+    {
+        assert_eq!(named(name).api(), Api::Responses, "{name}");
+    }
+    for name in ["gpt-5.4-mini", "gpt-5.5", "gpt-4o", "gpt-35-turbo", "gpt-oss-20b"] {
+        assert_eq!(named(name).api(), Api::OpenAi, "{name}");
+    }
+    assert_eq!(named("gpt-5.4-mini").with_effort("low").api(), Api::Responses);
+    assert_eq!(named("gpt-6-astra").with_api(Api::OpenAi).api(), Api::OpenAi);
+    let gateway = Endpoint::at("http://127.0.0.1:1", "gpt-6-astra").unwrap();
+    assert_eq!(
+        [gateway.api(), gateway.with_provider("openai").api()],
+        [Api::OpenAi, Api::Responses]
+    );
+}
+
+#[test]
+fn a_model_on_an_account_at_ollama_is_not_free() {
+    let known = ["qwen3", "gpt-oss:120b-cloud", "glm-5:cloud"]
+        .map(|name| Endpoint::named(&format!("ollama/{name}")).unwrap().price().is_known());
+    assert_eq!(known, [true, false, false]);
 }

@@ -2,7 +2,7 @@
 //! proposal is stored for review, and the co-worker tells of it. A second start pays for nothing, and
 //! tells nothing twice.
 //!
-//! `OPENAI_API_KEY=… cargo run --example night_shift openai/gpt-5-mini FOLDER`
+//! `OPENAI_API_KEY=… cargo run --example night_shift openai/gpt-6.2-sol FOLDER`
 
 #![expect(clippy::print_stdout, reason = "an example")]
 
@@ -25,7 +25,8 @@ const RECORDS: &str =
 /// `reasoning` says what to ask next, and the engine pays for each answer once.
 async fn think(cx: Context, model: &HttpModel) -> Result<Proposal, BoxError> {
     let form = json!({"type": "object", "required": ["summary"], "properties": {"summary": {"type": "string"}}});
-    let (mut steps, mut request) = (Cycle::start(), Request::new(RECORDS, 2000).with_schema(form));
+    let (mut steps, mut request) =
+        (Cycle::start(), Request::new(RECORDS, model.profile().cap_for(2000)).with_schema(form));
     while let Some(tool) = steps.tool() {
         request = request.with_message(Message::User(tool.spec().description().into()));
         let reply = cx.complete(tool.spec().name(), model, &request).await?;

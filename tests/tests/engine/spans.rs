@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use flyball_contracts::model::{ModelError, Reply, Request, Trace, Usage};
+use flyball_contracts::model::{Model, ModelError, Profile, Reply, Request, Trace, Usage};
 use flyball_contracts::{Ruling, Spend, Task, Usd};
 use flyball_engine::{Child, Context, Nodes, Report, ok};
 use flyball_testkit::{ScriptedModel, block_on, engine};
@@ -145,4 +145,27 @@ fn what_was_said_is_there_only_if_it_is_asked_for() {
     let chat = &spans.iter().find(|span| span.path == "run/node/call/chat").unwrap().fields;
     assert!(chat["gen_ai.input.messages"].contains(r#""content":"secret r""#), "{chat:?}");
     assert!(chat["gen_ai.output.messages"].contains(r#""content":"private""#), "{chat:?}");
+}
+
+#[test]
+fn a_provider_goes_by_the_name_that_opentelemetry_has_for_it() {
+    struct Hosted;
+    #[async_trait::async_trait]
+    impl Model for Hosted {
+        fn profile(&self) -> Profile {
+            Profile::new("google", "scripted")
+        }
+        fn bound(&self, _: &Request) -> Result<Spend, ModelError> {
+            Ok(Spend::ZERO)
+        }
+        async fn complete(&self, _: &Request) -> Result<Reply, ModelError> {
+            Ok(Reply::new(""))
+        }
+    }
+    let (collector, engine) = (Collector::default(), engine());
+    let ask = async |cx: Context| cx.complete("ask", &Hosted, &Request::new("Go", 50)).await;
+    let subscriber = Registry::default().with(collector.clone());
+    tracing::subscriber::with_default(subscriber, || block_on(engine.run("r").function(ask)))
+        .unwrap();
+    assert_eq!(collector.0.lock().unwrap()[0].fields["gen_ai.provider.name"], "gcp.gemini");
 }

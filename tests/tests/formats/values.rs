@@ -87,6 +87,7 @@ fn values() -> Result<Values, BoxError> {
         .with_cache_read(Usd::cents(30))
         .with_cache_write(Usd::dollars(4));
     let endpoint = Endpoint::new(Api::Anthropic, "http://127.0.0.1:8080", "local")?
+        .with_timeout(std::time::Duration::from_secs(600))
         .with_provider("anthropic")
         .with_key_env("LOCAL_KEY")?
         .with_rates(rates)

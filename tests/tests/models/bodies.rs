@@ -1,10 +1,10 @@
 use flyball_contracts::model::{Finish, Message, Model, Reply, Request, ToolCall};
 use flyball_contracts::{ToolSpec, Usd};
-use flyball_models::Api;
+use flyball_models::{Api, Endpoint};
 use flyball_tests::server::{Answer, Say, Server};
 use serde_json::{Value, json};
 
-use crate::{KEY, connect, endpoint};
+use crate::{APIS, KEY, connect, endpoint};
 
 fn schema() -> Value {
     let n = json!({"type": "integer", "minimum": 1});
@@ -33,6 +33,8 @@ async fn each_provider_gets_a_cap_a_schema_that_it_takes_and_its_own_guards() {
         (Api::OpenAi, "openai"),
         (Api::OpenAi, "openrouter"),
         (Api::Anthropic, "anthropic"),
+        (Api::Responses, "openai"),
+        (Api::OpenAi, "deepseek"),
     ];
     let mut bodies = String::new();
     for (api, provider) in providers {
@@ -45,7 +47,9 @@ async fn each_provider_gets_a_cap_a_schema_that_it_takes_and_its_own_guards() {
         let key = if sent.is_anthropic() { "x-api-key" } else { "authorization" };
         assert!(sent.headers[key].ends_with(KEY) && !format!("{model:?}").contains(KEY));
         let bytes: u64 = sent.headers["content-length"].parse().unwrap();
-        assert_eq!(model.bound(&conversation()).unwrap().tokens(), bytes + 2048 + 50);
+        // The bound also covers the few bytes that a stream or a weaker format would add.
+        let spare = model.bound(&conversation()).unwrap().tokens() - (bytes + 2048 + 50);
+        assert!(spare < 120, "{spare}");
         sent.body.sort_all_objects();
         bodies += &format!("{provider} {}\n", sent.path);
         bodies.extend(
@@ -62,11 +66,17 @@ async fn a_reply_is_held_to_the_whole_schema_whatever_the_server_does() {
         (r#"{"minimum": 0}"#, Some("at $/minimum: value is less than the minimum of 1")),
         ("```json\n{\"minimum\": 2}\n```\n", None),
         ("{}", Some("\"minimum\" is a required property")),
-        ("Sure! {}", Some("not plain JSON")),
+        ("Sure! Two.", Some("not plain JSON")),
+        ("Sure! {}", Some("required property")),
+        ("Here:\n```json\n{\"minimum\": 2}\n```\nAnything {else}?", None),
+        ("<think>Is {this} sound? Not {\"minimum\": 7}.</think>\n{\"minimum\": 2}", None),
+        ("Is it {\"minimum\": 7}?</think>```json\n{\"minimum\": 2}```", None),
+        ("<think>Perhaps {\"minimum\": 7}", Some("has no answer")),
+        (r#"{"minimum": 2, "note": "a </think> in a string"}"#, None),
+        (r#"Either {"minimum": 2} or {"minimum": 3}"#, Some("several different answers")),
+        (r#"{"outer": {"minimum": 2}, "and": "#, Some("not plain JSON")),
     ];
-    for (api, (text, flaw)) in
-        [Api::OpenAi, Api::Anthropic].into_iter().flat_map(|api| cases.map(|it| (api, it)))
-    {
+    for (api, (text, flaw)) in APIS.into_iter().flat_map(|api| cases.map(|it| (api, it))) {
         let server = Server::start(move |request| request.reply(Say::text(text)));
         let request = Request::new("Go", 50).with_schema(schema());
         let reply = connect(endpoint(api, &server)).complete(&request).await.unwrap();
@@ -136,4 +146,46 @@ async fn signed_thinking_goes_back_as_it_came() {
     let request = Request::new("Go", 50).with_message(Message::Assistant(stored));
     connect(endpoint(Api::Anthropic, &server)).complete(&request).await.unwrap();
     assert_eq!(server.received()[0].body["messages"][1]["content"], content);
+}
+
+#[tokio::test]
+async fn a_schema_that_could_not_be_enforced_is_a_flaw_and_no_cut_off() {
+    let content = json!([{"type": "tool_use", "id": "1", "name": "read", "input": {}}]);
+    let body = json!({"content": content, "stop_reason": "schema_enforcement_failed"});
+    let reply = reply_to(Api::Anthropic, "anthropic", body).await;
+    assert_eq!((reply.finish(), reply.tool_calls().len()), (Finish::Complete, 0));
+    assert!(reply.parse::<Value>().unwrap_err().to_string().contains("does not fit its schema"));
+}
+
+#[tokio::test]
+async fn a_workspace_that_runs_in_one_region_pays_a_tenth_more_within_the_bound() {
+    let server = Server::start(|request| {
+        let bytes: u64 = request.headers["content-length"].parse().unwrap();
+        let mut body = request.body_of(Say::text("Hi"), 0, 50);
+        body["usage"]["cache_creation_input_tokens"] = (bytes + 2048).into();
+        body["usage"]["inference_geo"] = "us".into();
+        Answer::Reply(body)
+    });
+    let request = Request::new("Go", 50);
+    for percent in [100, 110] {
+        let model = connect(endpoint(Api::Anthropic, &server).with_price_percent(percent));
+        let reply = model.stream(&request, &mut |_| ()).await.unwrap();
+        let (input, cost) = (reply.usage().unwrap().input(), reply.cost().unwrap());
+        assert_eq!(cost.usd(), Usd::nanos((input * 1250 + 50 * 2000) * 11 / 10));
+        assert_eq!(model.bound(&request).unwrap(), cost);
+    }
+}
+
+#[tokio::test]
+async fn openrouter_may_choose_a_host_that_is_a_quarter_dearer_and_the_bound_allows_for_it() {
+    let server =
+        Server::start(|_| Answer::new(404, json!({"error": {"message": "No endpoints found"}})));
+    let listed = Endpoint::named("openrouter/anthropic/claude-haiku-4.5").unwrap();
+    let listed = listed.with_base_url(&server.url()).unwrap().with_key_env("KEY").unwrap();
+    let (model, request) = (connect(listed), Request::new("Go", 1_000_000));
+    let error = model.complete(&request).await.unwrap_err().to_string();
+    assert!(error.contains("`price_percent`") && !error.contains("check the address"), "{error}");
+    let highest = &server.received()[0].body["provider"]["max_price"];
+    assert_eq!(*highest, json!({"prompt": 1.25, "completion": 6.25}));
+    assert!(model.bound(&request).unwrap().usd() > Usd::cents(625));
 }

@@ -51,7 +51,7 @@ async fn each_failure_has_its_cost_and_says_whether_to_retry() {
     let mut table = String::new();
     for answer in answers {
         let server = Server::start(move |_| answer.clone());
-        let model = connect(endpoint(Api::OpenAi, &server));
+        let model = connect(endpoint(Api::OpenAi, &server).with_timeout(Duration::from_secs(2)));
         let error = model.complete(&Request::new("Go", 50)).await.unwrap_err();
         assert_eq!(server.received().len(), 1);
         let message = error.to_string().replace(&format!("scripted at {}: ", server.url()), "");
@@ -84,7 +84,7 @@ async fn retries_go_through_the_ledger_and_wait_as_told() {
         0 => waiting(429, "90"),
         1 => Answer::new(500, ""),
         2 => request.reply(Say::text("Hello")),
-        _ => waiting(429, "7200"),
+        _ => waiting(429, "36000"),
     });
     let (model, request) = (connect(endpoint(Api::Anthropic, &server)), Request::new("Go", 50));
     let run = async |id| {
@@ -99,7 +99,7 @@ async fn retries_go_through_the_ledger_and_wait_as_told() {
 
     let report = run("second").await;
     assert!(
-        report.reason().unwrap().ends_with("try again in 120 minutes") && report.spend().is_zero()
+        report.reason().unwrap().ends_with("try again in 600 minutes") && report.spend().is_zero()
     );
     assert_eq!(server.received().len(), 4);
 }

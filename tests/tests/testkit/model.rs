@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use flyball_contracts::model::{ModelError, Reply, Request};
 use flyball_contracts::{Spend, Usd};
-use flyball_engine::{Context, Status};
+use flyball_engine::{Call, Context, Status};
 use flyball_testkit::{ScriptedModel, engine};
 
 fn limited(seconds: u64) -> Result<Reply, ModelError> {
@@ -32,12 +32,29 @@ async fn each_retry_reserves_anew_waits_and_is_not_repeated_on_resume() {
 }
 
 #[tokio::test]
-async fn what_cannot_succeed_is_tried_once_and_nothing_more_than_five_times() {
-    for (reply, attempts) in [(Err(ModelError::new("bad key")), 1), (limited(0), 5)] {
+async fn what_cannot_succeed_is_tried_once_and_what_costs_money_five_times() {
+    let cut_off = Err(ModelError::new("cut off").with_retry_after(Duration::ZERO));
+    for (reply, attempts) in [(Err(ModelError::new("bad key")), 1), (cut_off, 5)] {
         let model = ScriptedModel::new(Usd::cents(1)).on("", [reply]);
         let agent =
             async |cx: Context| cx.complete("greet", &model, &Request::new("hello", 5)).await;
         assert_eq!(engine().run("r").function(agent).await.unwrap().status(), Status::Error);
         assert_eq!(model.requests().len(), attempts);
     }
+}
+
+#[tokio::test]
+async fn a_call_that_was_given_up_stays_given_up_in_a_replay() {
+    let replies = std::iter::repeat_n(limited(0), 7).chain([Ok(Reply::new("too late"))]);
+    let model = ScriptedModel::new(Usd::cents(1)).on("", replies);
+    let agent = async |cx: Context| {
+        let call = Call::new("greet").patience(Duration::from_secs(60));
+        let has_failed = cx.complete(call, &model, &Request::new("hello", 5)).await.is_err();
+        cx.ask::<bool>("go", &has_failed).await.map(|_| has_failed)
+    };
+    let engine = engine();
+    engine.run("r").function(agent).await.unwrap();
+    engine.answer("r", "go:1", &true).await.unwrap();
+    assert!(engine.run("r").function(agent).await.unwrap().output::<bool>().unwrap());
+    assert_eq!(model.requests().len(), 7);
 }

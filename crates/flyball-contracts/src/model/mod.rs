@@ -1,5 +1,6 @@
 //! The [`Model`] trait, and what goes in and out of it.
 
+mod delta;
 mod error;
 mod profile;
 mod reply;
@@ -8,6 +9,7 @@ mod trace;
 mod usage;
 
 use async_trait::async_trait;
+pub use delta::{Delta, OnDelta};
 pub use error::ModelError;
 pub use profile::Profile;
 pub use reply::{Finish, Reply, ToolCall};
@@ -33,4 +35,16 @@ pub trait Model: Send + Sync {
 
     /// Makes exactly one attempt.
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError>;
+
+    /// Makes exactly one attempt, and passes on the reply's pieces as they arrive. The reply and its
+    /// bound are those of [`Model::complete`].
+    ///
+    /// By default the whole text is one piece, which comes when the reply is complete.
+    async fn stream(&self, request: &Request, on_delta: OnDelta<'_>) -> Result<Reply, ModelError> {
+        let reply = self.complete(request).await?;
+        if !reply.text().is_empty() {
+            on_delta(Delta::Text(reply.text()));
+        }
+        Ok(reply)
+    }
 }

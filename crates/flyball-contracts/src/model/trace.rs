@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
-use super::{Finish, Message, Model, ModelError, Reply, Request};
+use super::{Finish, Message, Model, ModelError, OnDelta, Profile, Reply, Request};
 
 /// What the span of a model's call shows. Its names are those of OpenTelemetry's conventions for
 /// generative AI.
@@ -23,7 +23,25 @@ impl Trace {
         model: &(impl Model + ?Sized),
         request: &Request,
     ) -> Result<Reply, ModelError> {
-        let profile = model.profile();
+        self.record(&model.profile(), request, model.complete(request)).await
+    }
+
+    /// The same for [`Model::stream`].
+    pub async fn stream(
+        self,
+        model: &(impl Model + ?Sized),
+        request: &Request,
+        on_delta: OnDelta<'_>,
+    ) -> Result<Reply, ModelError> {
+        self.record(&model.profile(), request, model.stream(request, on_delta)).await
+    }
+
+    async fn record(
+        self,
+        profile: &Profile,
+        request: &Request,
+        attempt: impl Future<Output = Result<Reply, ModelError>>,
+    ) -> Result<Reply, ModelError> {
         let span = tracing::info_span!(
             "chat",
             otel.name = format!("chat {}", profile.name()),
@@ -31,7 +49,7 @@ impl Trace {
             otel.status_code = Empty,
             error.type = Empty,
             gen_ai.operation.name = "chat",
-            gen_ai.provider.name = profile.provider(),
+            gen_ai.provider.name = registered_name(profile.provider()),
             gen_ai.request.model = profile.name(),
             gen_ai.request.max_tokens = i64::from(request.max_output_tokens()),
             gen_ai.response.finish_reasons = Empty,
@@ -44,7 +62,7 @@ impl Trace {
             gen_ai.input.messages = Empty,
             gen_ai.output.messages = Empty,
         );
-        let result = model.complete(request).instrument(span.clone()).await;
+        let result = attempt.instrument(span.clone()).await;
         if !span.is_disabled() {
             record_ending(&span, &result);
             if self == Self::Content {
@@ -52,6 +70,18 @@ impl Trace {
             }
         }
         result
+    }
+}
+
+/// OpenTelemetry's name for a provider, where it differs from the one in the price list.
+fn registered_name(provider: &str) -> &str {
+    match provider {
+        "aws" => "aws.bedrock",
+        "azure" => "azure.ai.openai",
+        "google" => "gcp.gemini",
+        "mistral" => "mistral_ai",
+        "x-ai" => "x_ai",
+        same => same,
     }
 }
 

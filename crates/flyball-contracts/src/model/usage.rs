@@ -18,6 +18,8 @@ pub struct Usage {
     long_cache_write: u64,
     #[serde(skip_serializing_if = "is_default")]
     reasoning: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    is_regional: bool,
 }
 
 impl Usage {
@@ -44,6 +46,16 @@ impl Usage {
     /// Says how much of the output was reasoning.
     pub fn with_reasoning(self, reasoning: u64) -> Self {
         Self { reasoning, ..self }
+    }
+
+    /// Says whether the model ran in a chosen region, for which its provider adds a tenth.
+    pub fn with_regional(self, is_regional: bool) -> Self {
+        Self { is_regional, ..self }
+    }
+
+    /// Whether the model ran in a chosen region.
+    pub fn is_regional(self) -> bool {
+        self.is_regional
     }
 
     /// All of the input.

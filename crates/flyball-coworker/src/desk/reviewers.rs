@@ -114,7 +114,7 @@ impl Reviewer for ModelReviewer {
             if !matches!(stage, Stage::Direct | Stage::Sources) {
                 attempt.check_current().await?;
             }
-            let cap = request.max_output_tokens().min(self.model.profile().max_output_tokens());
+            let cap = self.model.profile().cap_for(request.max_output_tokens());
             let reply = attempt.call(&*self.model, &request.with_max_output_tokens(cap)).await?;
             if reply.finish() != Finish::Complete {
                 return Code::OutputIncomplete

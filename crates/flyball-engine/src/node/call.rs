@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use flyball_contracts::model::ModelError;
 use flyball_contracts::{Payload, Spend};
@@ -12,6 +13,7 @@ use tracing::Instrument;
 
 use super::Context;
 use super::execution::{Execution, Family};
+use super::patience::{A_NIGHT, is_free};
 use super::spans::CallSpan;
 use crate::error::describe;
 use crate::machine::message::{Body, Reply, Request, Reservation};
@@ -22,8 +24,9 @@ use crate::{BoxError, CallFailure, CallResult, Error, ErrorKind, FaultKind, Resu
 #[derive(Debug, Clone)]
 #[must_use]
 pub struct Call {
-    name: String,
+    pub(super) name: String,
     pub(super) payee: Option<String>,
+    pub(super) patience: Duration,
     on_change: OnChange,
     repeatable: bool,
     bound: fn(Spend) -> Bound,
@@ -48,6 +51,7 @@ impl Call {
         Self {
             name: name.into(),
             payee: None,
+            patience: A_NIGHT,
             on_change: OnChange::Stop,
             repeatable: true,
             bound: Bound::Full,
@@ -58,6 +62,12 @@ impl Call {
     /// [`Context::complete`] names its model.
     pub fn payee(self, payee: impl Into<String>) -> Self {
         Self { payee: Some(payee.into()), ..self }
+    }
+
+    /// Says how long [`Context::complete`] may wait in all for an outage or a rate limit to end.
+    /// The default is eight hours. With zero it makes one attempt.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// Says what to do if the request differs from the recorded one.
@@ -151,7 +161,7 @@ impl Context {
         E: Into<BoxError>,
         Fut: Future<Output = Result<T, E>>,
     {
-        let Call { name, payee, on_change, repeatable, bound: make_bound } = call.into();
+        let Call { name, payee, on_change, repeatable, bound: make_bound, .. } = call.into();
         // Numbered now and not when first polled, so that equal calls keep their order.
         let (slotted, bound) = (self.slot(Family::Call, &name, request), make_bound(bound.into()));
         async move {
@@ -194,7 +204,9 @@ impl Context {
                         let error = &**cause.insert(error);
                         let may_pass =
                             error.downcast_ref().and_then(ModelError::retry_after).is_some();
-                        CallResult::Failed(CallFailure { message: describe(error), may_pass })
+                        let is_free = may_pass && is_free(permit.cost());
+                        let message = describe(error);
+                        CallResult::Failed(CallFailure { message, may_pass, is_free })
                     }
                 };
             let cost = permit.cost();

@@ -8,6 +8,7 @@ use flyball_contracts::{Clock, Fingerprint, Payload};
 use futures_channel::{mpsc, oneshot};
 use futures_util::task::AtomicWaker;
 
+use super::OnActivity;
 use crate::FaultKind;
 use crate::machine::Charter;
 use crate::machine::message::{Body, Job, Message, Reply, Request, Ticket};
@@ -18,6 +19,7 @@ pub(super) struct Execution {
     pub(super) charter: Arc<Charter>,
     pub(super) job: Job,
     pub(super) trace: Trace,
+    pub(super) on_activity: Option<OnActivity>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) outbox: mpsc::UnboundedSender<Message>,
     /// Wakes the node's future when a call on another task changes what it waits for.

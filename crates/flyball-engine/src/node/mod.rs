@@ -1,9 +1,11 @@
 //! The code behind a graph's steps, and what it can do while it runs.
 
+mod activity;
 mod call;
 mod context;
 mod execution;
 mod model;
+mod patience;
 mod spans;
 mod workers;
 
@@ -12,6 +14,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use activity::OnActivity;
+pub use activity::{Activity, ActivityKind};
 use async_trait::async_trait;
 pub use call::{Call, OnChange, Permit};
 pub use context::Context;

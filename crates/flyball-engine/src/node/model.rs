@@ -1,23 +1,19 @@
-use std::time::Duration;
-
-use flyball_contracts::model::{Message, Model, ModelError, Reply, Request};
+use flyball_contracts::model::{Delta, Message, Model, ModelError, Reply, Request};
 use flyball_contracts::{Fingerprint, Payload};
 use serde_json::{Value, json};
 
-use super::{Call, Context, Permit};
+use super::patience::Patience;
+use super::{Activity, ActivityKind, Call, Context, Permit};
 use crate::Result;
 
-const MAX_ATTEMPTS: u32 = 5;
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-/// A longer wait is better spent with no driver.
-const MAX_WAIT: Duration = Duration::from_secs(15 * 60);
-
 impl Context {
-    /// Asks a model, as a [call](Context::call) at the model's own bound.
+    /// Asks a model, as a [call](Context::call) at the model's own bound. The reply is
+    /// [streamed](crate::Run::on_activity), and recorded once it is whole.
     ///
-    /// A failure that may pass is tried again, up to five attempts in all, each with a reservation
-    /// of its own. The wait doubles from one second, or is what the model asks for if that is longer.
-    /// If it asks for more than 15 minutes, the call fails.
+    /// A failure that may pass is tried again, with a reservation for each attempt, for as long as
+    /// the call's [patience](Call::patience) lasts. While failures cost nothing, the wait doubles from
+    /// one second to two minutes. Those that cost money get five attempts, over about an hour. If
+    /// the model asks for a longer wait, it gets that.
     ///
     /// A request that goes on from an earlier reply in this node is recorded with only its new
     /// messages, so a long conversation takes no more room than its text.
@@ -33,29 +29,50 @@ impl Context {
     ) -> Result<Reply> {
         let mut call = call.into();
         call.payee.get_or_insert_with(|| model.profile().name().to_owned());
-        let bound = model.bound(request).map_err(|error| self.unavailable(error))?;
-        let work = async |permit: Permit| {
-            let result = self.0.trace.complete(model, request).await;
-            let cost = result.as_ref().map_or_else(ModelError::cost, Reply::cost);
-            cost.into_iter().for_each(|cost| permit.charge(cost));
-            result.map_err(refuse_long_wait)
-        };
         let recorded = self.abridged(request)?;
-        let mut attempt = 1;
+        let (mut patience, mut attempt) = (Patience::new(call.patience), 1);
         let reply: Reply = loop {
+            let bound = model.bound(request).map_err(|error| self.unavailable(error))?;
+            let work = async |permit: Permit| {
+                let mut show =
+                    |delta: Delta<'_>| self.show(&call, attempt, ActivityKind::Delta(delta));
+                let result = self.0.trace.stream(model, request, &mut show).await;
+                if let Some(cost) = result.as_ref().map_or_else(ModelError::cost, Reply::cost) {
+                    permit.charge(cost);
+                }
+                result.map_err(|error| last_if_impatient(error, patience))
+            };
             let error = match self.call(call.clone(), &recorded, bound, work).await {
-                Err(error) if attempt < MAX_ATTEMPTS && error.may_pass() => error,
-                result => break result?,
+                Ok(reply) => break reply,
+                Err(error) => error,
             };
             // A failure that is replayed has no error of its own, and was waited for the first time.
-            if let Some(wait) = error.work_error().and_then(ModelError::retry_after) {
-                self.sleep(wait.max(FIRST_BACKOFF * (1 << (attempt - 1)))).await;
+            let live = error.work_error().and_then(|it| Some((it, patience.wait_after(it)?)));
+            if !error.failure().is_some_and(|failure| patience.count(failure)) {
+                return Err(error);
+            }
+            if let Some((why, wait)) = live {
+                let why = &why.to_string();
+                self.show(
+                    &call,
+                    attempt,
+                    ActivityKind::Waiting { why, wait, patience: patience.left },
+                );
+                self.sleep(wait).await;
+                patience.left -= wait;
             }
             attempt += 1;
         };
         let answered = conversation(request, request.messages(), &reply)?;
         self.0.shared().conversations.insert(answered);
         Ok(reply)
+    }
+
+    fn show(&self, call: &Call, attempt: u32, kind: ActivityKind<'_>) {
+        if let Some(on_activity) = &self.0.on_activity {
+            let child = self.child().map(|task| task.id());
+            on_activity(&Activity { child, call: &call.name, attempt, kind });
+        }
     }
 
     /// The request as it is recorded.
@@ -85,11 +102,16 @@ fn conversation(request: &Request, messages: &[Message], reply: &Reply) -> Resul
     Ok(Fingerprint::of(Payload::canonical(&whole)?.json()))
 }
 
-fn refuse_long_wait(error: ModelError) -> ModelError {
-    match error.retry_after() {
-        Some(wait) if wait > MAX_WAIT => {
-            ModelError::new(format!("{error}; try again in {} minutes", wait.as_secs() / 60))
-        }
-        _ => error,
+/// Makes a failure final if no attempt is to follow it, so that its record says so too.
+fn last_if_impatient(error: ModelError, patience: Patience) -> ModelError {
+    let advice = match error.retry_after().filter(|_| patience.wait_after(&error).is_none()) {
+        None => return error,
+        Some(wait) if wait.as_secs() >= 120 => format!("in {} minutes", wait.as_secs() / 60),
+        Some(_) => "later".to_owned(),
+    };
+    let last = ModelError::new(format!("{error}; try again {advice}"));
+    match error.cost() {
+        Some(cost) => last.with_cost(cost),
+        None => last,
     }
 }

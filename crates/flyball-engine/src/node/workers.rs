@@ -15,7 +15,7 @@ use tracing::Instrument;
 
 use super::execution::Execution;
 use super::spans::Spans;
-use super::{Context, Executor, Nodes};
+use super::{Context, Executor, Nodes, OnActivity};
 use crate::machine::Charter;
 use crate::machine::message::{Action, Body, Job, JobInput, Message, Order, Reply, Ticket};
 use crate::machine::record::Exit;
@@ -29,6 +29,7 @@ pub struct Workers<'a> {
     executions: HashMap<Ticket, Live>,
     futures: FuturesUnordered<BoxFuture<'a, Ticket>>,
     spans: Spans,
+    pub(crate) on_activity: Option<OnActivity>,
     outbox: mpsc::UnboundedSender<Message>,
     inbox: mpsc::UnboundedReceiver<Message>,
 }
@@ -47,9 +48,19 @@ impl<'a> Workers<'a> {
     /// Fails if a step of the graph has no executor.
     pub fn new(charter: Charter, nodes: &Nodes<'a>, clock: Arc<dyn Clock>) -> Result<Self> {
         let (outbox, inbox) = mpsc::unbounded();
-        let (executions, futures, spans) = Default::default();
+        let (executions, futures, spans, on_activity) = Default::default();
         let (executors, charter) = (nodes.wire(charter.graph())?, Arc::new(charter));
-        Ok(Self { charter, executors, clock, executions, futures, spans, outbox, inbox })
+        Ok(Self {
+            charter,
+            executors,
+            clock,
+            executions,
+            futures,
+            spans,
+            on_activity,
+            outbox,
+            inbox,
+        })
     }
 
     /// Starts a node, replies to one, or ends one. Nodes run while [`Workers::next`] is polled.
@@ -123,6 +134,7 @@ impl<'a> Workers<'a> {
             charter: self.charter.clone(),
             job,
             trace: executor.as_ref().map(|executor| executor.trace).unwrap_or_default(),
+            on_activity: self.on_activity.clone(),
             clock: self.clock.clone(),
             outbox: self.outbox.clone(),
             waker: Default::default(),

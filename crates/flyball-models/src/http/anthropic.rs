@@ -3,29 +3,26 @@
 use flyball_contracts::model::{Finish, Message, Reply, Request, ToolCall};
 use serde_json::{Value, json};
 
-use super::{arguments_object, schema, unsupported};
+use super::form::{Form, Format};
+use super::parts::{sent_arguments, unsupported};
+use super::schema;
 use crate::{Endpoint, Result};
 
-pub(super) fn body(endpoint: &Endpoint, request: &Request) -> Result<Value> {
-    // All the results of one turn's tools must come in one message.
-    let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
-    for message in request.messages() {
-        let (role, blocks) = blocks(message)?;
-        match turns.last_mut() {
-            Some((last, content)) if *last == role => content.extend(blocks),
-            _ => turns.push((role, blocks)),
-        }
-    }
+pub(super) fn body(
+    endpoint: &Endpoint,
+    request: &Request,
+    mut messages: Vec<Value>,
+    form: Form,
+) -> Value {
     // A write to the cache costs more, so it is made only where another turn is likely.
-    let last = turns.last_mut().and_then(|(_, content)| content.last_mut());
+    let last = messages.last_mut().and_then(|it| it["content"].as_array_mut()?.last_mut());
     if let Some(last) = last.filter(|_| !request.tools().is_empty()) {
         last["cache_control"] = json!({"type": "ephemeral"});
     }
 
-    let turns = turns.into_iter().map(|(role, content)| json!({"role": role, "content": content}));
     let mut body = json!({"model": endpoint.name, "max_tokens": request.max_output_tokens()});
-    body["messages"] = turns.collect();
-    if let Some(system) = request.system() {
+    body["messages"] = messages.into();
+    if let Some(system) = form.instructions(request) {
         body["system"] = system.into();
     }
     if !request.tools().is_empty() {
@@ -35,13 +32,27 @@ pub(super) fn body(endpoint: &Endpoint, request: &Request) -> Result<Value> {
         });
         body["tools"] = tools.collect();
     }
-    if let Some(schema) = request.schema().map(schema::portable) {
+    if let Some(schema) = request.schema().filter(|_| form.format == Format::Schema) {
+        let schema = schema::portable(schema);
         body["output_config"]["format"] = json!({"type": "json_schema", "schema": schema});
     }
     if let Some(effort) = &endpoint.effort {
         body["output_config"]["effort"] = effort.as_str().into();
     }
-    Ok(body)
+    body
+}
+
+pub(super) fn messages(messages: &[Message]) -> Result<Vec<Value>> {
+    // All the results of one turn's tools must come in one message.
+    let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
+    for message in messages {
+        let (role, blocks) = blocks(message)?;
+        match turns.last_mut() {
+            Some((last, content)) if *last == role => content.extend(blocks),
+            _ => turns.push((role, blocks)),
+        }
+    }
+    Ok(turns.into_iter().map(|(role, content)| json!({"role": role, "content": content})).collect())
 }
 
 fn blocks(message: &Message) -> Result<(&'static str, Vec<Value>)> {
@@ -54,13 +65,13 @@ fn blocks(message: &Message) -> Result<(&'static str, Vec<Value>)> {
         }
         Message::Assistant(reply) => {
             if let Some(content) = reply.provider_state().and_then(|it| it["content"].as_array()) {
-                return Ok((
-                    "assistant",
-                    content.iter().filter(|it| it.is_object()).cloned().collect(),
-                ));
+                let is_blank =
+                    |it: &Value| it["text"].as_str().is_some_and(|it| it.trim().is_empty());
+                let kept = content.iter().filter(|it| it.is_object() && !is_blank(it));
+                return Ok(("assistant", kept.cloned().collect()));
             }
             let calls = reply.tool_calls().iter().map(|call| {
-                let input = arguments_object(call.arguments());
+                let input = sent_arguments(call.arguments());
                 json!({"type": "tool_use", "id": call.id(), "name": call.name(), "input": input})
             });
             let has_words = reply.tool_calls().is_empty() || !reply.text().trim().is_empty();
@@ -82,12 +93,16 @@ pub(super) fn reply(body: &Value) -> Option<Reply> {
         Some("end_turn" | "stop_sequence" | "tool_use") => Finish::Complete,
         Some("refusal") => Finish::Refused,
         Some("model_context_window_exceeded") => Finish::ContextFull,
+        // More room would not help, and Anthropic says not to run such a reply's calls.
+        Some("schema_enforcement_failed") => {
+            return Some(Reply::new(text).with_flaw("the reply does not fit its schema"));
+        }
         _ => Finish::CutOff,
     };
     let reply = calls.fold(Reply::new(text), Reply::with_tool_call).with_finish(finish);
-    // Thinking is signed, and must go back with the tool calls exactly as it came.
+    // Thinking is signed, and must go back exactly as it came. If it was cut off it has no signature.
     let has_thought = of_type("thinking").chain(of_type("redacted_thinking")).next().is_some();
-    Some(match has_thought && !reply.tool_calls().is_empty() {
+    Some(match has_thought && (finish == Finish::Complete || !reply.tool_calls().is_empty()) {
         true => reply.with_provider_state(json!({"content": content})),
         false => reply,
     })

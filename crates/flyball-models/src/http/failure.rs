@@ -1,13 +1,11 @@
 //! What a failure cost, and whether another attempt can succeed.
 
-use std::time::Duration;
-
 use flyball_contracts::Spend;
 use flyball_contracts::model::{Finish, ModelError};
 use serde_json::Value;
 
-use super::transport::Response;
-use crate::Endpoint;
+use super::transport::{Refusal, passing};
+use crate::{Api, Endpoint};
 
 const MAX_MESSAGE_CHARS: usize = 500;
 
@@ -26,55 +24,97 @@ const TOO_LONG: &[&str] = &[
 const FILTERED: &[&str] = &["content_filter", "content_policy_violation", "invalid_prompt"];
 
 /// The errors inside a success that no retry mends, besides those with a status as their code.
-const LASTING: &[&str] =
-    &["invalid_request_error", "authentication_error", "permission_error", "billing_error"];
+const LASTING: &[&str] = &[
+    "invalid_request_error",
+    "authentication_error",
+    "permission_error",
+    "billing_error",
+    "invalid_prompt",
+    "_policy",
+];
 
-/// A failure of unknown cost, after which another attempt may succeed.
-pub(super) fn passing(message: impl Into<String>) -> ModelError {
-    ModelError::new(message).with_retry_after(Duration::ZERO)
-}
-
-/// A refusal of this one request, which its sender can work around where an error would stop it.
-pub(super) fn refusal(response: &Response) -> Option<Finish> {
-    match response.status {
+/// Why a request could not be answered, where its sender can work around that and an error would
+/// stop it.
+pub(super) fn finish_of(refusal: &Refusal) -> Option<Finish> {
+    match refusal.status {
         413 => Some(Finish::ContextFull),
-        400 if mentions(&response.body, TOO_LONG) => Some(Finish::ContextFull),
-        400 if mentions(&response.body, FILTERED) => Some(Finish::Refused),
+        400 => finish_in(&refusal.body),
         _ => None,
     }
 }
 
+/// The same for the text of an error.
+pub(super) fn finish_in(error: &str) -> Option<Finish> {
+    let filtered = || mentions(error, FILTERED).then_some(Finish::Refused);
+    mentions(error, TOO_LONG).then_some(Finish::ContextFull).or_else(filtered)
+}
+
 /// The error for a status that is no success. A server that failed may have billed all the same.
-pub(super) fn of(response: &Response, endpoint: &Endpoint) -> ModelError {
-    let Response { status, retry_after, body } = response;
+pub(super) fn of(refusal: &Refusal, endpoint: &Endpoint) -> ModelError {
+    let Refusal { status, retry_after, body } = refusal;
     let json: Value = serde_json::from_str(body).unwrap_or_default();
-    let fix = match (status, endpoint.key_env()) {
-        (401 | 403, Some(name)) => format!("; check the key in {name}"),
-        (401 | 403, None) => {
-            "; name the key's variable with `key_env`, and start afresh".to_owned()
-        }
-        (300..=399 | 404 | 405, _) => {
-            "; check the address, the API and the model's name".to_owned()
-        }
-        _ => String::new(),
+    // Google puts its error in a list.
+    let said = said(&json.get(0).unwrap_or(&json)["error"], body);
+    let fix = fix(refusal, endpoint).map(|fix| format!("; {fix}")).unwrap_or_default();
+    let error = ModelError::new(format!("HTTP {status}: {said}{fix}"));
+    let is_free = match (endpoint.provider(), status) {
+        (_, ..500) | (Some("anthropic"), 529) | (Some("google"), 500 | 503) => true,
+        (_, 503) => is_turned_away(endpoint, body),
+        _ => false,
     };
-    let error = ModelError::new(format!("HTTP {status}: {}{fix}", said(&json["error"], body)));
-    let error = if *status < 500 { error.with_cost(Spend::ZERO) } else { error };
+    let error = if is_free { error.with_cost(Spend::ZERO) } else { error };
     let can_pass = can_pass((*status).into(), body) || (*status == 402 && retry_after.is_some());
     if can_pass { error.with_retry_after(retry_after.unwrap_or_default()) } else { error }
 }
 
+fn fix(refusal: &Refusal, endpoint: &Endpoint) -> Option<String> {
+    let fix = match (refusal.status, endpoint.key_env(), endpoint.shutdown_date()) {
+        (401 | 403, Some(name), _) => return Some(format!("check the key in {name}")),
+        (401 | 403, None, _) => "name the key's variable with `key_env`, and start afresh",
+        (400 | 404, ..) if endpoint.api() == Api::OpenAi && refusal.body.contains("/responses") => {
+            "start a new run with `api = \"responses\"` for this model"
+        }
+        (404, ..)
+            if endpoint.provider() == Some("openrouter") && refusal.body.contains("ndpoints") =>
+        {
+            "no host at OpenRouter has the model's features at its price; run `flyball prices \
+             update`, or start a new run with a higher `price_percent`"
+        }
+        (404, _, Some(date)) => {
+            return Some(format!("this model's shutdown date is {date}; choose a current one"));
+        }
+        (300..=399 | 404 | 405, ..) => "check the address, the API and the model's name",
+        _ => return None,
+    };
+    Some(fix.to_owned())
+}
+
+/// Whether an error is the provider's own word that it had no room for the request. That costs
+/// nothing if it comes before any output.
+pub(super) fn is_turned_away(endpoint: &Endpoint, error: &str) -> bool {
+    let marks: &[&str] = match endpoint.provider() {
+        Some("anthropic") => &["overloaded_error", "rate_limit_error"],
+        Some("openai" | "azure") => {
+            &["server_is_overloaded", "slow_down", "rate_limit_exceeded", "insufficient_quota"]
+        }
+        _ => &[],
+    };
+    mentions(error, marks)
+}
+
 /// The error that a success carries, if it does.
-pub(super) fn inside(body: &Value) -> Option<ModelError> {
-    let error =
-        [&body["error"], &body["choices"][0]["error"]].into_iter().find(|it| !it.is_null())?;
+pub(super) fn error_in(body: &Value) -> Option<&Value> {
+    [&body["error"], &body["choices"][0]["error"]].into_iter().find(|it| !it.is_null())
+}
+
+pub(super) fn inside(error: &Value) -> ModelError {
     let text = error.to_string();
     let message = format!("the reply is an error: {}", said(error, &text));
     let can_pass = match error["code"].as_u64() {
         Some(status) => can_pass(status, &text),
         None => !mentions(&text, LASTING) && !mentions(&text, EXHAUSTED),
     };
-    Some(if can_pass { passing(message) } else { ModelError::new(message) })
+    if can_pass { passing(message) } else { ModelError::new(message) }
 }
 
 fn can_pass(status: u64, text: &str) -> bool {
@@ -92,5 +132,9 @@ fn mentions(text: &str, marks: &[&str]) -> bool {
 fn said(error: &Value, otherwise: &str) -> String {
     let message = error["message"].as_str().or(error.as_str()).unwrap_or(otherwise);
     let message = if message.trim().is_empty() { "no message" } else { message };
-    message.trim().trim_end_matches('.').chars().take(MAX_MESSAGE_CHARS).collect()
+    excerpt(message.trim().trim_end_matches('.'))
+}
+
+pub(super) fn excerpt(text: &str) -> String {
+    text.chars().take(MAX_MESSAGE_CHARS).collect()
 }

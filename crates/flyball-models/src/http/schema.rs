@@ -44,9 +44,15 @@ pub(super) fn portable(schema: &Value) -> Value {
     Value::Object(kept)
 }
 
+/// The schema as both of OpenAI's APIs take it.
+pub(super) fn for_openai(schema: &Value) -> Value {
+    let schema = portable(schema);
+    json!({"name": "reply", "strict": is_strict(&schema), "schema": schema})
+}
+
 /// Whether OpenAI can enforce a portable schema: its root is an object, and every object lists its
 /// properties and requires them all.
-pub(super) fn is_strict(schema: &Value) -> bool {
+fn is_strict(schema: &Value) -> bool {
     fn requires_all(schema: &Value) -> bool {
         let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
         let is_whole = match schema["properties"].as_object() {
@@ -61,12 +67,6 @@ pub(super) fn is_strict(schema: &Value) -> bool {
     schema["type"] == "object" && requires_all(schema)
 }
 
-/// Where a server ignores the schema, models like to put their JSON in a Markdown fence.
-pub(super) fn unfenced(text: &str) -> &str {
-    let inside = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    inside.map_or(text, |inside| inside.trim_start_matches("json").trim())
-}
-
 pub(super) struct Validator(jsonschema::Validator);
 
 impl Validator {
@@ -75,13 +75,9 @@ impl Validator {
         jsonschema::validator_for(schema).map(Self).map_err(invalid)
     }
 
-    pub(super) fn flaw(&self, text: &str) -> Option<String> {
-        let value: Value = match serde_json::from_str(text) {
-            Ok(value) => value,
-            Err(_) if text.trim().is_empty() => return Some("the reply is empty".to_owned()),
-            Err(error) => return Some(format!("the reply is not plain JSON: {error}")),
-        };
-        let flaws = self.0.iter_errors(&value).take(MAX_FLAWS).map(|error| {
+    /// How a value breaks the schema, if it does.
+    pub(super) fn flaw(&self, value: &Value) -> Option<String> {
+        let flaws = self.0.iter_errors(value).take(MAX_FLAWS).map(|error| {
             let flaw = format!("at ${}: {}", error.instance_path(), error.masked());
             flaw.chars().take(MAX_FLAW_CHARS).collect::<String>()
         });

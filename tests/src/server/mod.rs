@@ -1,11 +1,16 @@
-//! A real HTTP server on loopback, behind which a test scripts a model. It speaks both APIs.
+//! A real HTTP server on loopback, behind which a test scripts a model. It speaks all three APIs.
+
+mod replies;
+mod streams;
 
 use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+pub use replies::Say;
 use serde_json::{Value, json};
 
 /// Serves until it is dropped.
@@ -28,40 +33,47 @@ pub struct Received {
 }
 
 /// What the server does with a request.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub enum Answer {
+    /// The body of a reply, which is sent as a stream if the request asks for one.
+    Reply(Value),
     /// A status, lines of headers, and a body.
     Http(u16, String, String),
+    /// A stream with the data of these events.
+    Events(Vec<String>, Ending),
     /// A success whose body ends early.
     CutOff,
     /// Nothing, until the client gives up.
     Silence,
+    /// Whatever this writes to the connection.
+    Raw(Arc<dyn Fn(&TcpStream) + Send + Sync>),
 }
 
-/// What a scripted model says.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub enum Say {
-    /// Words.
-    Text(String),
-    /// Calls of tools, each with its arguments.
-    Calls(Vec<(&'static str, Value)>),
+/// What follows the events of a stream.
+#[derive(Debug, Clone, Copy)]
+#[expect(clippy::exhaustive_enums, reason = "for tests")]
+pub enum Ending {
+    /// The end of the body, as HTTP wants it.
+    Orderly,
+    /// The connection closes in the middle of the body.
+    Break,
+    /// Nothing, until the client gives up.
+    Silence,
 }
 
-impl Say {
-    /// Words, or a JSON value as words.
-    pub fn text(text: impl ToString) -> Self {
-        Self::Text(text.to_string())
-    }
-
-    /// A call of one tool.
-    pub fn call(tool: &'static str, arguments: Value) -> Self {
-        Self::Calls(vec![(tool, arguments)])
+impl std::fmt::Debug for Answer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Answer").finish_non_exhaustive()
     }
 }
 
 impl Answer {
+    /// A refusal of a bad request, in OpenAI's form.
+    pub fn bad_request(message: &str) -> Self {
+        Self::new(400, json!({"error": {"type": "invalid_request_error", "message": message}}))
+    }
+
     /// A status and a body.
     pub fn new(status: u16, body: impl ToString) -> Self {
         Self::Http(status, String::new(), body.to_string())
@@ -93,7 +105,10 @@ impl Server {
                 std::thread::spawn(move || {
                     let request = receive(&stream)?;
                     log.lock().unwrap().push(request.clone());
-                    send(&stream, script(&request)).ok()
+                    // A refusal ends the test at once, whereas a dropped connection is waited out.
+                    let answer = catch_unwind(AssertUnwindSafe(|| script(&request)));
+                    let answer = answer.unwrap_or(Answer::bad_request("the script has panicked"));
+                    send(&stream, &request, answer).ok()
                 });
             }
         });
@@ -126,12 +141,24 @@ fn receive(stream: &TcpStream) -> Option<Received> {
     let header =
         |line: String| line.split_once(": ").map(|(name, it)| (name.to_lowercase(), it.into()));
     let headers: BTreeMap<String, String> = lines.filter_map(header).collect();
-    let body = reader.take(headers.get("content-length")?.parse().ok()?);
-    Some(Received { path, headers, body: serde_json::from_reader(body).ok()? })
+    let body = match headers.get("content-length") {
+        Some(length) => serde_json::from_reader(reader.take(length.parse().ok()?)).ok()?,
+        None => Value::Null,
+    };
+    Some(Received { path, headers, body })
 }
 
-fn send(mut stream: &TcpStream, answer: Answer) -> std::io::Result<()> {
+fn send(mut stream: &TcpStream, request: &Received, answer: Answer) -> std::io::Result<()> {
     let (status, headers, length, body) = match answer {
+        Answer::Reply(body) if request.is_streamed() => {
+            return streams::send(stream, &request.events(&body), Ending::Orderly);
+        }
+        Answer::Reply(body) => return send(stream, request, Answer::new(200, body)),
+        Answer::Events(events, ending) => return streams::send(stream, &events, ending),
+        Answer::Raw(write) => {
+            write(stream);
+            return Ok(());
+        }
         Answer::Http(status, headers, body) => (status, headers, body.len(), body),
         Answer::CutOff => (200, String::new(), 500, r#"{"choices": [{"#.to_owned()),
         Answer::Silence => return stream.read(&mut [0]).map(drop),
@@ -148,6 +175,16 @@ impl Received {
         self.path.ends_with("/messages")
     }
 
+    /// Whether it came by OpenAI's Responses.
+    pub fn is_responses(&self) -> bool {
+        self.path.ends_with("/responses")
+    }
+
+    /// Whether it asks for a stream.
+    pub fn is_streamed(&self) -> bool {
+        self.body["stream"] == true
+    }
+
     /// Whether this text is anywhere in it.
     pub fn has(&self, text: &str) -> bool {
         let escaped = json!(text).to_string();
@@ -156,47 +193,20 @@ impl Received {
 
     /// How many replies its conversation has had.
     pub fn turn(&self) -> usize {
-        let messages = self.body["messages"].as_array().into_iter().flatten();
-        messages.filter(|message| message["role"] == "assistant").count()
+        let key = if self.is_responses() { "input" } else { "messages" };
+        let is_models = |item: &Value| {
+            item["role"] == "assistant"
+                || item["type"] == "function_call"
+                || item["type"] == "reasoning"
+        };
+        let items = self.body[key].as_array().map_or(&[][..], Vec::as_slice);
+        items.windows(2).filter(|pair| !is_models(&pair[0]) && is_models(&pair[1])).count()
     }
 
     /// Its cap on output, which it must have.
     pub fn cap(&self) -> u64 {
-        let caps = ["max_tokens", "max_completion_tokens"].map(|name| self.body[name].as_u64());
+        let caps = ["max_tokens", "max_completion_tokens", "max_output_tokens"]
+            .map(|name| self.body[name].as_u64());
         caps.into_iter().flatten().next().expect("a cap on output")
-    }
-
-    /// A reply in this request's API, with 100 tokens in and 10 out.
-    pub fn reply(&self, say: Say) -> Answer {
-        self.reply_using(say, 100, 10)
-    }
-
-    /// A reply in this request's API, with this usage.
-    pub fn reply_using(&self, say: Say, input: u64, output: u64) -> Answer {
-        let (text, calls) = match say {
-            Say::Text(text) => (text, Vec::new()),
-            Say::Calls(calls) => (String::new(), calls),
-        };
-        let calls = calls.into_iter().enumerate();
-        let calls = calls.map(|(index, (name, arguments))| {
-            (format!("c{}-{index}", self.turn()), name, arguments)
-        });
-        let body = if self.is_anthropic() {
-            let calls = calls.map(|(id, name, input)| json!({"type": "tool_use", "id": id, "name": name, "input": input}));
-            let content: Vec<_> =
-                [json!({"type": "text", "text": text})].into_iter().chain(calls).collect();
-            let usage = json!({"input_tokens": input, "output_tokens": output});
-            json!({"content": content, "stop_reason": "end_turn", "usage": usage})
-        } else {
-            let calls = calls.map(|(id, name, arguments)| {
-                let function = json!({"name": name, "arguments": arguments.to_string()});
-                json!({"id": id, "type": "function", "function": function})
-            });
-            let message = json!({"role": "assistant", "content": text, "tool_calls": calls.collect::<Vec<_>>()});
-            let choice = json!({"index": 0, "message": message, "finish_reason": "stop"});
-            let usage = json!({"prompt_tokens": input, "completion_tokens": output, "total_tokens": input + output});
-            json!({"id": "r", "object": "chat.completion", "created": 0, "model": "scripted", "choices": [choice], "usage": usage})
-        };
-        Answer::new(200, body)
     }
 }

@@ -1,0 +1,59 @@
+//! How long to wait after a model has failed, and when to give up.
+
+use std::time::Duration;
+
+use flyball_contracts::Spend;
+use flyball_contracts::model::ModelError;
+
+use crate::CallFailure;
+
+pub(super) const A_NIGHT: Duration = Duration::from_secs(8 * 3600);
+const LONGEST_FREE_WAIT: Duration = Duration::from_secs(120);
+/// Failures that cost money get few attempts, so those are spread over a longer time.
+const PAID_WAITS: [Duration; 4] = [
+    Duration::from_secs(2),
+    Duration::from_secs(10),
+    Duration::from_secs(5 * 60),
+    Duration::from_secs(3600),
+];
+
+/// The failures of one call so far.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Patience {
+    /// How much longer the call may wait in all.
+    pub(super) left: Duration,
+    free_failures: u32,
+    paid_failures: usize,
+}
+
+impl Patience {
+    pub(super) fn new(limit: Duration) -> Self {
+        Self { left: limit, free_failures: 0, paid_failures: 0 }
+    }
+
+    /// The wait after this failure, or `None` if there is to be no other attempt.
+    pub(super) fn wait_after(&self, error: &ModelError) -> Option<Duration> {
+        let asked = error.retry_after()?;
+        let backoff = match is_free(error.cost()) {
+            true => LONGEST_FREE_WAIT.min(Duration::from_secs(1 << self.free_failures.min(30))),
+            false => *PAID_WAITS.get(self.paid_failures)?,
+        };
+        (asked <= self.left && !self.left.is_zero()).then(|| backoff.min(self.left).max(asked))
+    }
+
+    /// Counts a failure, live or replayed, and says whether another attempt follows it.
+    ///
+    /// This reads only what is recorded, so that a replay makes the same number of attempts.
+    pub(super) fn count(&mut self, failure: &CallFailure) -> bool {
+        match failure.is_free {
+            true => self.free_failures += 1,
+            false => self.paid_failures += 1,
+        }
+        failure.may_pass && self.paid_failures <= PAID_WAITS.len()
+    }
+}
+
+/// Whether a failure is known to have cost no money.
+pub(super) fn is_free(cost: Option<Spend>) -> bool {
+    cost.is_some_and(|cost| cost.without_tokens().is_zero())
+}
