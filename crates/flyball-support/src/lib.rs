@@ -4,6 +4,10 @@
 #[cfg(all(feature = "process", unix))]
 pub mod confine;
 #[cfg(all(feature = "process", unix))]
+pub mod disk;
+#[cfg(all(feature = "process", unix))]
 pub mod process;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
+#[cfg(feature = "process")]
+pub mod stopwatch;

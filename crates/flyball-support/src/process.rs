@@ -5,18 +5,21 @@
 //! `kill -9` too. The watchdog then kills the group. On Linux it first kills every process that
 //! has the command's mark in its environment, which catches those that left the group.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, getpid, kill_process, kill_process_group};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe;
 
 use crate::confine::{Allowance, confined};
+use crate::stopwatch::Stopwatch;
 
 const MARK: &str = "FLYBALL_PROCESS_TREE";
 const WATCHDOG: &str = r#"
@@ -38,6 +41,12 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 /// How long to wait for the watchdog, and for output that an escaped process holds open.
 const GRACE: Duration = Duration::from_secs(2);
 
+/// The process groups of the commands that are running, each by the id of its watchdog.
+static GROUPS: Mutex<BTreeSet<u32>> = Mutex::new(BTreeSet::new());
+
+/// What takes a command's output, a line at a time.
+pub type OnLine<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
+
 /// How a command ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[expect(clippy::exhaustive_enums, reason = "internal")]
@@ -49,7 +58,8 @@ pub enum Exit {
 }
 
 /// Runs `command` with `input` on its standard input, and passes each line of its standard output
-/// and error to `on_line`.
+/// and error to `on_line`, or those of its standard error to `on_error` if that is given. The time for
+/// which this process is suspended does not count against `limit`.
 ///
 /// `lock` stays open until the command's processes are gone, even if this process is killed. With an
 /// `allowance` the command is confined to it; the watchdog never is.
@@ -59,12 +69,17 @@ pub async fn supervise(
     input: &[u8],
     limit: Duration,
     lock: &File,
-    mut on_line: impl FnMut(&[u8]),
+    on_line: impl FnMut(&[u8]),
+    on_error: Option<OnLine<'_>>,
 ) -> io::Result<Exit> {
     let watchdog = Watchdog::start(lock)?;
     let (output, writer) = io::pipe()?;
+    let (errors, error_writer) = match on_error {
+        Some(on_error) => io::pipe().map(|(errors, writer)| (Some((errors, on_error)), writer))?,
+        None => (None, writer.try_clone()?),
+    };
     command.env(MARK, &watchdog.mark).process_group(watchdog.shell.id().cast_signed());
-    command.stdin(Stdio::piped()).stdout(writer.try_clone()?).stderr(writer);
+    command.stdin(Stdio::piped()).stdout(writer).stderr(error_writer);
     let runtime = tokio::runtime::Handle::current();
     // The temporary drops our copies of the writing end, so that the output can end.
     let spawn = move || {
@@ -76,16 +91,13 @@ pub async fn supervise(
         None => spawn()?,
     };
 
-    let mut output = BufReader::new(pipe::Receiver::from_owned_fd(output.into())?);
-    let read = async {
-        let mut line = Vec::new();
-        while (&mut output).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {
-            on_line(&line);
-            line.clear();
-            tokio::task::consume_budget().await;
+    let read_errors = async {
+        match errors {
+            Some((errors, on_error)) => read_lines(errors, on_error).await,
+            None => Ok(()),
         }
-        io::Result::Ok(())
     };
+    let read = async { tokio::try_join!(read_lines(output, on_line), read_errors).map(drop) };
     let stdin = child.stdin.take();
     let feed = async {
         // A command is free not to read its input.
@@ -96,9 +108,11 @@ pub async fn supervise(
     let run = async {
         // It is dropped before the pipes close, or a script would see them end and take its next step.
         let mut watchdog = watchdog;
+        let stopwatch = Stopwatch::start();
         let exit = tokio::select! {
+            biased;
             status = child.wait() => Exit::Status(status?),
-            () = tokio::time::sleep(limit) => Exit::TimedOut,
+            () = stopwatch.sleep_until(limit) => Exit::TimedOut,
             Some(()) = feed => unreachable!("feeding never returns a value"),
         };
         watchdog.finish().await;
@@ -112,6 +126,46 @@ pub async fn supervise(
         }
         result = &mut read => result.and(run.await),
     }
+}
+
+async fn read_lines(pipe: io::PipeReader, mut on_line: impl FnMut(&[u8])) -> io::Result<()> {
+    let (mut pipe, mut line) =
+        (BufReader::new(pipe::Receiver::from_owned_fd(pipe.into())?), Vec::new());
+    while (&mut pipe).take(MAX_LINE_BYTES).read_until(b'\n', &mut line).await? > 0 {
+        on_line(&line);
+        line.clear();
+        tokio::task::consume_budget().await;
+    }
+    Ok(())
+}
+
+/// Suspends this process and the commands that it supervises, and returns when it is continued.
+///
+/// The commands are in process groups of their own, so Ctrl-Z alone would leave them running with
+/// nobody to end them. Their watchdogs stay awake, in case this process is killed meanwhile.
+pub fn suspend() {
+    let groups = groups();
+    let leaders = || groups.iter().filter_map(|id| Pid::from_raw(id.cast_signed()));
+    // A group may have ended since it was listed, which is no fault.
+    for leader in leaders() {
+        let _ = kill_process_group(leader, Signal::STOP);
+        let _ = kill_process(leader, Signal::CONT);
+    }
+    let _ = kill_process(getpid(), Signal::STOP);
+    for leader in leaders() {
+        let _ = kill_process_group(leader, Signal::CONT);
+    }
+}
+
+/// Continues another process, if it is suspended and this user may.
+pub fn wake(process: u32) {
+    if let Some(process) = i32::try_from(process).ok().and_then(Pid::from_raw) {
+        let _ = kill_process(process, Signal::CONT);
+    }
+}
+
+fn groups() -> MutexGuard<'static, BTreeSet<u32>> {
+    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 struct Watchdog {
@@ -134,13 +188,16 @@ impl Watchdog {
             .stdout(lock.try_clone()?)
             .stderr(Stdio::null())
             .spawn()?;
+        groups().insert(shell.id());
         Ok(Self { shell, mark })
     }
 
     /// Tells the watchdog to act, and says whether it has. One that takes too long is replaced by
     /// a kill of the group from here.
     fn has_acted(&mut self, began: Instant) -> bool {
-        drop(self.shell.stdin.take());
+        if self.shell.stdin.take().is_some() {
+            groups().remove(&self.shell.id());
+        }
         if began.elapsed() > GRACE {
             let _ = kill_process_group(Pid::from_child(&self.shell), Signal::KILL);
         }
@@ -174,7 +231,8 @@ mod tests {
         let mut command = Command::new("sh");
         command.args(["-c", script]);
         let (mut output, lock) = (Vec::new(), tempfile::tempfile().unwrap());
-        let exit = supervise(command, None, input, limit, &lock, |line| output.extend(line)).await;
+        let exit =
+            supervise(command, None, input, limit, &lock, |line| output.extend(line), None).await;
         (exit.unwrap(), String::from_utf8(output).unwrap())
     }
 

@@ -46,6 +46,8 @@ pub fn open(path: &Path, schema: Schema) -> Result<Connection, OpenError> {
     let is_current = pending_migrations(&db, schema)?.is_empty();
     enter_wal_mode(&db)?;
     db.pragma_update(None, "synchronous", "FULL")?;
+    // On macOS a plain sync leaves the data in the drive's cache. Elsewhere this has no effect.
+    db.pragma_update(None, "fullfsync", true)?;
     if !is_current {
         let change = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Asked again under the lock, as another process may have migrated meanwhile.
@@ -110,6 +112,9 @@ mod tests {
             .query_row("SELECT a, b FROM t", [], |row| row.try_into())
             .unwrap();
         assert_eq!(row, (7, None));
+        let db = open(&path, NEW).unwrap();
+        assert_eq!(db.pragma_query_value(None, "fullfsync", |row| row.get(0)), Ok(true));
+        drop(db);
 
         let before = std::fs::read(&path).unwrap();
         assert!(matches!(open(&path, OLD), Err(OpenError::Newer { found: 2, known: 1 })));

@@ -1,4 +1,4 @@
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use flyball_contracts::{Authority, Budget, Check, Playbook, Usd};
@@ -49,6 +49,8 @@ impl Assignment {
             max_turns: 40,
             playbook: Playbook::default(),
             confinement: Some(Confinement::new()),
+            workdir: None,
+            patience: None,
         };
         let (budget, authority, parts, staff, max_usd, attachment) = Default::default();
         Ok(Self { goal, checks, budget, authority, rules, parts, staff, max_usd, attachment })
@@ -117,18 +119,37 @@ impl Assignment {
         Ok(self)
     }
 
-    /// Brings an ignored file into every checkout. Fails unless the path is inside the repository.
+    /// Brings an ignored file or folder into every checkout. Fails unless the path is inside the
+    /// repository.
     pub fn with_copy(mut self, file: impl Into<PathBuf>) -> Result<Self> {
         let file = file.into();
-        let path: PathBuf = file.components().filter(|part| *part != Component::CurDir).collect();
-        let is_plain = |part| matches!(part, Component::Normal(name) if name != ".git");
-        if path.as_os_str().is_empty() || !path.components().all(is_plain) {
-            return Err(Error::invalid(format!(
+        let path = from_the_top(&file).filter(|path| !path.as_os_str().is_empty());
+        self.rules.copy.push(path.ok_or_else(|| {
+            Error::invalid(format!(
                 "cannot copy {file:?}; name a file by its path from the top of the repository"
-            )));
-        }
-        self.rules.copy.push(path);
+            ))
+        })?);
         Ok(self)
+    }
+
+    /// Has setup, workers and checks start in a folder, and not at the top. Other paths, such as the
+    /// protected ones, still start at the top. Fails unless the path is inside the repository.
+    pub fn with_workdir(mut self, folder: impl Into<PathBuf>) -> Result<Self> {
+        let folder = folder.into();
+        let path = from_the_top(&folder).ok_or_else(|| {
+            Error::invalid(format!(
+                "cannot work in {folder:?}; name a folder by its path from the top of the repository"
+            ))
+        })?;
+        self.rules.workdir = Some(path).filter(|path| !path.as_os_str().is_empty());
+        Ok(self)
+    }
+
+    /// Sets how long a call waits for a model's outage or rate limit to end. The default is
+    /// [the engine's](flyball_engine::Call::patience).
+    pub fn with_patience(mut self, patience: Duration) -> Self {
+        self.rules.patience = Some(patience);
+        self
     }
 
     /// Passes a variable to commands, and masks its value in their stored output. Fails unless it
@@ -176,4 +197,11 @@ impl Assignment {
     pub(crate) fn copies(&self) -> &[PathBuf] {
         &self.rules.copy
     }
+}
+
+/// The path with no `.` in it, if it stays among the repository's files.
+fn from_the_top(path: &Path) -> Option<PathBuf> {
+    let path: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+    let is_plain = |part| matches!(part, Component::Normal(name) if name != ".git");
+    path.components().all(is_plain).then_some(path)
 }

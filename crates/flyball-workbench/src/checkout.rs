@@ -3,23 +3,22 @@
 //! ```text
 //! tree/       the files
 //! tree/.git/  a git directory for commands to use, made anew for each use
-//! git/        the workbench's own, so that no command can hide a change from it
+//! git/        the workbench's own index and lists, so that no command can hide a change from it
 //! tmp/        the temporary folder of confined commands
-//! output      what an agent prints
 //! ready       the commit for which setup last ran; without it, all is made again
 //! ```
 
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::Result;
+use crate::conversion::Conversion;
 use crate::error::At;
 use crate::git::{Git, Oid};
 use crate::pool::{Pool, remove_folder};
 use crate::shell::Rights;
-use crate::{Error, Result};
 
 /// What tools leave behind is never part of a change, even in a repository that does not ignore it.
 const NEVER_ADDED: &str = "node_modules/\n__pycache__/\n.pytest_cache/\n.aider.*\n";
@@ -47,16 +46,23 @@ pub(crate) struct Checkout<'a> {
     pub(crate) lock: File,
     /// How setup failed, if it did. Whether that is the commit's fault is for the user to say.
     pub(crate) setup_failure: Option<String>,
+    pub(crate) conversion: Conversion,
 }
 
 impl<'a> Checkout<'a> {
+    /// The checkout in `dir`, just as it is.
+    pub(crate) async fn open(pool: &'a Pool<'a>, dir: PathBuf, lock: File) -> Result<Self> {
+        let conversion = pool.repository.conversion().await?;
+        Ok(Self { pool, dir, lock, setup_failure: None, conversion })
+    }
+
     pub(crate) async fn prepare(
         pool: &'a Pool<'a>,
         dir: PathBuf,
         lock: File,
         commit: &str,
     ) -> Result<Self> {
-        let mut checkout = Self { pool, dir, lock, setup_failure: None };
+        let mut checkout = Self::open(pool, dir, lock).await?;
         match checkout.reuse(commit).await {
             Ok(true) => return Ok(checkout),
             Ok(false) => {}
@@ -75,8 +81,20 @@ impl<'a> Checkout<'a> {
         self.dir.join("tmp")
     }
 
-    pub(crate) fn agent_output(&self) -> PathBuf {
-        self.dir.join("output")
+    /// Where commands start.
+    pub(crate) fn workdir(&self) -> PathBuf {
+        self.pool.rules.workdir.iter().fold(self.tree(), |tree, folder| tree.join(folder))
+    }
+
+    /// The list of what is ignored here, beyond what the repository itself ignores.
+    pub(crate) fn excludes(&self) -> PathBuf {
+        self.dir.join("git/info/exclude")
+    }
+
+    /// The folder from the top whose `target` is the build cache, in a Cargo project.
+    pub(crate) fn cargo_root(&self) -> Option<&Path> {
+        let mut folders = [Path::new("")].into_iter().chain(self.pool.rules.workdir.as_deref());
+        folders.find(|folder| self.tree().join(folder).join("Cargo.toml").exists())
     }
 
     /// Sets this checkout up again, as one of another pool.
@@ -85,7 +103,7 @@ impl<'a> Checkout<'a> {
         pool: &'p Pool<'p>,
         commit: &str,
     ) -> Result<Checkout<'p>> {
-        let mut checkout = Checkout { pool, dir: self.dir, lock: self.lock, setup_failure: None };
+        let mut checkout = Checkout::open(pool, self.dir, self.lock).await?;
         checkout.switch_to(commit).await?;
         checkout.set_up(commit).await?;
         Ok(checkout)
@@ -115,12 +133,15 @@ impl<'a> Checkout<'a> {
             .env("GIT_DEFAULT_REF_FORMAT", "files");
         init.holding(self.held()?).bytes().await?;
 
-        let mut excluded = fs::read(repository.git_dir().join("info/exclude")).unwrap_or_default();
-        excluded.extend(format!("\n{NEVER_ADDED}").bytes());
-        write(&self.dir.join("git/info/exclude"), &excluded)?;
-        self.exclude(self.pool.rules.copy.iter().map(|file| file.as_os_str().as_bytes()))?;
+        let global = self.conversion.excludes_file().and_then(|file| fs::read(file).ok());
+        write(
+            &self.excludes(),
+            &[&global.unwrap_or_default(), &b"\n"[..], NEVER_ADDED.as_bytes()].concat(),
+        )?;
+        append_excluded(&self.excludes(), &self.pool.rules.copy)?;
+        self.note_refs().await?;
         self.switch_to(commit).await?;
-        self.exclude(tree.join("Cargo.toml").exists().then_some(&b"target/"[..]))
+        append_excluded(&self.excludes(), self.cargo_root().map(|it| it.join("target/")).as_slice())
     }
 
     /// Makes the files those of `commit`. Ignored files stay, so that builds are incremental.
@@ -129,18 +150,7 @@ impl<'a> Checkout<'a> {
         self.git(&["read-tree", "--reset", "-u", commit])?.bytes().await?;
         self.git(&["clean", "-ffdq"])?.bytes().await?;
         self.fill_submodules().await?;
-        for file in &self.pool.rules.copy {
-            let (from, to) = (self.pool.repository.root().join(file), self.tree().join(file));
-            // A command may have put a link there, which a copy would write through.
-            let mut folders = to.ancestors().skip(1).take(file.components().count() - 1);
-            if let Some(link) = folders.find(|folder| folder.is_symlink()) {
-                let (file, link) = (file.display(), link.display());
-                return Err(Error::system(format!("cannot copy {file}, as {link} is a link")));
-            }
-            let _ = fs::remove_file(&to);
-            write(&to, b"")?;
-            fs::copy(&from, &to).at(&from)?;
-        }
+        self.copy_ignored_files().await?;
         self.lend_git_dir(commit)
     }
 
@@ -152,23 +162,6 @@ impl<'a> Checkout<'a> {
         let restore =
             ["restore", "--staged", "--worktree", "--source", commit, "--pathspec-file-nul", &from];
         self.git(&restore)?.env("GIT_LITERAL_PATHSPECS", "1").bytes().await.map(drop)
-    }
-
-    /// Gives commands a repository of their own, at `commit`, that borrows the user's objects.
-    fn lend_git_dir(&self, commit: &str) -> Result<()> {
-        let (own, lent, users) =
-            (self.dir.join("git"), self.tree().join(".git"), self.pool.repository.git_dir());
-        let read = |path: PathBuf| fs::read(&path).at(&path);
-        let identity = "[core]\nbare = false\n[user]\nname = Flyball\nemail = flyball@localhost\n";
-        write(&lent.join("config"), &[read(own.join("config"))?, identity.into()].concat())?;
-        write(&lent.join("HEAD"), commit.as_bytes())?;
-        write(&lent.join("index"), &read(own.join("index"))?)?;
-        write(&lent.join("info/exclude"), &read(own.join("info/exclude"))?)?;
-        write(&lent.join("objects/info/alternates"), users.join("objects").as_os_str().as_bytes())?;
-        if let Ok(shallow) = fs::read(users.join("shallow")) {
-            write(&lent.join("shallow"), &shallow)?;
-        }
-        fs::create_dir_all(lent.join("refs")).at(&lent)
     }
 
     async fn set_up(&mut self, commit: &str) -> Result<()> {
@@ -183,71 +176,54 @@ impl<'a> Checkout<'a> {
         }
         if !self.pool.rules.setup.is_empty() {
             // What setup makes belongs to the checkout: it is neither cleaned away nor committed.
-            let made = self
-                .git(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?
-                .bytes()
-                .await?;
-            self.exclude(made.split(|byte| *byte == 0))?;
+            let made =
+                self.git(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?;
+            append_excluded(&self.excludes(), &made.paths().await?)?;
             self.keep_new_files_in_submodules().await?;
             self.switch_to(commit).await?;
         }
         write(&ready, commit.as_bytes())
     }
 
-    fn exclude<'p>(&self, paths: impl IntoIterator<Item = &'p [u8]>) -> Result<()> {
-        append_excluded(&self.dir.join("git/info/exclude"), paths)
-    }
-
-    /// Stores the files as they are now, durably, and returns their tree.
+    /// Stores the files as they are now, durably, and returns their tree. It fails as invalid input
+    /// if the files are at fault.
     pub(crate) async fn snapshot(&self) -> Result<Oid> {
         // Git would store a repository that a command has made as a link to nowhere, or fail. It
         // lists one as a folder, where it otherwise lists files.
         loop {
-            let new =
-                self.git(&["ls-files", "-z", "--others", "--exclude-standard"])?.bytes().await?;
-            let folders = new.split(|byte| *byte == 0).filter(|path| path.ends_with(b"/"));
-            let nested: Vec<_> =
-                folders.map(|path| self.tree().join(OsStr::from_bytes(path))).collect();
+            let mut nested =
+                self.git(&["ls-files", "-z", "--others", "--exclude-standard"])?.paths().await?;
+            nested.retain(|path| path.as_os_str().as_bytes().ends_with(b"/"));
             if nested.is_empty() {
                 break;
             }
             for files in nested {
-                remove_git_dir(&files).await?;
+                remove_git_dir(&self.tree().join(files)).await?;
             }
         }
-        self.git(&["add", "--all"])?.bytes().await?;
+        self.git(&["add", "--all"])?.store().await?;
         self.check_submodules().await?;
         self.git(&["write-tree"])?.text().await
     }
 
-    /// Objects go straight to the user's store. So this must run nothing that collects garbage: it
-    /// does not know the user's refs.
+    /// Git on these files. Objects go straight to the user's store.
     pub(crate) fn git(&self, args: &[&str]) -> Result<Git> {
-        self.git_over(&self.tree(), &self.pool.repository.git_dir().join("objects"), args)
+        let git =
+            self.conversion.git(&self.tree(), &self.dir.join("git/index"), &self.excludes(), args);
+        Ok(git.holding(self.held()?))
     }
 
-    pub(crate) fn git_over(&self, files: &Path, objects: &Path, args: &[&str]) -> Result<Git> {
-        Ok(Git::new(&self.pool.repository.environment, files, args)
-            .env("GIT_DIR", self.dir.join("git"))
-            .env("GIT_WORK_TREE", files)
-            .env("GIT_OBJECT_DIRECTORY", objects)
-            .holding(self.held()?))
-    }
-
-    fn held(&self) -> Result<File> {
+    pub(crate) fn held(&self) -> Result<File> {
         self.lock.try_clone().at(&self.dir)
     }
 }
 
 /// Adds to a list of what git ignores a pattern for each path, which matches that path alone.
-pub(crate) fn append_excluded<'p>(
-    list: &Path,
-    paths: impl IntoIterator<Item = &'p [u8]>,
-) -> Result<()> {
+pub(crate) fn append_excluded(list: &Path, paths: &[PathBuf]) -> Result<()> {
     let mut lines = Vec::new();
-    for path in paths.into_iter().filter(|path| !path.is_empty()) {
+    for path in paths {
         lines.push(b'/');
-        for &byte in path {
+        for &byte in path.as_os_str().as_bytes() {
             match byte {
                 b'\n' => lines.push(b'?'),
                 b'*' | b'?' | b'[' | b'\\' | b' ' => lines.extend([b'\\', byte]),
@@ -272,7 +248,7 @@ pub(crate) async fn remove_git_dir(files: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write(path: &Path, contents: &[u8]) -> Result<()> {
+pub(crate) fn write(path: &Path, contents: &[u8]) -> Result<()> {
     path.parent()
         .map_or(Ok(()), fs::create_dir_all)
         .and_then(|()| fs::write(path, contents))

@@ -3,7 +3,8 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::checkout::Checkout;
 use crate::counts::Suites;
-use crate::shell::Rights;
+use crate::overlap::Overlaps;
+use crate::shell::{Ran, Rights};
 
 /// What came of one check, as the workbench itself ran it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,9 +84,9 @@ impl Checkout<'_> {
                 continue;
             }
             let reruns = if is_expected(command) { self.pool.rules.reruns } else { 0 };
-            let (mut ran, mut repeats) = (self.run(command, Rights::Check).await?, 0);
+            let (mut ran, mut repeats) = (self.run_check(command).await?, 0);
             while ran.failure(command).is_some() && repeats < reruns {
-                (ran, repeats) = (self.run(command, Rights::Check).await?, repeats + 1);
+                (ran, repeats) = (self.run_check(command).await?, repeats + 1);
             }
             let failure = ran.failure(command);
             let (is_flaky, could_not_run) = (repeats > 0 && failure.is_none(), ran.could_not_run());
@@ -99,5 +100,22 @@ impl Checkout<'_> {
             });
         }
         Ok(results)
+    }
+
+    /// A check that fails beside another check is run again with no other. It waits for workers
+    /// too, which can take long, only if it says that a port was taken.
+    async fn run_check(&self, command: &str) -> Result<Ran> {
+        let Overlaps { commands, checks } = self.pool.overlaps;
+        let run = || Box::pin(self.run(command, Rights::Check));
+        let ((ran, met_check), mut met_command) = commands.shared(checks.shared(run())).await;
+        let mut ran = ran?;
+        if met_check && !ran.has_succeeded() {
+            let (again, met_another) = commands.shared(checks.alone(run())).await;
+            (ran, met_command) = (again?, met_another);
+        }
+        if met_command && ran.found_port_taken() {
+            ran = commands.alone(run()).await?;
+        }
+        Ok(ran)
     }
 }

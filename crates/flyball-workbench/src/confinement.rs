@@ -20,6 +20,8 @@ const PACKAGE_CACHES: &[&str] = &[
     "~/.m2/repository",
     "~/.yarn/berry",
     "~/go/pkg",
+    "$GOMODCACHE/",
+    "$GOPATH/pkg",
 ];
 /// Not Cargo's whole home, which holds programs and their settings.
 const CARGO_CACHES: &[&str] = &["registry", "git", ".package-cache", ".package-cache-mutate"];

@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
+use crate::missing_files::is_lfs_pointer;
 use crate::{Order, Repository, Result, protect};
 
 impl Repository {
-    /// Names each protected pattern that matches no file, and each submodule that is not checked out.
+    /// Names each protected pattern that matches no file, each submodule that is not checked out, and
+    /// a file under Git LFS whose content was not fetched.
     #[doc(hidden)]
     pub async fn doubts_about(&self, order: &Order) -> Result<Vec<String>> {
         let (patterns, mut doubts) = (&order.frame.rules.protect, Vec::new());
@@ -19,6 +21,13 @@ impl Repository {
                     "the submodule {path} is not checked out; if the checks need it, run `git submodule update --init`"
                 ));
             }
+        }
+        let large = self.git(&["ls-files", "-z", "--", ":(attr:filter=lfs)"]).paths().await?;
+        if let Some(path) = large.iter().find(|path| is_lfs_pointer(&self.root().join(path))) {
+            doubts.push(format!(
+                "{} is only a Git LFS pointer in your clone; if the work needs its content, run `git lfs install` and `git lfs pull`",
+                path.display()
+            ));
         }
         let idle = patterns.iter().enumerate().filter(|(index, _)| !matched.contains(index));
         doubts.extend(

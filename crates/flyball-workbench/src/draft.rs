@@ -1,11 +1,18 @@
 //! The files as the built-in implementer sees and changes them.
 //!
 //! A draft is a git tree and not a folder. So no path leads out of it, no link is followed, the git
-//! directory and ignored files are not in it, and the same edits always give the same tree.
+//! directory and ignored files are not in it, and the same edits always give the same files. A file is
+//! read and written through a scratch folder, so that the repository's filters apply.
 
+use std::path::PathBuf;
+
+use tempfile::TempDir;
+
+use crate::checkout::write;
+use crate::conversion::Conversion;
 use crate::error::At;
 use crate::git::{Git, Oid};
-use crate::{Error, Repository, Result};
+use crate::{Error, ErrorKind, Repository, Result};
 
 const MAX_FILE_BYTES: u64 = 2 << 20;
 const MAX_PATH_BYTES: usize = 1000;
@@ -18,12 +25,18 @@ pub(crate) type Answer<T> = Result<Result<T, String>>;
 
 pub(crate) struct Draft<'a> {
     repository: &'a Repository,
+    conversion: Conversion,
     pub(crate) tree: Oid,
+}
+
+/// An index of the draft, and an empty folder for its files.
+struct Scratch<'a> {
+    conversion: &'a Conversion,
+    folder: TempDir,
 }
 
 struct Entry {
     mode: String,
-    id: Oid,
     bytes: u64,
 }
 
@@ -53,7 +66,7 @@ impl RepoPath {
 impl<'a> Draft<'a> {
     pub(crate) async fn of(repository: &'a Repository, commit: &str) -> Result<Self> {
         let tree = repository.git(&["rev-parse", &format!("{commit}^{{tree}}")]).text().await?;
-        Ok(Self { repository, tree })
+        Ok(Self { repository, conversion: repository.conversion().await?, tree })
     }
 
     /// Every file at or under a path.
@@ -74,45 +87,75 @@ impl<'a> Draft<'a> {
         if !matches!(output.status.code(), Some(0 | 1)) {
             return Err(git.failure(&output));
         }
-        let (found, prefix) = (String::from_utf8_lossy(&output.stdout), format!("{}:", self.tree));
-        Ok(Ok(found.lines().map(|line| line.trim_start_matches(&prefix).to_owned()).collect()))
+        let (found, prefix) =
+            (output.stdout.split(|byte| *byte == b'\n'), format!("{}:", self.tree));
+        let found = found.filter(|line| !line.is_empty()).map(decoded);
+        Ok(Ok(found.map(|line| line.trim_end().trim_start_matches(&prefix).to_owned()).collect()))
     }
 
     pub(crate) async fn read(&self, path: &RepoPath) -> Answer<String> {
-        let name = path.as_str();
-        Ok(match self.entry(path).await? {
-            None => Err(format!("there is no file {name}")),
-            Some(entry) if !entry.is_file() => Err(not_a_file(path)),
-            Some(entry) if entry.bytes > MAX_FILE_BYTES => Err(format!("{name} is over 2 MiB")),
-            Some(entry) => {
-                String::from_utf8(self.git(&["cat-file", "blob", &entry.id]).bytes().await?)
-                    .map_err(|_| format!("{name} is not UTF-8 text"))
+        Ok(self.bytes(path).await?.and_then(|bytes| match bytes.contains(&0) {
+            true if str::from_utf8(&bytes).is_err() => {
+                Err(format!("{} is not text", path.as_str()))
             }
-        })
+            _ => Ok(decoded(&bytes)),
+        }))
     }
 
-    /// A file keeps its mode. A new one is a program if it starts like a script.
+    async fn bytes(&self, path: &RepoPath) -> Answer<Vec<u8>> {
+        let name = path.as_str();
+        let too_large = || Ok(Err(format!("{name} is over 2 MiB")));
+        match self.entry(path).await? {
+            None => return Ok(Err(format!("there is no file {name}"))),
+            Some(entry) if !entry.is_file() => return Ok(Err(not_a_file(path))),
+            Some(entry) if entry.bytes > MAX_FILE_BYTES => return too_large(),
+            Some(_) => {}
+        }
+        let scratch = Scratch::of(&self.conversion, &self.tree).await?;
+        scratch.git(&["checkout-index", "--", name]).bytes().await?;
+        let file = scratch.files().join(name);
+        if file.metadata().at(&file)?.len() > MAX_FILE_BYTES {
+            return too_large();
+        }
+        std::fs::read(&file).at(&file).map(Ok)
+    }
+
+    /// A file keeps its mode and its encoding. A new one is a program if it starts like a script.
     pub(crate) async fn write(&mut self, path: &RepoPath, text: &str) -> Answer<()> {
-        let mode = match self.entry(path).await? {
-            Some(entry) if entry.is_file() => entry.mode,
+        let is_program = match self.entry(path).await? {
+            Some(entry) if entry.is_file() => entry.mode == PROGRAM,
             Some(_) => return Ok(Err(not_a_file(path))),
-            None if text.starts_with("#!") => PROGRAM.to_owned(),
-            None => PLAIN_FILE.to_owned(),
+            None => text.starts_with("#!"),
         };
         if text.len() as u64 > MAX_FILE_BYTES || path.0.split('/').any(|name| name.len() > 255) {
             return Ok(Err("a file may have up to 2 MiB, and its name up to 255 bytes".to_owned()));
         }
-        let file = tempfile::NamedTempFile::new().map_err(Error::system)?;
-        std::fs::write(&file, text).at(file.path())?;
-        let store = ["hash-object", "-w", "--no-filters", &file.path().to_string_lossy()];
-        let id = self.git(&store).text().await?;
-        self.change(&["update-index", "--add", "--cacheinfo", &mode, &id, path.as_str()]).await
+        let old = if text.is_ascii() { None } else { self.bytes(path).await?.ok() };
+        let bytes = match old.is_some_and(|old| str::from_utf8(&old).is_err() && !old.contains(&0))
+        {
+            true => text.chars().map(u8::try_from).collect(),
+            false => Ok(text.as_bytes().to_vec()),
+        };
+        let Ok(bytes) = bytes else {
+            return Ok(Err(
+                "this file is in Latin-1, which lacks one of those characters".to_owned()
+            ));
+        };
+        let scratch = Scratch::of(&self.conversion, &self.tree).await?;
+        write(&scratch.files().join(path.as_str()), &bytes)?;
+        let mode = if is_program { "--chmod=+x" } else { "--chmod=-x" };
+        let tree = scratch.change(&["update-index", "--add", mode, "--", path.as_str()]).await?;
+        Ok(tree.map(|tree| self.tree = tree))
     }
 
     pub(crate) async fn delete(&mut self, path: &RepoPath) -> Answer<()> {
         match self.entry(path).await? {
             Some(entry) if entry.is_file() => {
-                self.change(&["update-index", "--force-remove", "--", path.as_str()]).await
+                let scratch = Scratch::of(&self.conversion, &self.tree).await?;
+                let tree = scratch
+                    .change(&["update-index", "--force-remove", "--", path.as_str()])
+                    .await?;
+                Ok(tree.map(|tree| self.tree = tree))
             }
             Some(_) => Ok(Err(not_a_file(path))),
             None => Ok(Err(format!("there is no file {}", path.as_str()))),
@@ -123,29 +166,50 @@ impl<'a> Draft<'a> {
         let listing = self.git(&["ls-tree", "-z", "--long", &self.tree, "--", path.as_str()]);
         let listing = listing.text().await?;
         let fields: Vec<_> = listing.split_whitespace().take(4).collect();
-        let [mode, _, id, bytes] = fields[..] else { return Ok(None) };
+        let [mode, _, _, bytes] = fields[..] else { return Ok(None) };
         let mode = if path.0.is_empty() { "folder" } else { mode };
-        Ok(Some(Entry { mode: mode.into(), id: id.into(), bytes: bytes.parse().unwrap_or(0) }))
-    }
-
-    /// Git itself refuses a path that leads through a file or a link.
-    async fn change(&mut self, update: &[&str]) -> Answer<()> {
-        let scratch = tempfile::tempdir().map_err(Error::system)?;
-        let git =
-            |args: &[&str]| self.git(args).env("GIT_INDEX_FILE", scratch.path().join("index"));
-        git(&["read-tree", &self.tree]).bytes().await?;
-        if !git(update).output().await?.status.success() {
-            return Ok(
-                Err("that path cannot be used: a part of it may be a file or a link".into()),
-            );
-        }
-        self.tree = git(&["write-tree"]).text().await?;
-        Ok(Ok(()))
+        Ok(Some(Entry { mode: mode.into(), bytes: bytes.parse().unwrap_or(0) }))
     }
 
     fn git(&self, args: &[&str]) -> Git {
         self.repository.git(args).env("GIT_LITERAL_PATHSPECS", "1")
     }
+}
+
+impl<'a> Scratch<'a> {
+    async fn of(conversion: &'a Conversion, tree: &str) -> Result<Self> {
+        let scratch = Self { conversion, folder: tempfile::tempdir().map_err(Error::system)? };
+        std::fs::create_dir(scratch.files()).at(scratch.folder.path())?;
+        scratch.git(&["read-tree", tree]).bytes().await?;
+        Ok(scratch)
+    }
+
+    fn files(&self) -> PathBuf {
+        self.folder.path().join("files")
+    }
+
+    fn git(&self, args: &[&str]) -> Git {
+        let [index, excludes] = ["index", "excludes"].map(|name| self.folder.path().join(name));
+        self.conversion.git(&self.files(), &index, &excludes, args)
+    }
+
+    /// The tree after a change to the index. Git itself refuses a path that leads through a file or a link.
+    async fn change(self, update: &[&str]) -> Answer<Oid> {
+        match self.git(update).store().await {
+            Ok(()) => self.git(&["write-tree"]).text().await.map(Ok),
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                Ok(Err(format!("that path or text cannot be used: {error}")))
+            }
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Text that is not UTF-8 is read as Latin-1. That has a character for each byte, so whatever the
+/// file's encoding really is, the bytes around an edit stay as they were.
+fn decoded(bytes: &[u8]) -> String {
+    str::from_utf8(bytes)
+        .map_or_else(|_| bytes.iter().copied().map(char::from).collect(), Into::into)
 }
 
 impl Entry {

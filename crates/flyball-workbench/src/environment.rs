@@ -27,6 +27,8 @@ const MINIMAL: &[&str] = &[
     "NVM_DIR",
     "GOPATH",
     "GOROOT",
+    "GOMODCACHE",
+    "GOTOOLCHAIN",
     "JAVA_HOME",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
@@ -40,6 +42,30 @@ const MINIMAL: &[&str] = &[
 const FOR_GIT: &[&str] =
     &["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH"];
 
+/// How to reach the network from here.
+pub(crate) const PROXIES: &[&str] = &[
+    "ALL_PROXY",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "all_proxy",
+    "http_proxy",
+    "https_proxy",
+    "no_proxy",
+];
+
+/// Where package managers fetch from.
+pub(crate) const REGISTRIES: &[&str] = &[
+    "GOPRIVATE",
+    "GOPROXY",
+    "NPM_CONFIG_REGISTRY",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "UV_INDEX_URL",
+    "npm_config_registry",
+];
+
 /// What git needs to reach a remote, and to log in there.
 const FOR_REMOTE: &[&str] = &[
     "SSH_AUTH_SOCK",
@@ -50,11 +76,6 @@ const FOR_REMOTE: &[&str] = &[
     "GH_TOKEN",
     "GITHUB_TOKEN",
     "DBUS_SESSION_BUS_ADDRESS",
-    "http_proxy",
-    "https_proxy",
-    "no_proxy",
-    "HTTPS_PROXY",
-    "NO_PROXY",
 ];
 
 /// The variables from which commands get theirs: a minimal few, and those that an assignment
@@ -82,18 +103,23 @@ impl Environment {
         self.0.iter()
     }
 
-    /// A path with its `~/` spelled out; `None` if it needs a home folder and there is none.
+    /// A path with its leading `~/` or `$VARIABLE/` spelled out; `None` if that is not set.
     pub(crate) fn expand(&self, path: &str) -> Option<PathBuf> {
-        match path.strip_prefix("~/") {
-            Some(rest) => Some(Path::new(self.get("HOME")?).join(rest)),
+        let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+        match first.strip_prefix('$').or((first == "~").then_some("HOME")) {
+            Some(variable) => Some(Path::new(self.get(variable)?).join(rest)),
             None => Some(path.into()),
         }
     }
 
     /// Whether a shell may find this program. A path could lead into a checkout, so it passes.
     pub(crate) fn finds(&self, program: &str) -> bool {
-        let mut folders = self.get("PATH").into_iter().flat_map(std::env::split_paths);
-        program.contains('/') || folders.any(|folder| folder.join(program).is_file())
+        program.contains('/') || self.paths("PATH").any(|folder| folder.join(program).is_file())
+    }
+
+    /// The entries of a variable that is a list of paths.
+    pub(crate) fn paths(&self, name: &str) -> impl Iterator<Item = PathBuf> {
+        self.0.get(std::ffi::OsStr::new(name)).into_iter().flat_map(std::env::split_paths)
     }
 
     pub(crate) fn select<'a>(
@@ -112,7 +138,16 @@ impl Environment {
     }
 
     pub(crate) fn for_remote(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
-        self.select(FOR_REMOTE.iter().copied())
+        self.select(FOR_REMOTE.iter().chain(PROXIES).copied())
+    }
+
+    /// A filter is the user's own program, and may need any variable to find its keys. Those of git
+    /// itself are left out, since they could point it at another repository.
+    pub(crate) fn for_filters(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter().filter(|(name, _)| {
+            let name = name.as_encoded_bytes();
+            name.starts_with(b"GIT_LFS_") || !(name.starts_with(b"GIT_") || name == b"LC_ALL")
+        })
     }
 }
 

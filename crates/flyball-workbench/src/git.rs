@@ -1,7 +1,8 @@
 //! Running git so that the user's hooks, signing and housekeeping stay out of it.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
 use tokio::process::Command;
@@ -20,6 +21,21 @@ const SETTINGS: &[&str] = &[
     "gc.auto=0",
     "maintenance.auto=false",
     "submodule.recurse=false",
+];
+
+/// How git says that a file itself cannot be stored.
+const OBJECTIONS: &[&str] = &[
+    "\"): Permission denied",
+    "BOM is ",
+    "File name too long",
+    "Invalid path",
+    "appears as both a file and as a directory",
+    "can only add regular files",
+    "does not have a commit checked out",
+    "failed to encode",
+    "invalid path",
+    "unsupported file type",
+    "would be replaced by",
 ];
 
 pub(crate) struct Git {
@@ -47,6 +63,14 @@ impl Git {
 
     pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    pub(crate) fn envs(
+        mut self,
+        variables: impl IntoIterator<Item = (impl AsRef<OsStr>, impl AsRef<OsStr>)>,
+    ) -> Self {
+        self.command.envs(variables);
         self
     }
 
@@ -79,6 +103,28 @@ impl Git {
     pub(crate) async fn bytes(mut self) -> Result<Vec<u8>> {
         let output = self.output().await?;
         if output.status.success() { Ok(output.stdout) } else { Err(self.failure(&output)) }
+    }
+
+    /// The paths in the output of a command that was given `-z`.
+    pub(crate) async fn paths(self) -> Result<Vec<PathBuf>> {
+        let listing = self.bytes().await?;
+        let paths = listing.split(|byte| *byte == 0).filter(|path| !path.is_empty());
+        Ok(paths.map(|path| OsStr::from_bytes(path).into()).collect())
+    }
+
+    /// Runs a command that stores files. It fails as invalid input if git objects to a file, and as
+    /// a fault of the system for any other cause, such as a full disk or a filter that fails.
+    pub(crate) async fn store(mut self) -> Result<()> {
+        let output = self.output().await?;
+        let said = String::from_utf8_lossy(&output.stderr);
+        let mut errors = said.lines().filter(|line| !line.starts_with("warning:"));
+        match output.status.success() {
+            true => Ok(()),
+            false if errors.any(|line| OBJECTIONS.iter().any(|it| line.contains(it))) => {
+                Err(Error::invalid(self.failure(&output)))
+            }
+            false => Err(self.failure(&output)),
+        }
     }
 
     /// Git's output, less the line break at its end.

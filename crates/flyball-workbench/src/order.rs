@@ -1,6 +1,6 @@
 //! An assignment as a run stores it, with a worker for every child.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use flyball_contracts::{Authority, BudgetMode, Playbook, Task, Usd};
@@ -27,6 +27,10 @@ pub(crate) struct Rules {
     pub(crate) max_turns: u32,
     pub(crate) playbook: Playbook,
     pub(crate) confinement: Option<Confinement>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) workdir: Option<PathBuf>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) patience: Option<Duration>,
 }
 
 /// The payload of the task that `frame` returns: all that a child needs to know of the run.
@@ -90,6 +94,11 @@ impl Order {
     /// The commands that prepare a checkout.
     pub fn setup(&self) -> &[String] {
         &self.frame.rules.setup
+    }
+
+    /// The folder in which commands start, from the top of the repository, unless it is the top.
+    pub fn workdir(&self) -> Option<&Path> {
+        self.frame.rules.workdir.as_deref()
     }
 
     /// The variables that its commands are given, beyond the minimal ones.

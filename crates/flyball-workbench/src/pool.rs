@@ -11,14 +11,19 @@ use std::time::Duration;
 use crate::checkout::Checkout;
 use crate::error::At;
 use crate::order::Rules;
+use crate::overlap::Overlaps;
 use crate::{Confinement, Error, Repository, Result};
 
 pub(crate) struct Pool<'a> {
     pub(crate) repository: &'a Repository,
     pub(crate) rules: &'a Rules,
     pub(crate) confinement: Option<&'a Confinement>,
+    pub(crate) overlaps: &'a Overlaps,
     pub(crate) dir: PathBuf,
 }
+
+/// The start of the name of a checkout that holds work which could not be committed.
+pub(crate) const UNSAVED: &str = "unsaved-";
 
 impl Pool<'_> {
     /// A checkout of `commit` that may have been used before, and keeps its ignored files.
@@ -32,6 +37,23 @@ impl Pool<'_> {
         let (dir, lock) = self.lease("fresh").await?;
         remove_folder(&dir).await?;
         Checkout::prepare(self, dir, lock, commit).await
+    }
+
+    /// Takes a checkout out of use, with its files as they are. This needs no room on the disk.
+    pub(crate) fn set_aside(&self, checkout: &Checkout<'_>, name: &str) -> Result<PathBuf> {
+        let dir = self.dir.join(format!("{UNSAVED}{name}"));
+        fs::rename(&checkout.dir, &dir).at(&dir)?;
+        Ok(dir.join("tree"))
+    }
+
+    /// The checkout that was set aside under this name, if there is one.
+    pub(crate) async fn unsaved(&self, name: &str) -> Result<Option<Checkout<'_>>> {
+        let dir = self.dir.join(format!("{UNSAVED}{name}"));
+        if !dir.join("tree").exists() {
+            return Ok(None);
+        }
+        let lock = File::open(&dir).at(&dir)?;
+        Checkout::open(self, dir, lock).await.map(Some)
     }
 
     async fn lease(&self, kind: &str) -> Result<(PathBuf, File)> {

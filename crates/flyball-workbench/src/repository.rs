@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use flyball_contracts::Timestamp;
 
+use crate::conversion::Conversion;
 use crate::git::{Git, Oid};
 use crate::remote::Remote;
 use crate::{Environment, Error, Result};
@@ -125,6 +126,13 @@ impl Repository {
         Git::new(&self.environment, &self.root, args)
     }
 
+    /// Reads how the user's clone turns objects into files and back.
+    pub(crate) async fn conversion(&self) -> Result<Conversion> {
+        // In a linked worktree this leads to a git directory with settings of its own.
+        let own = Some(self.root.join(".git")).filter(|own| own.exists());
+        Conversion::of(&self.environment, &self.root, own.as_ref().unwrap_or(&self.git_dir)).await
+    }
+
     pub(crate) async fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
         let mut git =
             self.git(&["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")]);
@@ -200,7 +208,21 @@ impl Repository {
     }
 
     pub(crate) async fn tracks(&self, commit: &str, file: &Path) -> Result<bool> {
-        let listing = self.git(&["ls-tree", "--name-only", commit, "--", &file.to_string_lossy()]);
-        Ok(!listing.bytes().await?.is_empty())
+        self.lists(&["ls-tree", commit], file).await
+    }
+
+    pub(crate) async fn has_folder(&self, commit: &str, folder: &Path) -> Result<bool> {
+        self.lists(&["ls-tree", "-d", commit], folder).await
+    }
+
+    async fn lists(&self, command: &[&str], path: &Path) -> Result<bool> {
+        let listing = self.git(&[command, &["--", &path.to_string_lossy()]].concat());
+        Ok(!listing.env("GIT_LITERAL_PATHSPECS", "1").bytes().await?.is_empty())
+    }
+
+    /// The same place from the top of the repository, if a path leads into the user's files.
+    pub(crate) fn inside(&self, path: &Path) -> Option<PathBuf> {
+        let resolved = path.canonicalize().ok().filter(|_| path.is_absolute())?;
+        Some(resolved.strip_prefix(&self.root).ok()?.to_owned())
     }
 }

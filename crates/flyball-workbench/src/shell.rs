@@ -1,20 +1,28 @@
 //! Running a user's command in a checkout.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::process::Command;
 
 use flyball_support::confine::Allowance;
+use flyball_support::disk::free_bytes;
 use flyball_support::process::{Exit, supervise};
 
 use crate::capture::Capture;
 use crate::checkout::Checkout;
 use crate::confinement::package_caches;
-use crate::counts::Suites;
+use crate::counts::{Counter, Suites};
+use crate::environment::{PROXIES, REGISTRIES};
 use crate::error::At;
 use crate::{Agent, Error, Result};
 
 /// Linux refuses an argument of 128 KiB.
 const MAX_COMMAND_BYTES: usize = 100_000;
+/// How much of the end of an agent's standard output is kept, for its report.
+const MAX_REPORT_BYTES: usize = 32 << 20;
+/// A command that ran out of room may have removed some files as it failed.
+const NEARLY_FULL_BYTES: u64 = 1 << 30;
+const FULL_BYTES: u64 = 256 << 10;
 
 /// A command that prompts on the terminal would be stopped for ever. This makes its read fail.
 const SHELL: &str = r#"trap '' TTIN TTOU; exec /bin/sh -c -- "$1""#;
@@ -31,11 +39,27 @@ pub(crate) enum Rights<'a> {
 
 pub(crate) struct Ran {
     pub(crate) exit: Exit,
+    /// The start and the end of what it printed; of an agent, only to standard error.
     pub(crate) output: String,
     pub(crate) suites: Suites,
+    /// The end of an agent's standard output, and whether that is all of it.
+    pub(crate) report: (Vec<u8>, bool),
 }
 
 impl Ran {
+    pub(crate) fn has_succeeded(&self) -> bool {
+        matches!(self.exit, Exit::Status(status) if status.success())
+    }
+
+    pub(crate) fn found_port_taken(&self) -> bool {
+        self.fails_with(&["address already in use", "address in use", "eaddrinuse"])
+    }
+
+    fn fails_with(&self, phrases: &[&str]) -> bool {
+        let output = self.output.to_lowercase();
+        !self.has_succeeded() && phrases.iter().any(|phrase| output.contains(phrase))
+    }
+
     /// `None` if the command succeeded.
     pub(crate) fn failure(&self, command: &str) -> Option<String> {
         let ending = match self.exit {
@@ -77,8 +101,35 @@ pub(crate) fn check_command(command: String) -> Result<String> {
 }
 
 impl Checkout<'_> {
+    /// Fails, with no verdict on the command, if the machine kept it from succeeding.
     pub(crate) async fn run(&self, script: &str, rights: Rights<'_>) -> Result<Ran> {
-        self.run_with(script, rights, "", &[]).await
+        let ran = self.run_with(script, rights, "", &[]).await?;
+        match self.fault_of_machine(&ran) {
+            Some(fault) => Err(Error::system(format!("`{script}` failed, as {fault}"))),
+            None => Ok(ran),
+        }
+    }
+
+    /// What is wrong with the machine, if a command has failed and that may be why.
+    pub(crate) fn fault_of_machine(&self, ran: &Ran) -> Option<String> {
+        if ran.has_succeeded() {
+            return None;
+        }
+        let repository = self.pool.repository;
+        if !repository.git_dir().exists() {
+            let root = repository.root().display();
+            return Some(format!(
+                "the repository is no longer at {root}; resume from its new place"
+            ));
+        }
+        // The words alone prove nothing, since a test may be about a full disk.
+        let says_so = ran.fails_with(&["no space left", "enospc", "disk is full"]);
+        let least = if says_so { NEARLY_FULL_BYTES } else { FULL_BYTES };
+        let temporary = repository.environment.get("TMPDIR").unwrap_or("/tmp");
+        let mut disks = [&self.dir, std::path::Path::new(temporary)].into_iter();
+        let full = disks.find(|path| free_bytes(path).is_ok_and(|free| free < least));
+        let full = full.or(ran.fails_with(&["disk quota exceeded"]).then_some(&self.dir))?;
+        Some(format!("the disk of {} is full; free some space, and resume", full.display()))
     }
 
     pub(crate) async fn run_with(
@@ -88,20 +139,22 @@ impl Checkout<'_> {
         input: &str,
         variables: &[(&str, OsString)],
     ) -> Result<Ran> {
-        let (environment, rules, tree) =
-            (&self.pool.repository.environment, self.pool.rules, self.tree());
+        let (environment, workdir) = (&self.pool.repository.environment, self.workdir());
+        // If a worker has removed it, the checks are to fail and not to be unable to start.
+        let _ = std::fs::create_dir_all(&workdir);
         let mut command = Command::new("/bin/sh");
         command
             .args(["-c", SHELL, "sh", script])
-            .current_dir(&tree)
+            .current_dir(&workdir)
             .env_clear()
             .envs(environment.minimal());
         // Python trusts a cached file whose source has the same size and the same second.
         command.env("PYTHONDONTWRITEBYTECODE", "1").env("TERM", "dumb").env("NO_COLOR", "1");
-        command.envs(self.passed(rights)).envs(variables.iter().cloned());
-        if tree.join("Cargo.toml").exists() {
+        command.envs(self.for_network(rights)).envs(self.passed(rights));
+        command.envs(self.search_paths(script, rights)).envs(variables.iter().cloned());
+        if let Some(project) = self.cargo_root() {
             // The user's own settings may share one build cache, which would give false passes.
-            command.env("CARGO_TARGET_DIR", tree.join("target"));
+            command.env("CARGO_TARGET_DIR", self.tree().join(project).join("target"));
         }
 
         let allowance = self.allowance(rights)?;
@@ -113,25 +166,32 @@ impl Checkout<'_> {
             command.env("CARGO_NET_OFFLINE", "true");
         }
 
-        let mut capture = self.capture(rights);
-        let mut suites = Suites::default();
-        let on_line = |line: &[u8]| {
+        let (mut capture, mut counter) = (self.capture(rights), Counter::default());
+        let mut on_line = |line: &[u8]| {
             let line = String::from_utf8_lossy(line);
-            suites.read(&line);
+            counter.read(&line);
             capture.push(&line);
         };
-        let exit = supervise(
-            command,
-            allowance.as_ref(),
-            input.as_bytes(),
-            rules.command_limit,
-            &self.lock,
-            on_line,
-        )
-        .await;
+        let (mut report, mut is_whole) = (VecDeque::new(), true);
+        let on_report = |line: &[u8]| {
+            let surplus = (report.len() + line.len()).saturating_sub(MAX_REPORT_BYTES);
+            report.drain(..surplus);
+            report.extend(line);
+            is_whole &= surplus == 0;
+        };
+        let (allowance, input) = (allowance.as_ref(), input.as_bytes());
+        let (limit, lock) = (self.pool.rules.command_limit, &self.lock);
+        let exit = match rights {
+            Rights::Agent(_) => {
+                supervise(command, allowance, input, limit, lock, on_report, Some(&mut on_line))
+                    .await
+            }
+            _ => supervise(command, allowance, input, limit, lock, on_line, None).await,
+        };
         let exit =
             exit.map_err(|error| Error::system(format!("cannot run `{script}`: {error}")))?;
-        Ok(Ran { exit, output: capture.finish(), suites })
+        let report = (report.into(), is_whole);
+        Ok(Ran { exit, output: capture.finish(), suites: counter.finish(), report })
     }
 
     /// As much of some text as is kept of a command's output, with the same secrets masked.
@@ -143,7 +203,18 @@ impl Checkout<'_> {
 
     fn capture(&self, rights: Rights<'_>) -> Capture {
         let lossy = |text: &OsString| text.to_string_lossy().into_owned();
-        Capture::masking(self.passed(rights).map(|(name, value)| (lossy(name), lossy(value))))
+        let with_login = self.for_network(rights).filter(|(_, value)| lossy(value).contains('@'));
+        let secrets = self.passed(rights).chain(with_login);
+        Capture::masking(secrets.map(|(name, value)| (lossy(name), lossy(value))))
+    }
+
+    fn for_network(&self, rights: Rights<'_>) -> impl Iterator<Item = (&OsString, &OsString)> {
+        let names = match rights {
+            Rights::Setup => [PROXIES, REGISTRIES].concat(),
+            Rights::Agent(_) => PROXIES.to_vec(),
+            Rights::User | Rights::Check => Vec::new(),
+        };
+        self.pool.repository.environment.select(names)
     }
 
     fn passed<'s>(
@@ -168,7 +239,6 @@ impl Checkout<'_> {
             Rights::Check => {}
             Rights::Setup => writable.extend(package_caches(environment)),
             Rights::Agent(agent) => {
-                writable.push(self.agent_output());
                 for folder in agent.folders() {
                     let Some(path) = environment.expand(folder) else { continue };
                     if folder.ends_with('/') {

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use flyball_contracts::Fingerprint;
 
 use crate::checkout::{Checkout, append_excluded, remove_git_dir};
+use crate::conversion::Conversion;
 use crate::error::At;
 use crate::git::{Git, Oid};
 use crate::pool::remove_folder;
@@ -19,8 +20,8 @@ struct Submodule {
     /// From the top of the checkout.
     path: PathBuf,
     commit: Oid,
-    /// The user's objects, if they have that commit.
-    objects: Option<PathBuf>,
+    /// The user's clone of it, if that has the commit.
+    clone: Option<Conversion>,
 }
 
 impl Checkout<'_> {
@@ -30,7 +31,11 @@ impl Checkout<'_> {
         let mut left = self.submodules(None).await?;
         while let Some(it) = left.pop() {
             remove_git_dir(&self.tree().join(&it.path)).await?;
-            match it.objects {
+            let excludes = self.own_file("exclude", &it);
+            if !excludes.exists() {
+                fs::copy(self.excludes(), &excludes).at(&excludes)?;
+            }
+            match it.clone {
                 Some(_) => {
                     self.git_in(&it, &["read-tree", "--reset", "-u", &it.commit])?.bytes().await?
                 }
@@ -46,7 +51,7 @@ impl Checkout<'_> {
     /// files, so it is told to skip those that are filled, and the others are emptied.
     pub(crate) async fn prepare_submodules_for_setup(&self) -> Result<()> {
         for it in self.submodules(None).await? {
-            if it.objects.is_none() {
+            if it.clone.is_none() {
                 let folder = self.tree().join(&it.path);
                 remove_folder(&folder).await?;
                 fs::create_dir(&folder).at(&folder)?;
@@ -67,8 +72,8 @@ impl Checkout<'_> {
     pub(crate) async fn keep_new_files_in_submodules(&self) -> Result<()> {
         for it in self.all_submodules().await? {
             let list = ["ls-files", "-z", "--others", "--exclude-standard", "--directory"];
-            let made = self.git_in(&it, &list)?.bytes().await?;
-            append_excluded(&self.own_file("exclude", &it), made.split(|byte| *byte == 0))?;
+            let made = self.git_in(&it, &list)?.paths().await?;
+            append_excluded(&self.own_file("exclude", &it), &made)?;
         }
         Ok(())
     }
@@ -108,35 +113,27 @@ impl Checkout<'_> {
         let mut found = Vec::new();
         for (commit, path) in listing.split(|byte| *byte == 0).filter_map(link_in) {
             let path = within.join(path);
-            found.push(Submodule {
-                objects: self.users_objects(&path, &commit).await?,
-                path,
-                commit,
-            });
+            found.push(Submodule { clone: self.users_clone(&path, &commit).await?, path, commit });
         }
         Ok(found)
     }
 
-    async fn users_objects(&self, submodule: &Path, commit: &str) -> Result<Option<PathBuf>> {
+    async fn users_clone(&self, submodule: &Path, commit: &str) -> Result<Option<Conversion>> {
         let repository = self.pool.repository;
         let users = repository.root().join(submodule);
-        let git = |args| Git::new(&repository.environment, &users, args);
-        let find = ["cat-file", "-e", commit];
-        if !users.join(".git").exists() || !git(&find).output().await?.status.success() {
+        let mut find = Git::new(&repository.environment, &users, &["cat-file", "-e", commit]);
+        if !users.join(".git").exists() || !find.output().await?.status.success() {
             return Ok(None);
         }
-        let objects = git(&["rev-parse", "--path-format=absolute", "--git-path", "objects"]);
-        Ok(Some(OsStr::from_bytes(objects.bytes().await?.trim_ascii_end()).into()))
+        Conversion::of(&repository.environment, &users, &users.join(".git")).await.map(Some)
     }
 
     fn git_in(&self, submodule: &Submodule, args: &[&str]) -> Result<Git> {
-        let objects = submodule.objects.clone().unwrap_or_else(|| self.dir.join("git/objects"));
-        Ok(self
-            .git_over(&self.tree().join(&submodule.path), &objects, args)?
-            .env("GIT_INDEX_FILE", self.own_file("index", submodule))
-            .env("GIT_CONFIG_COUNT", "1")
-            .env("GIT_CONFIG_KEY_0", "core.excludesFile")
-            .env("GIT_CONFIG_VALUE_0", self.own_file("exclude", submodule)))
+        let empty = Conversion::bare(&self.pool.repository.environment, self.dir.join("git"));
+        let [index, excludes] = ["index", "exclude"].map(|kind| self.own_file(kind, submodule));
+        let files = self.tree().join(&submodule.path);
+        let git = submodule.clone.as_ref().unwrap_or(&empty).git(&files, &index, &excludes, args);
+        Ok(git.holding(self.held()?))
     }
 
     fn own_file(&self, kind: &str, submodule: &Submodule) -> PathBuf {

@@ -9,7 +9,8 @@ use tempfile::TempDir;
 
 use crate::error::At;
 use crate::git::Oid;
-use crate::pool::remove_folder;
+use crate::overlap::Overlaps;
+use crate::pool::{UNSAVED, remove_folder};
 use crate::remote::BRIEFLY;
 use crate::{
     Assignment, Error, Models, Name, Order, Progress, Repository, Result, Role, Staff, nodes, refs,
@@ -24,15 +25,18 @@ pub struct Workbench {
     /// The result of putting a child's commit on top of another, so that reopening one child does
     /// not mean merging all those before it again.
     pub(crate) stacked: Arc<Mutex<HashMap<(Oid, Oid), Oid>>>,
+    pub(crate) overlaps: Arc<Overlaps>,
 }
 
 impl Workbench {
     /// `checkouts` is a folder outside the repository, for this workbench alone. Each run makes a
-    /// folder in it. Nothing there is needed to resume a run.
+    /// folder in it. Nothing there is needed to resume a run, but for work that a fault of the machine
+    /// kept from being committed.
     pub fn new(repository: Repository, checkouts: impl Into<PathBuf>) -> Self {
         let checkouts = checkouts.into();
         let checkouts = std::path::absolute(&checkouts).unwrap_or(checkouts);
-        Self { repository, checkouts, _temporary: None, stacked: Arc::default() }
+        let (stacked, overlaps) = Default::default();
+        Self { repository, checkouts, _temporary: None, stacked, overlaps }
     }
 
     /// A workbench with a new folder inside `parent`, which goes when it and its nodes are dropped.
@@ -85,6 +89,14 @@ impl Workbench {
                 )));
             }
         }
+        if let Some(folder) = &assignment.rules.workdir
+            && !self.repository.has_folder(&base, folder).await?
+        {
+            return Err(Error::invalid(format!(
+                "no folder {} is committed to work in; give its path from the top of the repository",
+                folder.display()
+            )));
+        }
         let task = assignment.task(run, base)?;
         if self.repository.remote.is_none() {
             self.check(&Order::of(&task)?)?;
@@ -95,9 +107,9 @@ impl Workbench {
     fn check(&self, order: &Order) -> Result<()> {
         let mut copies =
             order.frame.rules.copy.iter().map(|file| self.repository.root().join(file));
-        if let Some(file) = copies.find(|file| !file.is_file()) {
+        if let Some(file) = copies.find(|file| !file.is_file() && !file.is_dir()) {
             return Err(Error::invalid(format!(
-                "there is no file {} to copy; create it, or do not list it",
+                "there is no file or folder {} to copy; create it, or do not list it",
                 file.display()
             )));
         }
@@ -190,6 +202,22 @@ impl Workbench {
         // This fails while another run has a folder in it, as it should.
         let _ = std::fs::remove_dir(&self.checkouts);
         Ok(existed)
+    }
+
+    /// The same for a run that may go on: it keeps work that could not be committed.
+    #[doc(hidden)]
+    pub async fn remove_idle_checkouts(&self, run: &Name) -> Result<bool> {
+        let entries = self.checkouts_of(run).read_dir().into_iter().flatten().flatten();
+        let (unsaved, mut idle): (Vec<_>, Vec<_>) =
+            entries.partition(|it| it.file_name().to_string_lossy().starts_with(UNSAVED));
+        if unsaved.is_empty() {
+            return self.remove_checkouts(run).await;
+        }
+        idle.retain(|entry| entry.path().is_dir());
+        for entry in &idle {
+            remove_folder(&entry.path()).await?;
+        }
+        Ok(!idle.is_empty())
     }
 
     /// Lets git collect the attempts of a run that will not be resumed. Its branch stays.

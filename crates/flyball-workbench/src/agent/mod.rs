@@ -73,7 +73,8 @@ impl Agent {
                 Self::presets().collect::<Vec<_>>().join(", ")
             )));
         }
-        spec.folders.iter().try_for_each(|folder| check_path(folder.clone()).map(drop))?;
+        let mut fixed_folders = spec.folders.iter().filter(|folder| !folder.starts_with('$'));
+        fixed_folders.try_for_each(|folder| check_path(folder.clone()).map(drop))?;
         let agent = Self { name: name.into(), spec: Box::new(spec) };
         agent.command_line(Some(Usd::ZERO), Confined::Off)?;
         agent.read("", "", true).map(|_| agent)
@@ -120,8 +121,7 @@ impl Agent {
 
     /// The variables that it is passed, if they are set.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
-        let proxies = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy"];
-        self.spec.keys.iter().chain(&self.spec.env).map(String::as_str).chain(proxies)
+        self.spec.keys.iter().chain(&self.spec.env).map(String::as_str)
     }
 
     pub(crate) fn withholds(&self, variable: &str) -> bool {

@@ -48,7 +48,8 @@ impl Job {
             // New tests go with it, as they may need it.
             altered = changes.iter().map(|it| it.path.clone()).collect();
         }
-        altered.retain(|path| is_test(path, &checks));
+        altered
+            .retain(|path| is_test(path, &checks) || is_test(self.as_commands_name(path), &checks));
         if altered.is_empty() {
             return Ok(verdict);
         }
@@ -62,6 +63,12 @@ impl Job {
         let asking =
             self.cx.verdict(Ruling::Escalate).with_findings(findings(Severity::Warn, [doubt])?);
         Ok(asking.with_findings(verdict.findings().iter().cloned()))
+    }
+
+    /// A path from the folder in which commands start, if it is in that folder.
+    fn as_commands_name<'p>(&self, path: &'p str) -> &'p str {
+        let workdir = self.frame.rules.workdir.as_ref().and_then(|folder| folder.to_str());
+        workdir.and_then(|folder| path.strip_prefix(folder)?.strip_prefix('/')).unwrap_or(path)
     }
 
     /// How the first check that runs tests fails, with these files as they were before the attempt.
@@ -78,7 +85,7 @@ impl Job {
                 || command
                     .split_whitespace()
                     .any(|word| !word.starts_with('-') && has_word(word, SCRIPT_WORDS))
-                || paths.iter().any(|path| command.contains(path))
+                || paths.iter().any(|path| command.contains(self.as_commands_name(path)))
                 || baseline.iter().any(|it| it.command() == *command && it.tests_passed().is_some())
         };
         let commands: Vec<_> = commands.iter().map(String::as_str).filter(runs_tests).collect();

@@ -117,6 +117,7 @@ impl Job {
             repository: self.repository(),
             rules: &self.frame.rules,
             confinement: self.frame.rules.confinement.as_ref(),
+            overlaps: &self.workbench.overlaps,
             dir: self.workbench.checkouts_of(&self.run),
         }
     }
@@ -129,7 +130,8 @@ impl Job {
     }
 
     fn seat(&self, role: Role, seat: usize) -> Result<Option<Seat>> {
-        Ok(self.model(role, seat)?.map(|model| Seat::new(role, model.clone())))
+        let patience = self.frame.rules.patience;
+        Ok(self.model(role, seat)?.map(|model| Seat::new(role, model.clone(), patience)))
     }
 
     fn guidance(&self, role: Role) -> &str {

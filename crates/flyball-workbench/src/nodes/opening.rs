@@ -7,7 +7,7 @@ use flyball_engine::Context;
 
 use super::Job;
 use crate::draft::{Draft, RepoPath};
-use crate::pool::Pool;
+use crate::pool::{Pool, remove_folder};
 use crate::prompt::{Prompt, clip};
 use crate::{CheckResult, Error, Order, Result, Role, Workbench};
 
@@ -65,7 +65,13 @@ impl Job {
         if let Some(why) = &checkout.setup_failure {
             return Err(Error::system(format!("setup failed, so no work was started: {why}")));
         }
+        if let Err(error) = checkout.require_large_files().await {
+            // A resume must not find the pointers again.
+            return remove_folder(&checkout.dir).await.and(Err(error));
+        }
         let baseline = checkout.check(&checks, |_| true).await?;
+        checkout.require_own_code(&self.frame.base, &checks).await?;
+        checkout.require_ignored_files(&self.frame.base, &baseline).await?;
         if let Some(why) =
             baseline.iter().filter(|check| check.could_not_run).find_map(CheckResult::failure)
         {

@@ -163,8 +163,10 @@ impl Job {
             Some(failure) => format!("before the work, {failure}"),
             None => format!("before the work, `{}` passes", check.command()),
         });
+        let workdir = self.frame.rules.workdir.as_ref().map(|folder| folder.display().to_string());
         Ok(Prompt::default()
             .with("Goal", self.root.goal())
+            .with("Folder in which commands start", workdir.unwrap_or_default())
             .with("Checks that must pass in the end", bullets(checks))
             .with("Paths that must not change", bullets(&self.frame.rules.protect))
             .with("Guidance", self.guidance(role)))

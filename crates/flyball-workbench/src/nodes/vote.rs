@@ -50,7 +50,8 @@ pub(super) async fn vote(job: Job, plan: Brief) -> Result<Verdict> {
     let advice = "no voter took a side; approve the plan yourself, or start a new run with another \
                   model under `vote`, a lower `effort` or a higher `max_output_tokens`";
     let asking = job.cx.verdict(Ruling::Escalate).with_voters(verdict.voters().to_vec());
-    Ok(asking.with_findings(findings(Severity::Warn, [advice])?))
+    let reasons = verdict.voters().iter().map(|it| format!("{}: {}", it.name(), it.reasoning()));
+    Ok(asking.with_findings(findings(Severity::Warn, reasons.chain([advice.to_owned()]))?))
 }
 
 impl Job {

@@ -1,9 +1,5 @@
 //! A coding agent as worker.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::Path;
-
 use std::time::{Duration, Instant};
 
 use flyball_contracts::{Spend, Usd};
@@ -12,11 +8,9 @@ use flyball_engine::{Call, Permit};
 use super::{Attempt, Ending, Work};
 use crate::agent::{Obstacle, Report};
 use crate::checkout::Checkout;
-use crate::error::At;
 use crate::shell::Rights;
 use crate::{Agent, Confined, Result};
 
-const MAX_OUTPUT_BYTES: u64 = 32 << 20;
 /// An agent that gives up sooner than this, with nothing to show, was refused at its first request.
 const REFUSED_WITHIN: Duration = Duration::from_secs(30);
 
@@ -35,24 +29,20 @@ impl Work<'_> {
         agent: &Agent,
         permit: Permit,
     ) -> Result<Attempt> {
-        let (name, output) = (agent.name(), checkout.agent_output());
-        File::create(&output).at(&output)?;
-        let confined = Confined::on_this_system(checkout.pool.confinement);
-        let script = format!(
-            r#"exec {} >"$FLYBALL_OUTPUT""#,
-            agent.command_line(self.terms.max_usd, confined)?
-        );
+        let (name, confined) = (agent.name(), Confined::on_this_system(checkout.pool.confinement));
+        let script = format!("exec {}", agent.command_line(self.terms.max_usd, confined)?);
         let mut variables = self.variables(&permit);
-        variables.push(("FLYBALL_OUTPUT", output.clone().into()));
         let tmp = checkout.tmp().to_string_lossy().into_owned();
         let settings = agent.settings().iter();
         variables
             .extend(settings.map(|(name, value)| (&**name, value.replace("{tmp}", &tmp).into())));
 
         let (rights, began) = (Rights::Agent(agent), Instant::now());
-        let ran = checkout.run_with(&script, rights, &self.agent_briefing()?, &variables).await?;
-        let exit_failure = ran.failure(name);
-        let (stdout, is_whole) = end_of(&output).at(&output)?;
+        let input = self.agent_briefing()?;
+        let run = checkout.run_with(&script, rights, &input, &variables);
+        let ran = checkout.pool.overlaps.commands.shared(run).await.0?;
+        let (exit_failure, fault) = (ran.failure(name), checkout.fault_of_machine(&ran));
+        let (stdout, is_whole) = (String::from_utf8_lossy(&ran.report.0), ran.report.1);
         let mut report = agent.read(&stdout, &ran.output, exit_failure.is_none())?;
         let was_quick = began.elapsed() < REFUSED_WITHIN;
         // What it had counted so far is not all that it spent.
@@ -72,8 +62,10 @@ impl Work<'_> {
         let obstacle = report.obstacle.and(failure.as_ref()).map(|why| {
             format!("the agent cannot work; check that it is installed, logged in and within its quota: {why}")
         });
+        let has_failed = failure.is_some();
+        let attempt = self.commit_files(checkout, Ending { failure, warning: None, output }).await;
         let attempt =
-            self.commit_files(checkout, Ending { failure, warning: None, output }).await?;
+            attempt.inspect_err(|_| drop(self.charge(&permit, agent, &report, has_failed)))?;
 
         let is_sure =
             was_quick || (report.obstacle == Some(Obstacle::Start) && report.usd.is_some());
@@ -89,7 +81,8 @@ impl Work<'_> {
             }
             false => self.charge(&permit, agent, &report, attempt.failure.is_some()),
         };
-        Ok(Attempt { obstacle, warning, ..attempt })
+        let fault = fault.map(|fault| format!("the agent failed, as {fault}"));
+        Ok(Attempt { obstacle: fault.or(obstacle), warning, ..attempt })
     }
 
     /// Returns a warning if the cost had to be presumed.
@@ -122,13 +115,4 @@ impl Work<'_> {
                      and do not weaken or skip tests. Nobody is there to answer questions.";
         Ok(format!("{rules}\n\n{}", self.prompt()?.render(200_000)))
     }
-}
-
-/// The end of a file, and whether that is all of it.
-fn end_of(path: &Path) -> std::io::Result<(String, bool)> {
-    let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    let start = file.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES);
-    file.seek(SeekFrom::Start(start))?;
-    file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
-    Ok((String::from_utf8_lossy(&bytes).into_owned(), start == 0))
 }

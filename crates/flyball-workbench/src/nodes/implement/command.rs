@@ -32,9 +32,17 @@ impl Work<'_> {
         let _ = std::fs::remove_file(&usage);
         let mut variables = self.variables(&permit);
         variables.push(("FLYBALL_USAGE", usage.clone().into()));
-        let ran = checkout.run_with(script, Rights::User, &self.briefing()?, &variables).await?;
+        let (input, commands) = (self.briefing()?, &checkout.pool.overlaps.commands);
+        let run = || Box::pin(checkout.run_with(script, Rights::User, &input, &variables));
+        let (ran, met_another) = commands.shared(run()).await;
+        let mut ran = ran?;
+        let is_free = permit.bound().is_zero() && !usage.exists();
+        if met_another && is_free && ran.found_port_taken() {
+            checkout.switch_to(&self.start).await?;
+            ran = commands.alone(run()).await?;
+        }
         let (warning, failure) = (charge(&permit, &usage).err(), ran.failure(script));
-        let could_not_start = ran.could_not_start();
+        let (could_not_start, fault) = (ran.could_not_start(), checkout.fault_of_machine(&ran));
         let attempt =
             self.commit_files(checkout, Ending { failure, warning, output: ran.output }).await?;
 
@@ -44,7 +52,8 @@ impl Work<'_> {
         let obstacle = attempt.failure.as_ref().filter(|_| is_hopeless).map(|why| {
             format!("the worker cannot start; install what it needs, or if it is mistyped or was not committed, start a new run: {why}")
         });
-        Ok(Attempt { obstacle, ..attempt })
+        let fault = fault.map(|fault| format!("the worker failed, as {fault}"));
+        Ok(Attempt { obstacle: fault.or(obstacle), ..attempt })
     }
 }
 

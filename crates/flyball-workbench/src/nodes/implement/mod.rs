@@ -21,7 +21,7 @@ use crate::git::Oid;
 use crate::pool::Pool;
 use crate::prompt::{Prompt, bullets};
 use crate::repository::Merge;
-use crate::{Error, Result, Role, Terms, Worker, protect};
+use crate::{Error, ErrorKind, Result, Role, Terms, Worker, protect};
 
 /// The payload of implement's outcome. It has none if the children that this one comes after
 /// conflict with each other: integrate sorts those out, and then reopens this one.
@@ -74,10 +74,11 @@ pub(super) async fn implement(job: Job, task: Task) -> Result<Outcome> {
     let Some(base) = job.base().await? else { return Ok(job.cx.outcome(OutcomeStatus::Partial)) };
     let start = job.attempt_to_build_on(&base).await?.unwrap_or_else(|| base.clone());
     let work = Work { job: &job, task: &task, terms: job.terms_of(&task)?, base, start };
-    let attempt = match &work.terms.worker {
-        Worker::Command(script) => work.by_command(script).await?,
-        Worker::Agent(agent) => work.by_agent(agent).await?,
-        Worker::Model => work.by_model().await?,
+    let attempt = match (work.unsaved().await?, &work.terms.worker) {
+        (Some(attempt), _) => attempt,
+        (None, Worker::Command(script)) => work.by_command(script).await?,
+        (None, Worker::Agent(agent)) => work.by_agent(agent).await?,
+        (None, Worker::Model) => work.by_model().await?,
     };
     let status =
         if attempt.failure.is_none() { OutcomeStatus::Success } else { OutcomeStatus::Failure };
@@ -182,14 +183,40 @@ impl Work<'_> {
         ]
     }
 
-    /// Files that git will not take are the work's fault. If the disk is, the commit fails too.
+    /// If the machine fails here, what a worker has finished is set aside for a resume to commit.
     async fn commit_files(&self, checkout: &Checkout<'_>, ending: Ending) -> Result<Attempt> {
+        let is_finished = ending.failure.is_none();
+        self.try_to_commit(checkout, ending).await.map_err(|error| {
+            let kept = is_finished.then(|| checkout.pool.set_aside(checkout, &self.name()));
+            match kept {
+                Some(Ok(files)) => not_committed(&error, &files),
+                _ => error,
+            }
+        })
+    }
+
+    /// The attempt that was set aside, which is not paid for again. Its files stay until the run is
+    /// over, so this needs no record.
+    async fn unsaved(&self) -> Result<Option<Attempt>> {
+        let pool = self.job.pool();
+        let Some(checkout) = pool.unsaved(&self.name()).await? else { return Ok(None) };
+        let attempt = self.try_to_commit(&checkout, Ending::default()).await;
+        attempt.map(Some).map_err(|error| not_committed(&error, &checkout.tree()))
+    }
+
+    /// It differs for each attempt at each child.
+    fn name(&self) -> String {
+        format!("{}-{}", self.task.id(), self.job.cx.attempt())
+    }
+
+    async fn try_to_commit(&self, checkout: &Checkout<'_>, ending: Ending) -> Result<Attempt> {
         match checkout.snapshot().await {
             Ok(tree) => self.commit(&tree, ending).await,
-            Err(error) => {
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
                 let failure = Some(format!("the files cannot be stored: {error}"));
                 self.commit(&format!("{}^{{tree}}", self.base), Ending { failure, ..ending }).await
             }
+            Err(error) => Err(error),
         }
     }
 
@@ -229,4 +256,11 @@ impl Work<'_> {
             .with("Checks that your part must pass", bullets(checks.map(|(command, _)| command)))
             .with("Faults of earlier attempts, oldest first", bullets(job.cx.findings())))
     }
+}
+
+fn not_committed(error: &Error, files: &std::path::Path) -> Error {
+    Error::system(format!(
+        "the work cannot be committed; it is kept in {}, and a resume commits it at no cost: {error}",
+        files.display()
+    ))
 }

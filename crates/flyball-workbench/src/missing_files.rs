@@ -1,0 +1,126 @@
+//! What the user's clone has and a checkout lacks. A check that fails for want of it would fail in
+//! every attempt, whatever a worker did.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::checkout::Checkout;
+use crate::order::Rules;
+use crate::pool::{Pool, remove_folder};
+use crate::{CheckResult, Error, Result};
+
+const MAX_SUSPECTS: usize = 10;
+const MAX_SUSPECT_BYTES: u64 = 1 << 30;
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
+
+impl Checkout<'_> {
+    /// Fails, naming the settings to add, if a check does better with some of the user's ignored files.
+    pub(crate) async fn require_ignored_files(
+        &self,
+        commit: &str,
+        baseline: &[CheckResult],
+    ) -> Result<()> {
+        let failed: Vec<_> = baseline.iter().filter(|check| !check.passed()).collect();
+        let suspects = self.suspects(&failed).await?;
+        if suspects.is_empty() {
+            return Ok(());
+        }
+        let copy = [&self.pool.rules.copy[..], &suspects].concat();
+        let rules = Rules { copy, ..self.pool.rules.clone() };
+        let pool = Pool { rules: &rules, dir: self.pool.dir.clone(), ..*self.pool };
+        let fuller = pool.fresh(commit).await?;
+        let commands: Vec<_> = failed.iter().map(|check| check.command()).collect();
+        let results = fuller.check(&commands, |_| false).await;
+        // The user has not asked for these files to be anywhere else.
+        remove_folder(&fuller.dir).await?;
+
+        let names = |check: &CheckResult| suspects.iter().filter(|it| is_named(it, check)).count();
+        let helped = failed.iter().zip(results?).find(|(before, after)| {
+            let can_start = before.could_not_start && !after.could_not_run;
+            after.passed()
+                || can_start
+                || before.passes_fewer_than(after)
+                || names(after) < names(before)
+        });
+        let Some((check, _)) = helped else { return Ok(()) };
+        let setup = match suspects.iter().any(|path| path.ends_with("node_modules")) {
+            true => ", or install the packages with `setup = [\"npm ci\"]`",
+            false => "",
+        };
+        Err(Error::system(format!(
+            "`{}` needs ignored files that a checkout does not have, so no work was started; add \
+             `copy = {suspects:?}` to the task{setup}, and start a new run",
+            check.command()
+        )))
+    }
+
+    /// The user's ignored files and folders that a failure names, or that checks often need.
+    async fn suspects(&self, failed: &[&CheckResult]) -> Result<Vec<PathBuf>> {
+        if failed.is_empty() {
+            return Ok(Vec::new());
+        }
+        let repository = self.pool.repository;
+        let list = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        let ignored = repository.git(&list).paths().await?;
+        let suspects =
+            ignored.iter().map(|path| path.components().collect::<PathBuf>()).filter(|path| {
+                let name = path.file_name().unwrap_or_default().to_string_lossy();
+                let is_usual =
+                    name == "node_modules" || name == ".env" || name.starts_with(".env.");
+                (is_usual || failed.iter().any(|check| is_named(path, check)))
+                    && !self.tree().join(path).exists()
+                    && !self.pool.dir.starts_with(repository.root().join(path))
+                    && repository.root().join(path).exists()
+                    && fits(&repository.root().join(path), &mut { MAX_SUSPECT_BYTES })
+            });
+        Ok(suspects.take(MAX_SUSPECTS).collect())
+    }
+
+    /// Fails if the user has the content of a file under Git LFS, and the checkout has its pointer.
+    pub(crate) async fn require_large_files(&self) -> Result<()> {
+        let root = self.pool.repository.root();
+        for path in self.git(&["ls-files", "-z", "--", ":(attr:filter=lfs)"])?.paths().await? {
+            let users = root.join(&path);
+            if is_lfs_pointer(&self.tree().join(&path))
+                && users.is_file()
+                && !is_lfs_pointer(&users)
+            {
+                return Err(Error::system(format!(
+                    "a checkout would have only the Git LFS pointer of {}, so no work was started; \
+                     run `git lfs install --local --force`, unset GIT_LFS_SKIP_SMUDGE, and resume",
+                    path.display()
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn is_lfs_pointer(file: &Path) -> bool {
+    let mut start = [0; LFS_POINTER.len()];
+    let read = std::fs::File::open(file).and_then(|mut file| file.read_exact(&mut start));
+    read.is_ok() && start == LFS_POINTER
+}
+
+/// Whether a check's failure speaks of a path, or of the module that it is.
+fn is_named(path: &Path, check: &CheckResult) -> bool {
+    let failure = check.failure().unwrap_or_default();
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    if name == "node_modules" {
+        return ["Cannot find module", "Cannot find package"].iter().any(|it| failure.contains(it));
+    }
+    let mut words = failure.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+    let module = name.strip_suffix(".py");
+    words.any(|word| word.trim_end_matches('.') == name || word.rsplit('.').next() == module)
+}
+
+/// Whether all that is at a path has at most `room` bytes. It stops as soon as it knows.
+fn fits(path: &Path, room: &mut u64) -> bool {
+    let Ok(about) = path.symlink_metadata() else { return false };
+    let Some(left) = room.checked_sub(about.len().max(4096)) else { return false };
+    *room = left;
+    !about.is_dir()
+        || path
+            .read_dir()
+            .is_ok_and(|mut it| it.all(|it| it.is_ok_and(|it| fits(&it.path(), room))))
+}
