@@ -121,6 +121,9 @@ pub(crate) enum Command {
         #[arg(long)]
         log: bool,
     },
+    /// Show or refresh the list of what models cost
+    #[command(subcommand)]
+    Prices(crate::prices::Command),
     /// Draft, measure, approve and apply changes to the playbook
     #[command(subcommand)]
     Proposals(crate::proposals::Command),
@@ -156,6 +159,34 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Whether it is only about what a state folder holds already.
+    pub(crate) fn needs_state(&self) -> bool {
+        use crate::{coworker, proposals};
+        match self {
+            Self::Resume { .. }
+            | Self::Runs
+            | Self::Show { .. }
+            | Self::Log { .. }
+            | Self::Diff { .. }
+            | Self::Answer { .. }
+            | Self::Cancel { .. }
+            | Self::Fork(_)
+            | Self::Export { .. }
+            | Self::Clean { .. } => true,
+            Self::Proposals(command) => !matches!(
+                command,
+                proposals::Command::Import { .. } | proposals::Command::Add { .. }
+            ),
+            Self::Coworker(command) => {
+                matches!(
+                    command,
+                    coworker::Command::Inbox { .. } | coworker::Command::Dismiss { .. }
+                )
+            }
+            _ => false,
+        }
+    }
+
     /// Where the run that it is about is.
     pub(crate) fn place(&self) -> Place {
         match self {
@@ -192,6 +223,12 @@ pub(crate) struct RunArgs {
     /// A command that prepares each checkout; may be repeated
     #[arg(long, value_name = "CMD")]
     pub(crate) setup: Vec<String>,
+    /// An ignored file or folder to bring into each checkout; may be repeated
+    #[arg(long, value_name = "PATH")]
+    pub(crate) copy: Vec<PathBuf>,
+    /// The folder in which commands start, from the top of the repository [default: the top]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) workdir: Option<PathBuf>,
     /// The model: provider/model, or a name under [models] in the task file
     #[arg(long, value_name = "M")]
     pub(crate) model: Option<String>,

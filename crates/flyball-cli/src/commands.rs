@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use flyball::engine::Recording;
 use flyball::runtime::{
-    AtRisk, Error, ErrorKind, ForkChanges, RunStatus, RunView, write_task_file,
+    AtRisk, Error, ErrorKind, ForkChanges, RunStatus, RunView, write_task_file_for,
 };
 use flyball::workbench::{Name, Repository};
 use serde_json::json;
@@ -18,7 +18,7 @@ use crate::next::Next;
 use crate::report::Report;
 use crate::spending::Spending;
 use crate::terminal::{plain, print, tell};
-use crate::{cluster, coworker, help, log, mcp, proposals, report, serve};
+use crate::{cluster, coworker, help, log, mcp, prices, proposals, report, serve};
 
 use crate::drive::demo;
 use crate::options::environment;
@@ -36,6 +36,14 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         )
         .with_hint("name the server with --temporal, or leave the flag out"));
     }
+    if let Some(state) = options.state.as_ref().filter(|state| !state.exists())
+        && command.needs_state()
+        && options.place.temporal.is_none()
+    {
+        let why = format!("there is no state folder {}", state.display());
+        return Err(Error::new(ErrorKind::NotFound, why)
+            .with_hint("check --state or FLYBALL_STATE; `flyball run` makes a new one"));
+    }
     match command {
         Command::Demo { folder } => return demo(options, folder).await,
         Command::Run(args) => return options.run(*args).await,
@@ -44,12 +52,14 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         }
         Command::Proposals(command) => return proposals::execute(&options, command).await,
         Command::Coworker(command) => return coworker::execute(&options, command).await,
+        Command::Prices(command) => prices::execute(&options, command).await?,
         Command::Mcp(args) => mcp::serve(options, args).await?,
         Command::Serve { port } => serve::serve(&options, port).await?,
         Command::Completions { shell } => print(help::completions(shell))?,
         Command::Worker(args) => cluster::work(&options.project().await?, &args).await?,
         Command::Init => {
-            let path = write_task_file(&Repository::open(options.dir(), environment()).await?)?;
+            let repository = Repository::open(options.dir(), environment()).await?;
+            let path = write_task_file_for(&repository, options.subfolder(&repository))?;
             let next = Next::new(&options).flyball("run");
             options.say(&json!({"path": path}), || {
                 plain(&format!("Wrote {}. Edit it, then: {next}\n", path.display()))
@@ -125,11 +135,15 @@ impl Options {
             args.set.into_iter().fold(changes, |it, (key, value)| it.with_setting(key, value));
         let changes = if args.no_ask { changes.without_asking() } else { changes };
         let project = self.project().await?;
-        let id = match args.id {
+        let reserved;
+        let id = match &args.id {
             Some(id) => id,
-            None => project.free_name(&format!("{}-fork", args.run)).await?,
+            None => {
+                reserved = project.reserve_name(&format!("{}-fork", args.run)).await?;
+                reserved.name()
+            }
         };
-        self.report(&project.fork(&args.run, args.at.trim_start_matches('#'), &id, &changes).await?)
+        self.report(&project.fork(&args.run, args.at.trim_start_matches('#'), id, &changes).await?)
     }
 
     fn replay(&self, file: &Path, as_log: bool) -> Result {

@@ -6,11 +6,13 @@ use crate::live::Live;
 use crate::terminal::{plain, tell};
 use crate::{cluster, preview};
 use flyball::runtime::{
-    Error, ErrorKind, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch, create_demo,
+    Error, ErrorKind, Preview, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch,
+    create_demo, suspend,
 };
 use flyball::workbench::Name;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex, Once, PoisonError};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::options::environment;
@@ -44,15 +46,31 @@ impl Options {
         };
         let task = task_of(&args, &path)?.with_limits(limits);
         let stem = path.file_stem().filter(|_| !path.ends_with(TASK_FILE)).unwrap_or_default();
+        let (stem, mut reserved) = (stem.to_string_lossy(), None);
         let id = match args.id {
             Some(id) => id,
-            None => project.free_name(&stem.to_string_lossy()).await?,
+            None if args.dry_run => project.free_name(&stem).await?,
+            None => reserved.insert(project.reserve_name(&stem).await?).name().clone(),
         };
         if args.dry_run {
-            let run = project.preview(&id, &task).await?;
+            let run = self.preview(&project, &id, &task).await?;
             return self.say(&run, || preview::render(&run)).map(|()| ExitCode::SUCCESS);
         }
         self.start(&project, &id, &task, &args.following).await
+    }
+
+    async fn preview(&self, project: &Project, id: &Name, task: &TaskFile) -> Result<Preview> {
+        let (mut run, here) =
+            (project.preview(id, task).await?, self.subfolder(project.repository()));
+        if run.workdir.is_none() && !here.as_os_str().is_empty() {
+            let here = here.to_string_lossy();
+            run.notes.push(format!(
+                "commands start at the top of the repository, not in {here}; to have them start \
+                 there, pass --workdir {}, or set `workdir = {here:?}` in the task file",
+                shlex::try_quote(&here).unwrap_or_default()
+            ));
+        }
+        Ok(run)
     }
 
     pub(crate) async fn resume(
@@ -74,7 +92,7 @@ impl Options {
         following: &Following,
     ) -> Result<ExitCode> {
         let watch = watch(Live::new(id.as_str(), task.budget()), following)?;
-        for note in project.preview(id, task).await?.notes {
+        for note in self.preview(project, id, task).await?.notes {
             tell(format_args!("note: {}", plain(&note)));
         }
         if project.repository().has_uncommitted_changes().await? {
@@ -109,6 +127,10 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     task = args.max_usd.into_iter().try_fold(task, TaskFile::with_max_usd)?;
     task = args.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
     task = args.setup.iter().try_fold(task, |task, command| task.with_setup(command))?;
+    task = args.copy.iter().try_fold(task, |task, path| task.with_copy(path))?;
+    if let Some(folder) = &args.workdir {
+        task = task.with_workdir(folder)?;
+    }
     Ok(if args.no_ask { task.without_asking() } else { task })
 }
 
@@ -122,16 +144,33 @@ pub(crate) fn exit_code(status: RunStatus) -> ExitCode {
     })
 }
 
-fn watch(mut live: Live, following: &Following) -> Result<Watch<'static>> {
-    let watch = Watch::new().on_event(move |event| live.show(event)).interrupt_on(interrupted()?);
-    Ok(cluster::follow(watch, following))
+fn watch(live: Live, following: &Following) -> Result<Watch<'static>> {
+    let shared = Arc::new(Mutex::new(live));
+    let live = shared.clone();
+    let watch = Watch::new()
+        .on_event(move |event| live.lock().unwrap_or_else(PoisonError::into_inner).show(event))
+        .on_activity(move |it| {
+            shared.lock().unwrap_or_else(PoisonError::into_inner).show_activity(it)
+        });
+    Ok(cluster::follow(watch.interrupt_on(interrupted()?), following))
 }
 
-/// Ready at Ctrl-C or SIGTERM, which from now on no longer end the process.
+/// Ready at Ctrl-C or SIGTERM, which from now on no longer end the process. From now on Ctrl-Z
+/// suspends the workers too.
 pub(crate) fn interrupted() -> Result<impl Future<Output = ()> + Send> {
     let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorKind::System, error));
     let (mut interrupt, mut terminate) =
         (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    // With two listeners, one Ctrl-Z would suspend the process twice.
+    static LISTENER: Once = Once::new();
+    let mut suspensions = listen(SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw()))?;
+    LISTENER.call_once(|| {
+        tokio::spawn(async move {
+            while suspensions.recv().await.is_some() {
+                suspend();
+            }
+        });
+    });
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

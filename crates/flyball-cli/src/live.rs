@@ -4,14 +4,18 @@ use std::collections::HashMap;
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use flyball::contracts::model::Delta;
 use flyball::contracts::{Budget, Spend};
-use flyball::engine::{CallResult, Event, EventKind};
+use flyball::engine::{Activity, ActivityKind, CallResult, Event, EventKind};
 use flyball::runtime::{RunStatus, RunView};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::log::describe;
 use crate::report::against;
-use crate::terminal::{headline, tell};
+use crate::terminal::{headline, plain, tell};
+
+/// How much of the end of a reply a live line shows.
+const REPLY_CHARS: usize = 48;
 
 pub(crate) struct Live {
     run: String,
@@ -21,8 +25,16 @@ pub(crate) struct Live {
     has_joined: bool,
     /// By child; `None` is the main chain.
     spends: HashMap<Option<String>, Spend>,
-    active: HashMap<Option<String>, (ProgressBar, String)>,
+    active: HashMap<Option<String>, Line>,
     screen: Option<MultiProgress>,
+}
+
+struct Line {
+    bar: ProgressBar,
+    step: String,
+    /// The call that is shown, and the end of its reply so far. Of several at once, it is the first
+    /// that spoke.
+    reply: Option<(String, String)>,
 }
 
 impl Live {
@@ -49,6 +61,11 @@ impl Live {
 
     pub(crate) fn show(&mut self, event: &Event) {
         let child = event.child().map(str::to_owned);
+        if let (EventKind::Settled { call, .. }, Some(line)) =
+            (event.kind(), self.active.get_mut(&child))
+        {
+            line.reply.take_if(|(shown, _)| shown == call);
+        }
         match event.kind() {
             EventKind::BudgetSet { budget, .. } => self.budget = *budget,
             // A call that an earlier driver left open is in the totals already.
@@ -76,11 +93,44 @@ impl Live {
             _ => {}
         }
         self.print(event);
-        let total = against(self.spend, self.budget);
-        for (child, (line, step)) in &self.active {
-            let own = self.spends.get(child).copied().unwrap_or_default().without_tokens();
-            line.set_message(format!("{step:22} {own}  (run: {total})"));
+        self.active.keys().for_each(|child| self.draw(child));
+    }
+
+    pub(crate) fn show_activity(&mut self, activity: &Activity<'_>) {
+        let (child, call) = (activity.child().map(str::to_owned), activity.call());
+        let piece = match activity.kind() {
+            ActivityKind::Waiting { why, wait, patience, .. } => {
+                let (wait, left) = (in_words(wait), in_words(patience));
+                let words = format!(
+                    "{call}: trying again in {wait}, and for up to {left}: {}",
+                    headline(why)
+                );
+                return self.tell(activity.child(), &words);
+            }
+            ActivityKind::Delta(Delta::ToolCall(name)) => format!(" > {name} "),
+            ActivityKind::Delta(
+                Delta::Text(text) | Delta::Reasoning(text) | Delta::Arguments(text),
+            ) => plain(&text.replace(['\n', '\t'], " ")),
+            _ => return,
+        };
+        let Some(line) = self.active.get_mut(&child).filter(|_| self.screen.is_some()) else {
+            return;
+        };
+        let (shown, reply) = line.reply.get_or_insert_with(|| (call.to_owned(), String::new()));
+        if shown == call {
+            reply.push_str(&piece);
+            reply.drain(..reply.char_indices().nth_back(REPLY_CHARS).map_or(0, |(at, _)| at));
+            self.draw(&child);
         }
+    }
+
+    fn draw(&self, child: &Option<String>) {
+        let Some(Line { bar, step, reply }) = self.active.get(child) else { return };
+        let own = self.spends.get(child).copied().unwrap_or_default().without_tokens();
+        bar.set_message(match reply {
+            Some((call, reply)) => format!("{}: {reply}", headline(call)),
+            None => format!("{step:22} {own}  (run: {})", against(self.spend, self.budget)),
+        });
     }
 
     fn activate(&mut self, child: Option<String>, step: String) {
@@ -96,7 +146,8 @@ impl Live {
             line.enable_steady_tick(Duration::from_millis(120));
             line
         };
-        self.active.entry(child).or_insert_with(|| (new_line(), String::new())).1 = step;
+        let new_line = || Line { bar: new_line(), step: String::new(), reply: None };
+        self.active.entry(child).or_insert_with(new_line).step = step;
     }
 
     /// Prints what is worth a line that stays.
@@ -120,11 +171,23 @@ impl Live {
             words.truncate(if has_failed { 2 } else { 1 });
             words.push(format!("run: {}", against(self.spend, self.budget)));
         }
-        let line =
-            format!("{}: {}", headline(event.child().unwrap_or(&self.run)), words.join("; "));
+        self.tell(event.child(), &words.join("; "));
+    }
+
+    fn tell(&self, child: Option<&str>, words: &str) {
+        let line = format!("{}: {words}", headline(child.unwrap_or(&self.run)));
         match &self.screen {
             Some(screen) => screen.suspend(|| tell(line)),
             None => tell(line),
         }
+    }
+}
+
+/// A time in its largest unit, such as `30 s` or `8 h`.
+fn in_words(time: Duration) -> String {
+    match time.as_secs_f64() {
+        seconds @ ..120.0 => format!("{} s", seconds.ceil()),
+        seconds @ ..7200.0 => format!("{:.0} min", seconds / 60.0),
+        seconds => format!("{:.0} h", seconds / 3600.0),
     }
 }

@@ -13,6 +13,7 @@ mod mcp;
 mod next;
 mod options;
 mod preview;
+mod prices;
 mod proposals;
 mod report;
 mod serve;

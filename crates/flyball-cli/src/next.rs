@@ -57,7 +57,10 @@ impl Next {
         commands.extend(match run.status {
             RunStatus::Done => vec![
                 self.fetching(format_args!("diff {id}")),
-                format!("{} merge {}", self.git, run.branch),
+                match run.commit.as_ref().filter(|_| run.branch_is_deleted) {
+                    Some(commit) => format!("{} branch {} {commit:.12}", self.git, run.branch),
+                    None => format!("{} merge {}", self.git, run.branch),
+                },
             ],
             RunStatus::Failed | RunStatus::Cancelled => {
                 // With nothing merged, what there is to see is a child's last attempt.

@@ -4,18 +4,24 @@ use crate::args::Options;
 use crate::cluster;
 use crate::next::Next;
 use crate::report::Report;
-use crate::terminal::{print, print_json};
+use crate::terminal::{plain, print, print_json, tell};
 use etcetera::BaseStrategy;
 use flyball::runtime::{Error, ErrorKind, Project, RunView};
-use flyball::workbench::Environment;
+use flyball::workbench::{Environment, Repository};
 use serde::Serialize;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 
 impl Options {
     pub(crate) fn dir(&self) -> &Path {
         self.repository.as_deref().unwrap_or(Path::new("."))
+    }
+
+    /// Where in the repository the command was given, from its top.
+    pub(crate) fn subfolder(&self, repository: &Repository) -> PathBuf {
+        let dir = self.dir().canonicalize().unwrap_or_default();
+        dir.strip_prefix(repository.root()).map(Path::to_owned).unwrap_or_default()
     }
 
     pub(crate) async fn project(&self) -> Result<Project> {
@@ -25,10 +31,15 @@ impl Options {
                 .with_hint("pass --checkouts")
         };
         let checkouts = self.checkouts.clone().or_else(cache).ok_or_else(homeless)?;
+        let new_state = self.state.as_ref().filter(|state| !state.exists());
         let project = Project::open(self.dir(), self.state.as_deref(), checkouts, environment());
+        let project = project.await?;
+        if let Some(state) = new_state {
+            tell(plain(&format!("note: made the new state folder {}", state.display())));
+        }
         match self.place.temporal {
-            Some(_) => cluster::attach(project.await?, &self.place).await,
-            None => project.await,
+            Some(_) => cluster::attach(project, &self.place).await,
+            None => Ok(project),
         }
     }
 

@@ -4,6 +4,7 @@ use std::fmt::Write;
 
 use flyball::runtime::Preview;
 
+use crate::prices::dated;
 use crate::terminal::{headline, plain};
 
 pub(crate) fn render(run: &Preview) -> String {
@@ -13,6 +14,7 @@ pub(crate) fn render(run: &Preview) -> String {
             let _ = writeln!(text, "\n{title}\n  {}", plain(&lines.join("\n  ")));
         }
     };
+    section("Commands start in", run.workdir.iter().map(|it| it.display().to_string()).collect());
     section("Setup", run.setup.iter().map(|command| headline(command)).collect());
     section("Checks", run.checks.iter().map(|command| headline(command)).collect());
 
@@ -28,7 +30,9 @@ pub(crate) fn render(run: &Preview) -> String {
     );
     let models = run.models.iter().map(|it| {
         let (node, most) = (it.node.to_string(), it.largest_call.without_tokens());
-        format!("{node:9}  {} at {}; a long call reserves {most}", it.model, it.base_url)
+        let date =
+            it.price_date.map(|date| format!(", at prices of {}", dated(date))).unwrap_or_default();
+        format!("{node:9}  {} at {}; a long call reserves {most}{date}", it.model, it.base_url)
     });
     section("Models", models.collect());
     let keys = run.missing_keys.iter().map(|key| format!("{key} is not set"));

@@ -11,6 +11,7 @@ use crate::terminal::{headline, plain};
 
 /// A longer excerpt of a command's output is in `log` and in the JSON.
 const EXCERPT_LINES: usize = 15;
+const NEW_FORK: &str = "not started";
 
 pub(crate) struct Report<'a> {
     pub(crate) run: &'a RunView,
@@ -20,7 +21,8 @@ pub(crate) struct Report<'a> {
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = self.run;
-        let status = colour(run.status).bold().apply_to(spaced(run.status));
+        let status = if run.is_new_fork { NEW_FORK.to_owned() } else { spaced(run.status) };
+        let status = colour(run.status).bold().apply_to(status);
         writeln!(f, "Run {}: {status}", style(&run.id).bold())?;
         writeln!(f, "  {}", headline(&run.goal))?;
         let is_a_childs = run.children.iter().any(|child| child.reason == run.reason);
@@ -71,6 +73,9 @@ impl fmt::Display for Report<'_> {
         if let Some(commit) = run.branch_commit() {
             let unchanged = if commit == run.base { ", with no changes" } else { "" };
             writeln!(f, "Branch   {} at {commit:.10}{unchanged}", run.branch)?;
+        }
+        if let Some(commit) = run.commit.as_ref().filter(|_| run.branch_is_deleted) {
+            writeln!(f, "Branch   {} was deleted; the result is commit {commit:.10}", run.branch)?;
         }
         if let Some(origin) = &run.forked_from {
             writeln!(
@@ -174,7 +179,8 @@ pub(crate) fn runs(runs: &[ListedRun]) -> String {
     let width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0).max(3);
     let mut text = format!("{:width$}  {:13}  {:19}  SPENT\n", "RUN", "STATUS", "STARTED");
     for run in runs {
-        let status = colour(run.status).apply_to(run.status.to_string());
+        let status = if run.is_new_fork { NEW_FORK.to_owned() } else { run.status.to_string() };
+        let status = colour(run.status).apply_to(status);
         let created = run.created.map(|at| local_time(at, "%F %T")).unwrap_or_default();
         let last =
             run.spend.map(|spend| spend.to_string()).or(run.error.clone()).unwrap_or_default();

@@ -3,6 +3,7 @@
 use flyball_workbench::Name;
 
 use crate::improve::TRIALS;
+use crate::run_lock::RunLock;
 use crate::{Error, ErrorKind, Project, Result, RunStatus};
 
 /// What to do with commits that may still be needed: their run is damaged, is kept in another state
@@ -18,15 +19,21 @@ pub enum AtRisk {
 
 impl Project {
     /// Removes the checkouts of every run that has no driver, a trial's too, and returns the runs
-    /// that had any. A run that is resumed makes its checkouts again.
+    /// that had any. A run that is resumed makes its checkouts again. Work that could not be
+    /// committed stays until its run is over.
     pub async fn remove_checkouts(&self) -> Result<Vec<String>> {
         let trials = self.state.join(TRIALS).exists().then(|| self.apart(TRIALS)).transpose()?;
         let mut cleaned = Vec::new();
         for project in [self].into_iter().chain(&trials) {
             for run in project.list().await? {
                 let Ok(name) = run.id.parse() else { continue };
+                let Some(_lock) = RunLock::exclusive(self.repository(), &name)? else { continue };
+                let (workbench, is_over) = (&project.workbench, run.status.is_final());
                 if !project.engine.is_driven(&run.id).await?
-                    && project.workbench.remove_checkouts(&name).await?
+                    && match is_over {
+                        true => workbench.remove_checkouts(&name).await?,
+                        false => workbench.remove_idle_checkouts(&name).await?,
+                    }
                 {
                     cleaned.push(run.id);
                 }

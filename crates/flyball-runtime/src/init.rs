@@ -11,6 +11,18 @@ use crate::{Error, Result};
 /// The name of the task file that [`write_task_file`] writes.
 pub const TASK_FILE: &str = "flyball.toml";
 
+/// Where Python projects list what their tests need, the narrowest first.
+const TEST_REQUIREMENTS: &[&str] = &[
+    "requirements/tests.txt",
+    "requirements/test.txt",
+    "requirements-test.txt",
+    "test-requirements.txt",
+    "requirements-dev.txt",
+    "requirements_dev.txt",
+    "dev-requirements.txt",
+    "requirements/dev.txt",
+];
+
 /// What one kind of project needs.
 #[derive(Default)]
 struct Kind {
@@ -21,10 +33,23 @@ struct Kind {
 }
 
 /// Writes a commented task file at the top of the repository, with the setup and checks of the
-/// Rust, Node or Python project that it finds there. It never replaces a file.
+/// Rust, Node, Python or Go project that it finds there. It never replaces a file.
 pub fn write_task_file(repository: &Repository) -> Result<PathBuf> {
+    write_task_file_for(repository, "")
+}
+
+/// The same for the project in a folder, which is given from the top and becomes the task's
+/// `workdir`. If that folder holds no project, the nearest one above it that does is taken.
+pub fn write_task_file_for(repository: &Repository, folder: impl AsRef<Path>) -> Result<PathBuf> {
     let (root, path) = (repository.root(), repository.root().join(TASK_FILE));
-    let text = render(root, [rust(root), node(root), python(root)].into_iter().flatten().collect());
+    let mut projects = folder.as_ref().ancestors().map(|workdir| {
+        let folder = root.join(workdir);
+        let kinds = [rust(&folder), node(&folder), python(&folder), go(&folder)];
+        (workdir, kinds.into_iter().flatten().collect::<Vec<_>>())
+    });
+    let found = projects.find(|(_, kinds)| !kinds.is_empty());
+    let (workdir, kinds) = found.unwrap_or((Path::new(""), Vec::new()));
+    let text = render(root, workdir, kinds);
     match std::fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
             Err(Error::input(format!("{} exists", path.display()))
@@ -71,28 +96,53 @@ fn python(root: &Path) -> Option<Kind> {
             tidy: None,
         });
     }
-    let lists = ["requirements.txt", "requirements-dev.txt"].into_iter().filter(|file| has(file));
+    let for_tests = TEST_REQUIREMENTS.iter().copied().find(|file| has(file));
+    let lists = has("requirements.txt").then_some("requirements.txt").into_iter().chain(for_tests);
     let mut wanted: Vec<_> = lists.map(|file| format!("-r {file}")).collect();
-    wanted.extend((has("pyproject.toml") || has("setup.py")).then(|| "-e .".to_owned()));
-    (!wanted.is_empty()).then(|| Kind {
-        setup: vec![
-            "python3 -m venv .venv".into(),
-            format!(".venv/bin/pip install {} pytest", wanted.join(" ")),
-        ],
-        checks: vec![".venv/bin/python -m pytest".into()],
-        tidy: None,
+
+    let project = std::fs::read_to_string(root.join("pyproject.toml")).unwrap_or_default();
+    let project = Value::Table(project.parse().unwrap_or_default());
+    let test_set = |sets: Option<&Value>| {
+        ["test", "tests", "testing", "dev"]
+            .into_iter()
+            .find(|it| sets.and_then(|s| s.get(it)).is_some())
+    };
+    if has("pyproject.toml") || has("setup.py") {
+        let extras = project.get("project").and_then(|it| it.get("optional-dependencies"));
+        wanted.push(test_set(extras).map_or("-e .".to_owned(), |extra| format!("-e '.[{extra}]'")));
+    }
+    let mut setup = vec!["python3 -m venv .venv".to_owned()];
+    if let Some(group) = test_set(project.get("dependency-groups")) {
+        setup.push(".venv/bin/pip install 'pip>=25.1'".to_owned());
+        wanted.push(format!("--group {group}"));
+    }
+    setup.push(format!(".venv/bin/pip install {} pytest", wanted.join(" ")));
+    let checks = vec![".venv/bin/python -m pytest".into()];
+    (!wanted.is_empty()).then_some(Kind { setup, checks, tidy: None })
+}
+
+fn go(root: &Path) -> Option<Kind> {
+    root.join("go.mod").exists().then(|| Kind {
+        setup: vec!["go mod download".into()],
+        checks: vec!["go test ./...".into()],
+        tidy: Some("go fmt ./...".into()),
     })
 }
 
-fn render(root: &Path, kinds: Vec<Kind>) -> String {
+fn render(root: &Path, workdir: &Path, kinds: Vec<Kind>) -> String {
     let list = |items: Vec<String>| Value::from(items).to_string();
     let setup = list(kinds.iter().flat_map(|kind| kind.setup.clone()).collect());
     let checks: Vec<_> = kinds.iter().flat_map(|kind| kind.checks.clone()).collect();
     let advice = if checks.is_empty() { " Add at least one, such as \"make test\"." } else { "" };
     let checks = list(checks);
-    let folders =
-        ["tests", "test", "__tests__"].into_iter().filter(|folder| root.join(folder).is_dir());
-    let protect = list(folders.map(|folder| format!("{folder}/**")).collect());
+    let folders = ["tests", "test", "__tests__"].into_iter().map(|folder| workdir.join(folder));
+    let folders = folders.filter(|folder| root.join(folder).is_dir());
+    let go_tests = root.join(workdir).join("go.mod").exists().then(|| "*_test.go".to_owned());
+    let protect = list(folders.map(|it| format!("{}/**", it.display())).chain(go_tests).collect());
+    let workdir = match &*workdir.to_string_lossy() {
+        "" => "# workdir = \"packages/web\"".to_owned(),
+        folder => format!("workdir = {}", Value::from(folder)),
+    };
     // A formatter may well change the tests, and would then fail the first run.
     let unless_tidied = if kinds.iter().any(|kind| kind.tidy.is_some()) { "# " } else { "" };
     let run = match kinds.into_iter().find_map(|kind| kind.tidy) {
@@ -106,6 +156,9 @@ fn render(root: &Path, kinds: Vec<Kind>) -> String {
 
 goal = "Tidy the code"
 
+# The folder in which commands start, if it is not the top of the repository.
+{workdir}
+
 # Commands that must pass on the merged result.{advice}
 checks = {checks}
 
@@ -115,14 +168,14 @@ setup = {setup}
 # A child that changes one of these paths fails.
 {unless_tidied}protect = {protect}
 
-# copy = [".env.test"]         # Ignored files to bring into each checkout.
+# copy = [".env.test"]         # Ignored files and folders to bring into each checkout.
 # pass_env = ["DATABASE_URL"]  # Variables for commands, beyond the minimal few.
 # command_minutes = 20         # The time limit of one command.
 # reruns = 0                   # Repeats of a failed check, for flaky tests.
 # parallel = 4                 # Children that work at once.
 
 # With a model or an agent, and no [[child]], the goal and the checks are all that you need.
-# model = "anthropic/claude-sonnet-5"  # It plans, votes, implements and reviews.
+# model = "anthropic/claude-sonnet-5-6"  # It plans, votes, implements and reviews.
 # agent = "claude"             # Or codex, gemini, aider, opencode.
 
 # [budget]

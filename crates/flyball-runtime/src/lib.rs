@@ -21,7 +21,9 @@
 //!
 //! The default feature `bundled` compiles SQLite in, and `temporal` adds runs on a cluster.
 
+mod checkouts_key;
 mod clean;
+mod clock;
 mod coworker;
 mod demo;
 mod error;
@@ -31,10 +33,13 @@ mod improve;
 mod init;
 mod limits;
 mod listing;
+mod naming;
 mod playbook;
 mod preview;
+mod prices;
 mod project;
 mod roster;
+mod run_lock;
 mod settings;
 mod site;
 mod status;
@@ -54,16 +59,18 @@ pub use improve::{
     Drafted, ListedProposal, Proof, ProposalView, Proposals, Submission, Totals, TrialOptions,
     TrialView,
 };
-pub use init::{TASK_FILE, write_task_file};
+pub use init::{TASK_FILE, write_task_file, write_task_file_for};
 pub use limits::NewLimits;
 pub use listing::ListedRun;
+pub use naming::ReservedName;
 pub use playbook::PLAYBOOK_FILE;
 pub use preview::{ChildPreview, ModelPreview, Preview};
+pub use prices::{price_list, update_prices};
 pub use project::Project;
 pub use status::{ChildStatus, RunStatus};
 pub use steps_file::read_steps;
 pub use task::TaskFile;
 pub use view::{CheckView, ChildView, QuestionView, RunView};
-pub use watch::Watch;
+pub use watch::{Watch, suspend};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -15,6 +15,9 @@ pub struct ListedRun {
     pub created: Option<Timestamp>,
     /// All that it has been charged.
     pub spend: Option<Spend>,
+    /// Whether it is a fork that has had no driver yet.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_new_fork: bool,
     /// Why it cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -27,6 +30,6 @@ impl ListedRun {
             .as_ref()
             .map_or(RunStatus::Unreadable, |it| RunStatus::of(it.status(), it.outcome()));
         let (created, spend) = summary.map(|it| (it.created(), it.spend())).unzip();
-        Self { id, status, created, spend, error }
+        Self { id, status, created, spend, is_new_fork: false, error }
     }
 }

@@ -1,11 +1,19 @@
 //! What a run would do, without doing any of it.
 
-use flyball_contracts::{Budget, BudgetMode, Spend, Task, Usd};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use flyball_contracts::{Budget, BudgetMode, Spend, Task, Timestamp, Usd};
+use flyball_models::Endpoint;
 use flyball_workbench::{Confined, Environment, Order, Role, Terms, Worker};
 use serde::Serialize;
 
+use crate::clock::timestamp;
 use crate::task::Prepared;
 use crate::{Error, Result};
+
+/// Listed prices that are older than this get a note.
+const STALE_DAYS: u64 = 90;
 
 /// A run that has not been started.
 #[derive(Debug, Clone, Serialize)]
@@ -15,6 +23,8 @@ pub struct Preview {
     pub goal: String,
     /// The commit that it would start from.
     pub base: String,
+    /// The folder in which commands start, from the top of the repository; `None` is the top.
+    pub workdir: Option<PathBuf>,
     /// The commands that prepare a checkout.
     pub setup: Vec<String>,
     /// The task's checks.
@@ -64,6 +74,8 @@ pub struct ModelPreview {
     pub base_url: String,
     /// About what one call reserves once its prompt is as long as it may be.
     pub largest_call: Spend,
+    /// When its price was known to be current, if that is a listed one.
+    pub price_date: Option<Timestamp>,
 }
 
 impl Preview {
@@ -105,6 +117,7 @@ impl Preview {
         if matches!(order.confined(), Confined::Off | Confined::Unavailable) {
             notes.push(format!("confined: {}", order.confined()));
         }
+        notes.extend(prepared.roster.models.iter().flat_map(|(name, it)| model_notes(name, it)));
         notes.sort();
         notes.dedup();
 
@@ -122,6 +135,7 @@ impl Preview {
         Ok(Self {
             goal: task.goal().to_owned(),
             base: order.base().to_owned(),
+            workdir: order.workdir().map(Path::to_owned),
             setup: order.setup().to_vec(),
             checks: task.checks().iter().map(|check| check.command().to_owned()).collect(),
             children: children
@@ -156,10 +170,25 @@ fn models(prepared: &Prepared, has_tool_loop: bool) -> Result<Vec<ModelPreview>>
             let cents = Usd::cents(bound.usd().as_nanos().div_ceil(Usd::cents(1).as_nanos()));
             let largest_call = bound + cents.saturating_sub(bound.usd()).into();
             let (model, base_url) = (name.clone(), endpoint.base_url().to_owned());
-            models.push(ModelPreview { node, model, base_url, largest_call });
+            let price_date = endpoint.price().date();
+            models.push(ModelPreview { node, model, base_url, largest_call, price_date });
         }
     }
     Ok(models)
+}
+
+fn model_notes(name: &str, endpoint: &Endpoint) -> impl Iterator<Item = String> {
+    let shutdown = endpoint.shutdown_date().map(|date| {
+        format!(
+            "the shutdown date of model `{name}` is {date}; from then on its provider refuses it"
+        )
+    });
+    let age = endpoint.price().date().map(|date| timestamp(SystemTime::now()).since(date));
+    let days = age.map(|age| age.as_secs() / (24 * 3600)).filter(|days| *days > STALE_DAYS);
+    let stale = days.map(|days| {
+        format!("the price of model `{name}` is {days} days old; `flyball prices update` fetches today's")
+    });
+    shutdown.into_iter().chain(stale)
 }
 
 fn agent_note(terms: &Terms) -> Option<String> {

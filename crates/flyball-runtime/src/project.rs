@@ -1,19 +1,22 @@
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flyball_contracts::{Budget, Fingerprint, Playbook, Task};
+use flyball_contracts::{Authority, Budget, Playbook, Spend, Task};
 use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
 use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Workbench};
 
+use crate::checkouts_key::checkouts_key;
+use crate::clock::AwakeClock;
 use crate::playbook::{PLAYBOOK_FILE, PlaybookFile};
 use crate::roster::Roster;
 use crate::site::{Local, Site};
 use crate::task::Prepared;
+use crate::view::is_new_fork;
 use crate::voters::with_track_records;
 use crate::{
-    Error, ErrorKind, ForkChanges, ListedRun, NewLimits, Preview, Result, RunView, TaskFile, Watch,
+    Error, ErrorKind, ForkChanges, ListedRun, NewLimits, Preview, Result, RunStatus, RunView,
+    TaskFile, Watch,
 };
 
 /// A repository and its runs.
@@ -23,7 +26,8 @@ pub struct Project {
     pub(crate) workbench: Workbench,
     pub(crate) site: Arc<dyn Site>,
     pub(crate) state: PathBuf,
-    checkouts: PathBuf,
+    /// This project's part of the folder that several share.
+    pub(crate) own_checkouts: PathBuf,
 }
 
 impl Project {
@@ -46,42 +50,26 @@ impl Project {
 
     /// The same repository with other runs, in a folder inside this project's state.
     pub(crate) fn apart(&self, folder: &str) -> Result<Self> {
-        Self::with_state(self.repository().clone(), self.state.join(folder), &self.checkouts)
+        let checkouts = self.own_checkouts.with_file_name("");
+        Self::with_state(self.repository().clone(), self.state.join(folder), &checkouts)
     }
 
     fn with_state(repository: Repository, state: PathBuf, checkouts: &Path) -> Result<Self> {
         let made = std::fs::create_dir_all(&state).and_then(|()| state.canonicalize());
-        let state = made.map_err(|error| {
+        let made = made.and_then(|state| Ok((checkouts.join(checkouts_key(&state)?), state)));
+        let (own_checkouts, state) = made.map_err(|error| {
             Error::io(&state, error).with_hint("choose a writable folder with --state")
         })?;
-        let engine = Engine::new(SqliteStore::open(state.join("runs.db"))?);
-        let workbench = Workbench::new(repository, own_checkouts(checkouts, &state));
+        let engine =
+            Engine::with_clock(SqliteStore::open(state.join("runs.db"))?, AwakeClock::new());
+        let workbench = Workbench::new(repository, &own_checkouts);
         let site = Arc::new(Local { engine: engine.clone(), workbench: workbench.clone() });
-        Ok(Self { engine, workbench, site, state, checkouts: checkouts.to_owned() })
-    }
-
-    #[cfg(feature = "temporal")]
-    pub(crate) fn own_checkouts(&self) -> PathBuf {
-        own_checkouts(&self.checkouts, &self.state)
+        Ok(Self { engine, workbench, site, state, own_checkouts })
     }
 
     /// The repository.
     pub fn repository(&self) -> &Repository {
         self.workbench.repository()
-    }
-
-    /// A name like `stem` that no run or branch has: `stem`, `stem-2`, and so on.
-    pub async fn free_name(&self, stem: &str) -> Result<Name> {
-        let words =
-            stem.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        let stem: String = words.collect::<Vec<_>>().join("-").chars().take(50).collect();
-        let stem = if stem.is_empty() { "run" } else { &stem };
-        let (mut name, mut number): (Name, u64) = (stem.parse()?, 1);
-        while self.has_remains(&name).await? || self.repository().has_branch(&name).await? {
-            number += 1;
-            name = format!("{stem}-{number}").parse()?;
-        }
-        Ok(name)
     }
 
     /// What [`Project::start`] would do. It fails where that would, except for a key that is not
@@ -121,7 +109,7 @@ impl Project {
     pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
         let mut report = self.site.report(id).await?;
         if !report.status().is_final() {
-            let (order, budget) = budget_under(limits, &report)?;
+            let (order, budget) = self.budget_under(limits, &report)?;
             let budget = (limits != NewLimits::new()).then_some(budget);
             report = self.site.resume(id, &order, budget, watch).await?;
         }
@@ -130,7 +118,7 @@ impl Project {
 
     /// Changes a run's limits. A live driver takes them at once; otherwise the next one does.
     pub async fn set_limits(&self, id: &Name, limits: NewLimits) -> Result<()> {
-        let (_, budget) = budget_under(limits, &self.site.report(id).await?)?;
+        let (_, budget) = self.budget_under(limits, &self.site.report(id).await?)?;
         self.site.set_budget(id, budget).await
     }
 
@@ -189,23 +177,37 @@ impl Project {
         if report.status().is_final() {
             self.site.wind_up(id, report).await?;
         }
-        RunView::of(report)
+        self.view_of(id, report).await
+    }
+
+    async fn view_of(&self, id: &Name, report: &Report) -> Result<RunView> {
+        let mut view = RunView::of(report)?;
+        // A run on a cluster has no branch until one is fetched.
+        view.branch_is_deleted = view.branch_commit().is_some()
+            && report.input::<Task>()?.authority() >= Authority::Suggest
+            && !self.repository().has_branch(id).await?
+            && self.engine.is_driven(id.as_str()).await.is_ok();
+        Ok(view)
     }
 
     /// A run as it stands.
     pub async fn view(&self, id: &Name) -> Result<RunView> {
-        RunView::of(&self.site.report(id).await?)
+        self.view_of(id, &self.site.report(id).await?).await
     }
 
     /// Every run, oldest first.
     pub async fn list(&self) -> Result<Vec<ListedRun>> {
-        Ok(self
-            .engine
-            .list()
-            .await?
-            .into_iter()
-            .map(|(id, summary)| ListedRun::new(id, summary))
-            .collect())
+        let mut runs = Vec::new();
+        for (id, summary) in self.engine.list().await? {
+            let mut run = ListedRun::new(id, summary);
+            // A summary does not say this, so the journal is read for the few runs that may be one.
+            if run.status == RunStatus::Interrupted && run.spend.is_some_and(Spend::is_zero) {
+                let report = self.engine.report(&run.id).await;
+                run.is_new_fork = report.is_ok_and(|report| is_new_fork(&report));
+            }
+            runs.push(run);
+        }
+        Ok(runs)
     }
 
     /// All that has happened in a run.
@@ -283,15 +285,12 @@ impl Project {
     pub(crate) fn playbook(&self) -> Result<Playbook> {
         Ok(PlaybookFile::read(&self.playbook_path())?.playbook)
     }
-}
 
-/// Fails if the run could then spend without a ceiling.
-fn budget_under(limits: NewLimits, report: &Report) -> Result<(Order, Budget)> {
-    let (order, budget) = (Order::of(&report.input()?)?, limits.apply(report.budget()));
-    Roster::of(&order)?.check_budget(&order, budget).map(|()| (order, budget))
-}
-
-/// One project's part of a folder that several share.
-fn own_checkouts(shared: &Path, state: &Path) -> PathBuf {
-    shared.join(&Fingerprint::of(state.as_os_str().as_bytes()).to_string()[..12])
+    /// Fails if the run could then spend without a ceiling.
+    fn budget_under(&self, limits: NewLimits, report: &Report) -> Result<(Order, Budget)> {
+        let (order, budget) = (Order::of(&report.input()?)?, limits.apply(report.budget()));
+        Roster::of(&order, self.environment())?
+            .check_budget(&order, budget)
+            .map(|()| (order, budget))
+    }
 }

@@ -10,7 +10,7 @@ use flyball_workbench::{Environment, Models, Order, Terms, Workbench, Worker};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Error, Result};
+use crate::{Error, Result, price_list};
 
 /// What a run keeps of its task file, beyond what the workbench does.
 pub(crate) fn attachment(roster: &Roster, own_settings: &Value) -> Value {
@@ -29,9 +29,19 @@ pub(crate) struct Roster {
 }
 
 impl Roster {
-    pub(crate) fn of(order: &Order) -> Result<Self> {
+    pub(crate) fn of(order: &Order, environment: &Environment) -> Result<Self> {
         let stored = Option::<Self>::deserialize(&order.attachment()["roster"]);
-        Ok(stored.map_err(Error::input)?.unwrap_or_default())
+        stored.map_err(Error::input)?.unwrap_or_default().with_prices_of(environment)
+    }
+
+    /// A run stores no listed price, so it goes by the user's latest list whenever it is driven.
+    pub(crate) fn with_prices_of(self, environment: &Environment) -> Result<Self> {
+        if self.models.is_empty() {
+            return Ok(self);
+        }
+        let list = price_list(environment)?;
+        let priced = |(name, it): (_, Endpoint)| (name, it.with_price_list(list.clone()));
+        Ok(Self { models: self.models.into_iter().map(priced).collect() })
     }
 
     /// Fails if a key is not set.
@@ -70,8 +80,9 @@ impl Roster {
                 "no price is known for model `{name}`, so no budget in dollars can hold it"
             ))
             .with_hint(format!(
-                "check its name, or put its price in the task file, in dollars for a million tokens, or 0 if it is free:\n\n\
-                 [models.{key}]\nprice = {{ input = 3.00, output = 15.00 }}"
+                "check its name; if it is new, run `flyball prices update`; or copy its provider's \
+                 prices into the task file, in dollars for a million tokens, or 0 if it is free:\n\n\
+                 [models.{key}]\nprice = {{ input = DOLLARS, output = DOLLARS }}"
             )));
         }
         Ok(())

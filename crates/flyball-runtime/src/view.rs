@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use flyball_contracts::{
     Budget, BudgetMode, Finding, Outcome, Ruling, Spend, Task, Usd, Verdict, Voter,
 };
-use flyball_engine::{Cause, Child, ChildState, Question, Report, Shortfall, Topic};
+use flyball_engine::{Cause, Child, ChildState, Question, Report, Shortfall, Status, Topic};
 use flyball_workbench::{CheckResult, Confined, Progress};
 use serde::Serialize;
 
@@ -25,6 +25,8 @@ pub struct RunView {
     pub goal: String,
     /// The branch that it makes when it is done or has failed.
     pub branch: String,
+    /// Whether that branch was made and is gone. Only a [project](crate::Project::view) can tell.
+    pub branch_is_deleted: bool,
     /// The commit that it started from.
     pub base: String,
     /// The merged result, once there is one.
@@ -37,6 +39,9 @@ pub struct RunView {
     pub reserved: Spend,
     /// The run that it was forked from.
     pub forked_from: Option<String>,
+    /// Whether it is a fork that has had no driver yet. Its status is then `interrupted`, as that is
+    /// the one from which a resume simply goes on.
+    pub is_new_fork: bool,
     /// What the history that it shares with that run had cost. It is no part of the spend.
     pub inherited: Spend,
     /// Its limits.
@@ -126,9 +131,8 @@ pub struct CheckView {
 impl RunView {
     /// The commit on its branch, once it has one.
     pub fn branch_commit(&self) -> Option<&str> {
-        self.commit
-            .as_deref()
-            .filter(|_| matches!(self.status, RunStatus::Done | RunStatus::Failed))
+        let has_ended = matches!(self.status, RunStatus::Done | RunStatus::Failed);
+        self.commit.as_deref().filter(|_| has_ended && !self.branch_is_deleted)
     }
 
     /// Fails if the run is not a workbench's.
@@ -175,12 +179,14 @@ impl RunView {
             reason: report.reason().or_else(|| (status == RunStatus::Failed).then(shortcomings)),
             goal: task.goal().to_owned(),
             branch: progress.branch().to_owned(),
+            branch_is_deleted: false,
             base: progress.order().base().to_owned(),
             commit: progress.commit().map(str::to_owned),
             spend: report.spend(),
             presumed: report.presumed(),
             reserved: report.reserved(),
             forked_from: report.forked_from().map(str::to_owned),
+            is_new_fork: is_new_fork(report),
             inherited: report.inherited(),
             budget: report.budget(),
             shortfall: report.shortfall(),
@@ -197,6 +203,11 @@ impl RunView {
             checks,
         })
     }
+}
+
+pub(crate) fn is_new_fork(report: &Report) -> bool {
+    let has_not_run = report.status() == Status::Interrupted && report.elapsed().is_zero();
+    report.forked_from().is_some() && has_not_run
 }
 
 impl ChildView {

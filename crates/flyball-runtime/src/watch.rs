@@ -1,14 +1,16 @@
 use std::fmt;
 use std::pin::Pin;
 
-use flyball_engine::{Event, Events, Report, Run};
+use flyball_engine::{Activity, Event, Events, Report, Run};
 
 type OnEvent<'a> = Box<dyn FnMut(&Event) + Send + 'a>;
+type OnActivity = Box<dyn Fn(&Activity<'_>) + Send + Sync>;
 
 /// How a caller follows a run that it drives, and how it stops it.
 #[must_use]
 pub struct Watch<'a> {
     pub(crate) on_event: OnEvent<'a>,
+    on_activity: OnActivity,
     pub(crate) interrupt: Pin<Box<dyn Future<Output = ()> + Send + 'a>>,
     #[cfg(feature = "temporal")]
     pub(crate) is_detached: bool,
@@ -19,6 +21,7 @@ impl<'a> Watch<'a> {
     pub fn new() -> Self {
         Self {
             on_event: Box::new(|_| ()),
+            on_activity: Box::new(|_| ()),
             interrupt: Box::pin(std::future::pending()),
             #[cfg(feature = "temporal")]
             is_detached: false,
@@ -28,6 +31,11 @@ impl<'a> Watch<'a> {
     /// Calls this for each event, once it is durable.
     pub fn on_event(self, on_event: impl FnMut(&Event) + Send + 'a) -> Self {
         Self { on_event: Box::new(on_event), ..self }
+    }
+
+    /// Calls this as [`Run::on_activity`] says. A run on a cluster has its models elsewhere, and tells of none.
+    pub fn on_activity(self, on_activity: impl Fn(&Activity<'_>) + Send + Sync + 'static) -> Self {
+        Self { on_activity: Box::new(on_activity), ..self }
     }
 
     /// Interrupts the run when this future is ready.
@@ -50,9 +58,16 @@ impl<'a> Watch<'a> {
         'a: 'r,
         Fut: Future<Output = flyball_engine::Result<Report>>,
     {
-        let mut run = run.interrupt_on(self.interrupt);
+        let mut run = run.interrupt_on(self.interrupt).on_activity(self.on_activity);
         forward(run.events(), self.on_event, drive(run)).await
     }
+}
+
+/// Suspends this process together with the commands of its runs, and returns when it is continued.
+///
+/// Call it on `SIGTSTP`. The commands are in process groups of their own, which Ctrl-Z does not reach.
+pub fn suspend() {
+    flyball_support::process::suspend();
 }
 
 /// Passes each event on while a run is driven.

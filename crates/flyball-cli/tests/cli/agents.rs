@@ -4,7 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
-use crate::sandbox::{Ran, Sandbox, each};
+use crate::sandbox::{Ran, Sandbox, each, first_on_path};
 
 const GOAL: &str = "run --id t --json --goal Work --check ./check";
 
@@ -26,7 +26,7 @@ fn with_program(name: &str, script: &str) -> Sandbox {
 }
 
 fn flyball(sandbox: &Sandbox, args: &str, key: &str) -> Ran {
-    let path = format!("{}:{}", sandbox.path("bin").display(), std::env::var("PATH").unwrap());
+    let path = first_on_path(&sandbox.path("bin"));
     let mut command = sandbox.command(args);
     command.env("PATH", path).env("HOME", sandbox.path("")).env("OTHER_KEY", "another");
     command
@@ -166,4 +166,25 @@ fn an_agent_that_gives_its_result_and_never_exits_is_ended_and_its_work_goes_on(
     let finding = run["children"][0]["findings"][0]["message"].as_str().unwrap();
     let pid = finding.strip_prefix("`claude` ran past its time limit\nProcess ").unwrap();
     assert!(!crate::sandbox::is_alive(pid.trim_end_matches(" is through")));
+}
+
+#[test]
+fn a_login_in_a_folder_of_the_users_choice_is_found_and_can_be_renewed() {
+    let script =
+        r#"cp "$CLAUDE_CONFIG_DIR/login" made && echo renewed > "$CLAUDE_CONFIG_DIR/login""#;
+    let sandbox = with_program("claude", script);
+    sandbox.shell("mkdir ../elsewhere; echo me > ../elsewhere/login");
+    let mut command = sandbox.command(&format!("{GOAL} --agent claude --budget 2"));
+    command.env("PATH", first_on_path(&sandbox.path("bin"))).env("HOME", sandbox.path(""));
+    command.env("ANTHROPIC_API_KEY", "made-up").env("CLAUDE_CONFIG_DIR", sandbox.path("elsewhere"));
+    Ran::from(command.output().unwrap()).exits(0);
+    assert_eq!(sandbox.lines("elsewhere/login"), ["renewed"]);
+}
+
+#[test]
+fn a_flood_of_output_takes_no_room_on_the_disk() {
+    let script = r"head -c 40000000 /dev/zero | tr '\0' x; du -sk .. | cut -f1 > made";
+    let sandbox = with_program("claude", script);
+    flyball(&sandbox, &format!("{GOAL} --agent claude --budget 2"), "sk-secret").exits(0);
+    assert!(sandbox.git("show flyball/t:made").parse::<u32>().unwrap() < 2000);
 }

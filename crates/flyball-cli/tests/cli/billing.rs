@@ -4,28 +4,33 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use flyball_tests::server::{Answer, Received, Server};
+use flyball_tests::server::{Answer, Ending, Received, Server};
 use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, each};
 use crate::scripted::{agreeable, model_task, node_of, plan, write};
 
-/// In millionths of a dollar, and with the reply. All input is a write to the cache, at one token
-/// for each byte and 2,048 more, and all of the cap is used.
-fn dearest(request: &Received) -> (u64, Answer) {
+/// In millionths of a dollar, and with the reply's body. All input is a write to the cache, at one
+/// token for each byte and 2,048 more, and all of the cap is used. Anthropic adds a tenth for a region.
+fn dearest(request: &Received) -> (u64, Value) {
     let (input, output) =
         (request.headers["content-length"].parse::<u64>().unwrap() + 2048, request.cap());
     let say = match node_of(request) {
         "plan" => plan("Never finish", &[("a", ""), ("b", ""), ("c", ""), ("d", "")]),
-        "implement" => write("notes", &request.turn().to_string()),
+        "implement" => write("notes", &request.turn().to_string()).thoughtfully(),
         _ => agreeable(request),
     };
-    let Answer::Http(_, _, body) = request.reply_using(say, input, output) else { unreachable!() };
-    let mut body: Value = serde_json::from_str(&body).unwrap();
-    body["usage"]["prompt_tokens_details"] = json!({"cache_write_tokens": input});
-    (body["usage"]["input_tokens"], body["usage"]["cache_creation_input_tokens"]) =
-        (0.into(), input.into());
-    ((input * 5).div_ceil(4) + output * 2, Answer::new(200, body))
+    let (mut body, quarters) = (request.body_of(say, input, output), input * 5 + output * 8);
+    let usage = &mut body["usage"];
+    if request.is_anthropic() {
+        (usage["input_tokens"], usage["cache_creation_input_tokens"]) = (0.into(), input.into());
+        usage["inference_geo"] = "us".into();
+        return ((quarters * 11).div_ceil(40), body);
+    }
+    let details =
+        if request.is_responses() { "input_tokens_details" } else { "prompt_tokens_details" };
+    usage[details] = json!({"cache_write_tokens": input});
+    (quarters.div_ceil(4), body)
 }
 
 fn millionths(usd: &Value) -> u64 {
@@ -37,12 +42,20 @@ fn run_against_faults(seed: u64) -> (f64, u32) {
     let (bill, faults) = (Arc::new(AtomicU64::new(0)), Mutex::new(fastrand::Rng::with_seed(seed)));
     let billed = bill.clone();
     let server = Server::start(move |request| {
-        let ((price, reply), fault) = (dearest(request), faults.lock().unwrap().u32(..24));
+        let (price, body) = dearest(request);
+        let mut events = request.events(&body);
+        let (fault, length) = {
+            let mut faults = faults.lock().unwrap();
+            (faults.u32(..36), faults.usize(..events.len()))
+        };
         if fault < 2 {
-            return Answer::Http(429, "retry-after: 0\r\n".into(), String::new());
+            let status = if fault == 1 && request.is_anthropic() { 529 } else { 429 };
+            return Answer::Http(status, "retry-after: 0\r\n".into(), String::new());
         }
+        // Whatever goes wrong from here on, the server writes to its cap and bills all of it.
         billed.fetch_add(price, Ordering::SeqCst);
-        std::thread::sleep(Duration::from_millis(fault.into()) * 4);
+        std::thread::sleep(Duration::from_millis(fault.into()) * 3);
+        events.truncate(length);
         match fault {
             2 => Answer::new(500, "oops"),
             3 => Answer::new(503, json!({"error": {"message": "overloaded"}})),
@@ -53,12 +66,24 @@ fn run_against_faults(seed: u64) -> (f64, u32) {
             8 => {
                 Answer::new(200, json!({"choices": [{"message": {"content": "?"}}], "content": []}))
             }
-            _ => reply,
+            9 => Answer::Events(events, Ending::Break),
+            10 => Answer::Events(events, Ending::Orderly),
+            11 => Answer::Events(events, Ending::Silence),
+            12 | 13 => {
+                let error =
+                    json!({"type": "error", "error": {"type": "api_error", "message": "died"}});
+                events.push(if fault == 12 { error.to_string() } else { "{\"half".to_owned() });
+                Answer::Events(events, Ending::Orderly)
+            }
+            _ => Answer::Reply(body),
         }
     });
     let mut random = fastrand::Rng::with_seed(!seed);
-    let (api, cents) = (random.choice(["openai", "anthropic"]).unwrap(), random.u64(15..60));
-    let task = model_task("checks = ['true']", api, &server) + "timeout_seconds = 0.5";
+    let (api, provider) = [("openai", "vllm"), ("anthropic", "anthropic"), ("responses", "openai")]
+        [seed as usize % 3];
+    let cents = random.u64(30..90);
+    let task = model_task("checks = ['true']\npatience_minutes = 0.05", api, &server)
+        + &format!("provider = '{provider}'\nsilence_seconds = 0.5");
     let sandbox = Sandbox::with_task(&task.replace("usd = 2", &format!("usd = 0.{cents}")));
 
     let mut kills = 0;
@@ -74,7 +99,7 @@ fn run_against_faults(seed: u64) -> (f64, u32) {
         match output.status.code() {
             None => kills += 1,
             Some(4) => break serde_json::from_slice::<Value>(&output.stdout).unwrap(),
-            // Five failures in a row, or a vote in which nobody got through.
+            // Failures that outlasted the patience, or a vote in which nobody got through.
             Some(1) => assert_eq!(
                 sandbox.flyball("show t --json").json()["status"],
                 "error",
@@ -131,18 +156,18 @@ fn refused_requests_cost_nothing() {
 #[test]
 fn caution_leaves_less_than_a_fifth_of_the_budget_unspent() {
     // Whether the server bills the whole bound, or a tenth of it.
-    for (api, is_dearest) in [("openai", true), ("anthropic", false)] {
+    for (api, is_dearest) in [("openai", true), ("anthropic", false), ("responses", true)] {
         let bill = Arc::new(AtomicU64::new(0));
         let billed = bill.clone();
         let server = Server::start(move |request| {
             let (price, reply) = dearest(request);
-            assert!(price < 200_000 * 15 / 100);
+            assert!(price < 200_000 * 20 / 100);
             let is_cheap = !is_dearest && node_of(request) == "implement";
             billed.fetch_add(if is_cheap { 2400 } else { price }, Ordering::SeqCst);
             if is_cheap {
                 request.reply_using(write("notes", &request.turn().to_string()), 2000, 200)
             } else {
-                reply
+                Answer::Reply(reply)
             }
         });
         let sandbox = Sandbox::with_task(&model_task("checks = ['true']", api, &server));
@@ -158,7 +183,7 @@ fn a_child_gets_a_slice_only_where_that_affords_real_work() {
         "implement" if !crate::scripted::is_for_child(request, "a") => {
             request.reply(agreeable(request))
         }
-        _ => dearest(request).1,
+        _ => Answer::Reply(dearest(request).1),
     });
     let task = model_task("checks = ['true']\nmax_turns = 1000", "openai", &server);
     let sandbox = Sandbox::with_task(&(task + "context_tokens = 4096"));

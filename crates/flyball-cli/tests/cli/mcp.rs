@@ -1,4 +1,4 @@
-//! `flyball mcp`, spoken to over its pipes. `cargo xtask services mcp` uses the official client.
+//! `flyball mcp`, spoken to over its pipes. `cargo xtask services python` uses the official client.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
@@ -170,9 +170,9 @@ fn a_malformed_steps_file_is_refused_with_its_place() {
 }
 
 #[test]
-#[ignore = "needs the official Python client: cargo xtask services mcp"]
+#[ignore = "needs the official Python client: cargo xtask services python"]
 fn the_official_client_walks_a_steps_file_to_the_end() {
-    let python = std::env::var("FLYBALL_TEST_PYTHON").expect("run `cargo xtask services mcp`");
+    let python = std::env::var("FLYBALL_TEST_PYTHON").expect("run `cargo xtask services python`");
     let sandbox = Sandbox::new(&[("steps.toml", STEPS)]);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp_client.py");
     let mut client = std::process::Command::new(python);

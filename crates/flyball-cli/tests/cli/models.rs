@@ -148,6 +148,7 @@ fn an_invalid_reply_is_repaired_twice_at_most_and_is_never_approval() {
     );
     let sandbox = Sandbox::with_task(&model_task(&top, "anthropic", &server));
     let run = sandbox.run().exits(3).json();
+    assert!(run["questions"][0].to_string().contains(r#"the model said \"I approve!"#), "{run}");
     assert!(sent_by(&server, "plan")[1].has("two children have the id `a`"));
     assert!(run["ballots"].as_array().unwrap().iter().all(|ballot| ballot["vote"] == "abstain"));
     assert_eq!(["plan", "vote", "implement"].map(|node| sent_by(&server, node).len()), [2, 9, 0]);
@@ -256,7 +257,7 @@ fn an_unknown_price_is_refused_under_a_budget_and_shown_as_unknown_without_one()
     let server = Server::start(|request| request.reply(agreeable(request)));
     let task = model_task(MADE, "openai", &server).replace("price = { input = 1, output = 2 }", "");
     let sandbox = Sandbox::with_task(&task);
-    sandbox.run().exits(2).says("[models.m]\nprice = { input = 3.00, output = 15.00 }");
+    sandbox.run().exits(2).says("[models.m]\nprice = { input = DOLLARS, output = DOLLARS }");
     assert!(server.received().is_empty());
 
     let sandbox = sandbox.task(&task.replace("usd = 2", "mode = 'unlimited'"));

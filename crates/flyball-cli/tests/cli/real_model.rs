@@ -1,48 +1,73 @@
 //! Whole runs against a real model. `cargo xtask services model` starts one and runs these.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use flyball_tests::server::{Answer, Server};
-use serde_json::Value;
+use flyball_tests::server::{Answer, Received, Server};
+use serde_json::{Map, Value};
 
 use crate::sandbox::Sandbox;
 
-/// Passes requests on to the real server, and adds up the tokens that it counts.
-pub(crate) fn counting_proxy() -> (Server, Arc<Mutex<u64>>) {
-    let url = std::env::var("FLYBALL_TEST_URL").expect("run `cargo xtask services model`");
-    let counted = Arc::new(Mutex::new(0));
-    let tokens = counted.clone();
-    let proxy = Server::start(move |request| {
-        let folder = tempfile::tempdir().unwrap();
-        let passed = ["content-type", "authorization", "x-api-key", "anthropic-version"].iter();
-        let headers =
-            passed.filter_map(|name| Some(format!("{name}: {}\n", request.headers.get(*name)?)));
-        std::fs::write(folder.path().join("headers"), headers.collect::<String>()).unwrap();
-        std::fs::write(folder.path().join("body"), request.body.to_string()).unwrap();
-        let mut curl = Command::new("curl");
-        curl.args(["-sS", "-H", "@headers", "--data-binary", "@body", "-w", "\n%{http_code}"]);
-        curl.arg(format!(
-            "{}{}",
-            url.trim_end_matches('/'),
-            request.path.trim_start_matches("/v1")
-        ));
-        let output = String::from_utf8(curl.current_dir(&folder).output().unwrap().stdout).unwrap();
-        let (body, status) = output.rsplit_once('\n').unwrap();
+/// What the real server has sent.
+#[derive(Default)]
+pub(crate) struct Counted {
+    tokens: u64,
+    streams: usize,
+}
 
-        let usage = &serde_json::from_str::<Value>(body).unwrap_or_default()["usage"];
+/// Passes requests on to the real server and its replies back as they come, and adds up its counts.
+pub(crate) fn counting_proxy() -> (Server, Arc<Mutex<Counted>>) {
+    let counted = Arc::new(Mutex::new(Counted::default()));
+    let shared = counted.clone();
+    let proxy = Server::start(move |request| {
+        let (request, counted) = (request.clone(), shared.clone());
+        Answer::Raw(Arc::new(move |client| relay(&request, client, &counted)))
+    });
+    (proxy, counted)
+}
+
+fn relay(request: &Received, mut client: &TcpStream, counted: &Mutex<Counted>) {
+    let url = std::env::var("FLYBALL_TEST_URL").expect("run `cargo xtask services model`");
+    let folder = tempfile::tempdir().unwrap();
+    let passed = ["content-type", "authorization", "x-api-key", "anthropic-version"].iter();
+    let headers =
+        passed.filter_map(|name| Some(format!("{name}: {}\n", request.headers.get(*name)?)));
+    std::fs::write(folder.path().join("headers"), headers.collect::<String>() + "expect:\n")
+        .unwrap();
+    std::fs::write(folder.path().join("body"), request.body.to_string()).unwrap();
+    let mut curl = Command::new("curl");
+    curl.args(["-sSNi", "--http1.1", "-H", "@headers", "--data-binary", "@body"]);
+    curl.arg(format!("{}{}", url.trim_end_matches('/'), request.path.trim_start_matches("/v1")));
+    let mut curl = curl.current_dir(&folder).stdout(Stdio::piped()).spawn().unwrap();
+
+    let (mut usage, mut tokens) = (Map::new(), 0);
+    for line in BufReader::new(curl.stdout.take().unwrap()).lines().map(Result::unwrap) {
+        let header = line.to_lowercase();
+        // Curl has decoded the body, which now ends with the connection.
+        if header.starts_with("transfer-encoding:") || header.starts_with("content-length:") {
+            continue;
+        }
+        let event: Value = line.trim_start_matches("data:").parse().unwrap_or_default();
+        for counts in [&event["usage"], &event["message"]["usage"], &event["response"]["usage"]] {
+            usage.extend(counts.as_object().cloned().unwrap_or_default());
+        }
         let parts = [
-            "total_tokens",
             "input_tokens",
             "output_tokens",
             "cache_read_input_tokens",
             "cache_creation_input_tokens",
         ];
-        *tokens.lock().unwrap() +=
-            parts.iter().filter_map(|part| usage[part].as_u64()).sum::<u64>();
-        Answer::new(status.parse().unwrap(), body)
-    });
-    (proxy, counted)
+        let count = |name: &str| usage.get(name).and_then(Value::as_u64);
+        let total = count("total_tokens").unwrap_or(parts.into_iter().filter_map(count).sum());
+        let mut counted = counted.lock().unwrap();
+        counted.tokens += total - std::mem::replace(&mut tokens, total);
+        counted.streams += usize::from(header.starts_with("content-type: text/event-stream"));
+        // The client hangs up at the last event.
+        let _ = write!(client, "{line}\r\n");
+    }
+    assert!(curl.wait().unwrap().success());
 }
 
 /// The table of the model `real`, at a price that is made up.
@@ -75,7 +100,8 @@ fn run_from_a_goal(api: &str) {
 
     let run = sandbox.flyball("show t --json").json();
     assert_ne!(run["status"], "error", "{}", run["reason"]);
-    assert_eq!(run["spend"]["tokens"], *counted.lock().unwrap());
+    let Counted { tokens, streams } = *counted.lock().unwrap();
+    assert_eq!((&run["spend"]["tokens"], streams), (&tokens.into(), proxy.received().len()));
     assert!(run["spend"]["usd"].as_f64().unwrap() <= 0.10 && run["presumed"]["tokens"] == 0);
     if run["status"] == "done" {
         assert!(sandbox.git("show flyball/t:greeting.txt").contains("Hello"));
@@ -85,7 +111,7 @@ fn run_from_a_goal(api: &str) {
     let charges: Vec<_> = charges.collect();
     assert!(charges.len() > 4 && charges.iter().all(|charge| *charge == "reported"), "{charges:?}");
     println!(
-        "{api}: {} calls, {} tokens, as the server counted",
+        "{api}: {} streamed calls, {} tokens, as the server counted",
         proxy.received().len(),
         run["spend"]["tokens"]
     );
@@ -95,6 +121,12 @@ fn run_from_a_goal(api: &str) {
 #[ignore = "needs a real model: cargo xtask services model"]
 fn a_run_through_openais_api_records_what_the_server_counts() {
     run_from_a_goal("openai");
+}
+
+#[test]
+#[ignore = "needs a real model: cargo xtask services model"]
+fn a_run_through_responses_records_what_the_server_counts() {
+    run_from_a_goal("responses");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! A repository in a temporary folder, and the program pointed at it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
@@ -111,6 +111,7 @@ impl Sandbox {
         command.current_dir(self.repo()).env("GIT_CONFIG_GLOBAL", "/dev/null").env("TZ", "UTC");
         command
             .env("FLYBALL_CHECKOUTS", self.path("checkouts"))
+            .env("XDG_DATA_HOME", self.path("data"))
             .env_remove("FLYBALL_STATE")
             .env_remove("CLICOLOR_FORCE");
         command
@@ -131,6 +132,20 @@ impl Sandbox {
         self.flyball("run ../t.toml --json")
     }
 
+    /// The same with `folder` first on the PATH.
+    pub(crate) fn run_with_programs(&self, folder: &Path) -> Ran {
+        let mut command = self.command("run ../t.toml --json");
+        command.env("PATH", first_on_path(folder)).output().unwrap().into()
+    }
+
+    /// Runs a script in the repository, as its user would.
+    #[track_caller]
+    pub(crate) fn shell(&self, script: &str) -> String {
+        let mut shell = self.isolated("sh");
+        let output = shell.args(["-ec", script]).env("OUT", self.dir.path()).output().unwrap();
+        Ran::from(output).exits(0).stdout.trim_end().to_owned()
+    }
+
     pub(crate) fn spawn(&self, args: &str) -> Child {
         self.command(args).spawn().unwrap()
     }
@@ -147,6 +162,10 @@ pub(crate) fn task(top: &str, children: &[(&str, &str)]) -> String {
         .iter()
         .map(|(id, rest)| format!("[[child]]\nid = '{id}'\ngoal = 'Do {id}'\n{rest}\n"));
     format!("goal = 'A goal'\n{top}\n{}", children.collect::<String>())
+}
+
+pub(crate) fn first_on_path(folder: &Path) -> String {
+    format!("{}:{}", folder.display(), std::env::var("PATH").unwrap())
 }
 
 /// One field of each child.

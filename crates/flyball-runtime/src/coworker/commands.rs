@@ -19,6 +19,7 @@ use crate::Project;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
+const MAX_ERROR_BYTES: usize = 500;
 
 pub(super) struct Shell {
     script: String,
@@ -51,11 +52,8 @@ impl Shell {
 
     /// Its standard output, if it succeeds.
     async fn run(&self, input: &[u8]) -> Result<String, BoxError> {
-        let errors = tempfile::NamedTempFile::new()?;
         let mut command = Command::new("/bin/sh");
-        command
-            .args(["-c", r#"exec /bin/sh -c -- "$1" 2>"$2""#, "sh", &self.script])
-            .arg(errors.path());
+        command.args(["-c", "--", &self.script]);
         command.current_dir(&self.folder).env_clear().envs(self.environment.all());
         let (mut output, flood) = (Vec::new(), Notify::new());
         let keep = |line: &[u8]| {
@@ -64,7 +62,11 @@ impl Shell {
                 flood.notify_one();
             }
         };
-        let exit = supervise(command, None, input, TIME_LIMIT, errors.as_file(), keep);
+        let (mut said, unused_lock) = (Vec::new(), tempfile::tempfile()?);
+        let mut keep_start =
+            |line: &[u8]| said.extend(line.iter().take(MAX_ERROR_BYTES - said.len()));
+        let exit =
+            supervise(command, None, input, TIME_LIMIT, &unused_lock, keep, Some(&mut keep_start));
         let exit = tokio::select! {
             exit = exit => Some(exit?),
             () = flood.notified() => None,
@@ -77,8 +79,6 @@ impl Shell {
             Some(Exit::Status(status)) => format!("ended with {status}"),
             Some(Exit::TimedOut) => "took over a minute".to_owned(),
         };
-        let mut said = Vec::new();
-        std::io::Read::read_to_end(&mut std::io::Read::take(errors.reopen()?, 500), &mut said)?;
         Err(format!("the command {ending}: {}", String::from_utf8_lossy(&said))
             .trim_end_matches([':', ' ', '\n'])
             .into())

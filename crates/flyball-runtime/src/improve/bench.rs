@@ -6,6 +6,7 @@
 
 use super::past::PastTask;
 use crate::roster::{Roster, own_settings};
+use crate::run_lock::RunLock;
 use crate::settings::loop_config;
 use crate::{Project, Result, RunStatus, RunView};
 use flyball_contracts::{Budget, BudgetMode, Playbook, Spend};
@@ -78,8 +79,10 @@ impl Bench {
             None => own,
         };
 
-        let Project { engine, workbench, .. } = &self.runs;
-        let models = Roster::of(&past.order)?.connect(self.runs.environment())?;
+        let (Project { engine, workbench, .. }, environment) =
+            (&self.runs, self.runs.environment());
+        let models = Roster::of(&past.order, environment)?.connect(environment)?;
+        let _lock = RunLock::shared(self.runs.repository(), run).await?;
         let driver = engine.run(run.as_str()).budget(budget).interrupt_on(interrupt);
         let report = driver.graph(&graph, &task, &workbench.nodes(&models)).await?;
         let view = RunView::of(&report)?;
@@ -99,6 +102,7 @@ impl Bench {
         }
         workbench.remove_checkouts(run).await?;
         workbench.release_commits(run).await?;
+        RunLock::remove(self.runs.repository(), run);
         let attempts = view.children.iter().map(|child| child.attempts).sum();
         Ok(result.map(|succeeded| Arm::new(succeeded, attempts, view.spend)))
     }

@@ -51,7 +51,7 @@ pub(super) async fn walk(
     records: &Value,
     playbook: &Playbook,
 ) -> Result<Result<Vec<Value>, String>, BoxError> {
-    let cap = model.profile().max_output_tokens().min(4096);
+    let cap = model.profile().cap_for(4096);
     let mut request =
         Request::new(format!("The records: {records}"), cap).with_system(INSTRUCTIONS);
     let (mut steps, mut repairs, mut objection) = (steps()?, 0, None);

@@ -31,7 +31,10 @@ impl Proposals<'_> {
                 suggested += 1;
             } else if !differs(&past.order, baseline, &changed)? {
                 unaffected += 1;
-            } else if Roster::of(&past.order)?.check_budget(&past.order, budget).is_ok() {
+            } else if Roster::of(&past.order, self.project.environment())?
+                .check_budget(&past.order, budget)
+                .is_ok()
+            {
                 return Ok(true);
             } else if options.budget.is_some() {
                 unbounded += 1;

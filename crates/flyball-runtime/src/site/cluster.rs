@@ -31,7 +31,7 @@ impl Project {
         let mut workbench = None;
         if let Some(remote) = remote {
             let repository = self.repository().clone().with_remote(remote).await?;
-            workbench = Some(Workbench::new(repository, self.own_checkouts()));
+            workbench = Some(Workbench::new(repository, &self.own_checkouts));
         }
         self.site = Arc::new(Remote { cluster, local: self.site.clone(), workbench });
         Ok(self)

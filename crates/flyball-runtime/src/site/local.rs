@@ -9,6 +9,7 @@ use flyball_workbench::{Name, Order, Workbench};
 
 use super::Site;
 use crate::roster::Roster;
+use crate::run_lock::RunLock;
 use crate::{Result, Watch};
 
 #[derive(Debug)]
@@ -19,7 +20,7 @@ pub(crate) struct Local {
 
 impl Local {
     fn nodes(&self, order: &Order) -> Result<Nodes<'static>> {
-        Roster::of(order)?.nodes(&self.workbench)
+        Roster::of(order, self.workbench.repository().environment())?.nodes(&self.workbench)
     }
 }
 
@@ -63,6 +64,7 @@ impl Site for Local {
             if !self.engine.is_driven(id.as_str()).await? {
                 break;
             }
+            RunLock::wake_holders(self.workbench.repository(), id);
             tokio::time::sleep(Duration::from_millis(25)).await;
         }
         Ok(())
@@ -75,6 +77,7 @@ impl Site for Local {
         task: &Task,
         watch: Watch<'_>,
     ) -> Result<Report> {
+        let _lock = RunLock::shared(self.workbench.repository(), id).await?;
         let (run, nodes) = (self.engine.run(id.as_str()), self.nodes(&Order::of(task)?)?);
         Ok(watch.follow(run.only_if_new(), |run| run.graph(graph, task, &nodes)).await?)
     }
@@ -86,6 +89,7 @@ impl Site for Local {
         budget: Option<Budget>,
         watch: Watch<'_>,
     ) -> Result<Report> {
+        let _lock = RunLock::shared(self.workbench.repository(), id).await?;
         let run = budget.into_iter().fold(self.engine.run(id.as_str()), |run, new| run.budget(new));
         let nodes = self.nodes(order)?;
         Ok(watch.follow(run, |run| run.resume(&nodes)).await?)
@@ -115,6 +119,7 @@ impl Site for Local {
         if has_journal {
             self.engine.delete(id.as_str()).await?;
         }
+        RunLock::remove(self.workbench.repository(), id);
         Ok(())
     }
 }

@@ -37,7 +37,7 @@ impl Project {
             Error::input("this repository has a worker already")
                 .with_hint("give each worker a clone of its own, or give that one more slots")
         })?;
-        let folder = self.own_checkouts().with_extension("worker");
+        let folder = self.own_checkouts.with_extension("worker");
         // What is there was left by a worker that was killed.
         let _ = std::fs::remove_dir_all(&folder);
         let bench = Arc::new(Bench { repository, folder, log: Box::new(log), _lock: lock });
@@ -66,6 +66,6 @@ impl Bench {
         for name in order.passed_variables().iter().filter(|name| environment.get(name).is_none()) {
             (self.log)(&format!("note: run {run} passes on {name}, which is not set here"));
         }
-        Roster::of(&order)?.nodes(&workbench)
+        Roster::of(&order, environment)?.nodes(&workbench)
     }
 }

@@ -33,6 +33,9 @@ pub(super) struct ModelTable {
     effort: Option<String>,
     tier: Option<Tier>,
     timeout_seconds: Option<Spanned<f64>>,
+    silence_seconds: Option<Spanned<f64>>,
+    thinking_tokens: Option<Spanned<u32>>,
+    stream: Option<bool>,
 }
 
 /// `[model_for]`.
@@ -120,7 +123,7 @@ impl Crew {
             Endpoint::named(name).map_err(|error| {
                 let defined: String = self.endpoints.keys().map(|it| format!("`{it}`, ")).collect();
                 Error::input(format!("there is no model `{name}`: {error}")).with_hint(format!(
-                    "use {defined}a name such as `openai/gpt-5-mini`, or define it under [models.NAME]"
+                    "use {defined}a name such as `openai/gpt-6.2-sol`, or define it under [models.NAME]"
                 ))
             })
         };
@@ -144,7 +147,7 @@ impl Crew {
             let variable = |name: &str| environment.get(name).map(str::to_owned);
             roster.models.insert(name.clone(), self.endpoint(name)?.redirected(variable)?);
         }
-        Ok(roster)
+        roster.with_prices_of(environment)
     }
 }
 
@@ -155,7 +158,10 @@ impl ModelTable {
         let mut endpoint = match (self.base_url, self.api) {
             (Some(url), api) if !is_named => {
                 let name = source.convert(name, |name| not_blank("model's name", name))?;
-                source.convert(url, |url| Endpoint::new(api.unwrap_or(Api::OpenAi), &url, name))?
+                source.convert(url, |url| match api {
+                    Some(api) => Endpoint::new(api, &url, name),
+                    None => Endpoint::at(&url, name),
+                })?
             }
             (url, api) => {
                 let endpoint = source.convert(name, |name| hosted(api, &name))?;
@@ -179,9 +185,19 @@ impl ModelTable {
             within("max_output_tokens", tokens, 16..=1_000_000)
                 .map(|it| endpoint.with_max_output_tokens(it))
         })?;
+        endpoint = source.fold(endpoint, self.thinking_tokens, |endpoint, tokens| {
+            within("thinking_tokens", tokens, 0..=1_000_000)
+                .map(|it| endpoint.with_thinking_tokens(it))
+        })?;
+        if let Some(streams) = self.stream {
+            endpoint = endpoint.with_streaming(streams);
+        }
+        let time = |key, seconds| within(key, seconds, 0.1..=3600.0).map(Duration::from_secs_f64);
+        endpoint = source.fold(endpoint, self.silence_seconds, |endpoint, seconds| {
+            time("silence_seconds", seconds).map(|it| endpoint.with_silence_timeout(it))
+        })?;
         source.fold(endpoint, self.timeout_seconds, |endpoint, seconds| {
-            let seconds = within("timeout_seconds", seconds, 0.1..=3600.0)?;
-            Result::<_>::Ok(endpoint.with_timeout(Duration::from_secs_f64(seconds)))
+            time("timeout_seconds", seconds).map(|it| endpoint.with_timeout(it))
         })
     }
 }
@@ -190,7 +206,9 @@ impl ModelTable {
 fn hosted(api: Option<Api>, name: &str) -> Result<Endpoint> {
     let maker = api.map(|api| if api == Api::Anthropic { "anthropic" } else { "openai" });
     let at_maker = |error| maker.map_or(Err(error), |it| Endpoint::named(&format!("{it}/{name}")));
-    Endpoint::named(name)
+    let endpoint = Endpoint::named(name)
         .or_else(at_maker)
-        .map_err(|error| Error::input(error).with_hint("or add `base_url` to this table"))
+        .map_err(|error| Error::input(error).with_hint("or add `base_url` to this table"))?;
+    // The other two have always named a maker here, whose model then decides.
+    Ok(if api == Some(Api::Responses) { endpoint.with_api(Api::Responses) } else { endpoint })
 }

@@ -1,6 +1,7 @@
 //! The keys of a task file, and what each must hold.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use flyball_contracts::{Budget, BudgetMode, Usd};
 use flyball_engine::{LoopConfig, OnEscalation, task_order};
@@ -32,6 +33,8 @@ const HOMES: &Homes = &[
             "parallel",
             "max_diff_lines",
             "max_turns",
+            "patience_minutes",
+            "workdir",
             "model",
         ],
     ),
@@ -56,7 +59,9 @@ struct File {
     copy: Vec<Text>,
     #[serde(default)]
     pass_env: Vec<Text>,
+    workdir: Option<Text>,
     command_minutes: Option<Spanned<f64>>,
+    patience_minutes: Option<Spanned<f64>>,
     reruns: Option<Spanned<u32>>,
     parallel: Option<Spanned<usize>>,
     max_diff_lines: Option<u64>,
@@ -133,6 +138,11 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     assignment = source.fold(assignment, file.pass_env, Assignment::with_pass_env)?;
     assignment = source.fold(assignment, file.command_minutes, |assignment, minutes| {
         duration(minutes).map(|limit| assignment.with_command_limit(limit))
+    })?;
+    assignment = source.fold(assignment, file.workdir, Assignment::with_workdir)?;
+    assignment = source.fold(assignment, file.patience_minutes, |assignment, minutes| {
+        let patience = if minutes == 0.0 { Ok(Duration::ZERO) } else { duration(minutes) };
+        patience.map(|patience| assignment.with_patience(patience))
     })?;
     assignment = source.fold(assignment, file.reruns, |assignment, reruns| {
         within("reruns", reruns, 0..=MAX_RERUNS).map(|reruns| assignment.with_reruns(reruns))

@@ -4,7 +4,7 @@ mod crew;
 mod format;
 mod lone_model;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crew::Crew;
 use flyball_contracts::{Budget, BudgetMode, Playbook, Usd};
@@ -114,6 +114,16 @@ impl TaskFile {
     /// Adds a command that prepares a checkout. Fails if it is blank.
     pub fn with_setup(self, command: &str) -> Result<Self> {
         Ok(Self { assignment: self.assignment.with_setup(command)?, ..self })
+    }
+
+    /// Brings an ignored file or folder into every checkout. Fails unless it is inside the repository.
+    pub fn with_copy(self, path: impl Into<PathBuf>) -> Result<Self> {
+        Ok(Self { assignment: self.assignment.with_copy(path)?, ..self })
+    }
+
+    /// Replaces `workdir`: the folder in which commands start, from the top of the repository.
+    pub fn with_workdir(self, folder: impl Into<PathBuf>) -> Result<Self> {
+        Ok(Self { assignment: self.assignment.with_workdir(folder)?, ..self })
     }
 
     /// Replaces some of the file's limits.

@@ -1,0 +1,34 @@
+//! The clock by which a project's runs keep time.
+
+use std::time::SystemTime;
+
+use async_trait::async_trait;
+use flyball_contracts::{Clock, Timestamp};
+use flyball_support::stopwatch::Stopwatch;
+
+/// It stands still while a driver is suspended, so that Ctrl-Z uses up none of a run's minutes.
+pub(crate) struct AwakeClock {
+    origin: Timestamp,
+    stopwatch: Stopwatch,
+}
+
+impl AwakeClock {
+    pub(crate) fn new() -> Self {
+        Self { origin: timestamp(SystemTime::now()), stopwatch: Stopwatch::start() }
+    }
+}
+
+#[async_trait]
+impl Clock for AwakeClock {
+    fn now(&self) -> Timestamp {
+        self.origin + self.stopwatch.elapsed()
+    }
+
+    async fn sleep_until(&self, deadline: Timestamp) {
+        self.stopwatch.sleep_until(deadline.since(self.origin)).await;
+    }
+}
+
+pub(crate) fn timestamp(time: SystemTime) -> Timestamp {
+    Timestamp::default() + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+}

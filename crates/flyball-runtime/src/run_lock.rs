@@ -1,0 +1,78 @@
+//! A lock for each run's id, shared by all the state folders of a repository.
+//!
+//! The engine's lease keeps a second driver out. This keeps `clean` away from the checkouts of a run
+//! that is being taken up, keeps two new runs from choosing one id, and says which processes to wake.
+
+use std::fs::{File, TryLockError};
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use flyball_workbench::{Name, Repository};
+
+use crate::{Error, Result};
+
+#[derive(Debug)]
+pub(crate) struct RunLock {
+    file: File,
+    path: PathBuf,
+}
+
+impl RunLock {
+    /// Holds it beside any others that are about to drive the run. It waits for a `clean` to finish.
+    pub(crate) async fn shared(repository: &Repository, run: &Name) -> Result<Self> {
+        // The ids of earlier drivers are cleared, since other processes may have them by now.
+        if let Some(alone) = Self::exclusive(repository, run)? {
+            alone.file.set_len(0).map_err(|error| Error::io(&alone.path, error))?;
+        }
+        let lock = Self::open(repository, run)?;
+        while !lock.is_taken(lock.file.try_lock_shared())? {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        // Without this line the driver only cannot be woken, which is no reason not to start.
+        let _ = (&lock.file).write_all(format!("{}\n", std::process::id()).as_bytes());
+        Ok(lock)
+    }
+
+    /// `None` if anyone else holds it.
+    pub(crate) fn exclusive(repository: &Repository, run: &Name) -> Result<Option<Self>> {
+        let lock = Self::open(repository, run)?;
+        Ok(lock.is_taken(lock.file.try_lock())?.then_some(lock))
+    }
+
+    /// Lets drivers in.
+    pub(crate) fn share(self) -> Result<Self> {
+        self.file.lock_shared().map_err(|error| Error::io(&self.path, error))?;
+        Ok(self)
+    }
+
+    /// Continues a driver that was suspended, so that it can obey a cancellation.
+    pub(crate) fn wake_holders(repository: &Repository, run: &Name) {
+        let holders = std::fs::read_to_string(path(repository, run)).unwrap_or_default();
+        holders.lines().filter_map(|id| id.parse().ok()).for_each(flyball_support::process::wake);
+    }
+
+    /// For a run that is deleted.
+    pub(crate) fn remove(repository: &Repository, run: &Name) {
+        let _ = std::fs::remove_file(path(repository, run));
+    }
+
+    fn open(repository: &Repository, run: &Name) -> Result<Self> {
+        let path = path(repository, run);
+        let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        let file = made.and_then(|()| File::options().append(true).create(true).open(&path));
+        Ok(Self { file: file.map_err(|error| Error::io(&path, error))?, path })
+    }
+
+    fn is_taken(&self, attempt: Result<(), TryLockError>) -> Result<bool> {
+        match attempt {
+            Ok(()) => Ok(true),
+            Err(TryLockError::WouldBlock) => Ok(false),
+            Err(TryLockError::Error(error)) => Err(Error::io(&self.path, error)),
+        }
+    }
+}
+
+fn path(repository: &Repository, run: &Name) -> PathBuf {
+    repository.git_dir().join("flyball/ids").join(run.as_str())
+}
