@@ -5,6 +5,8 @@
 mod bench;
 mod conform;
 mod crates;
+mod projects;
+mod runners;
 mod semver;
 mod services;
 mod simulate;
@@ -33,6 +35,10 @@ enum Task {
     Semver(semver::Options),
     /// Install and start real servers and clients, and run the tests that need them
     Services(services::Options),
+    /// Have the program mend a fault in four open-source projects, soundly and otherwise
+    Projects(projects::Options),
+    /// Record what real test runners print, for the tests that count tests
+    Runners,
     /// Run the engine against seeded faults, and print the seed of any that breaks a promise
     Simulate {
         /// How many seeds to try
@@ -51,7 +57,9 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Alone(options) => crates::alone::run(&options).map(|()| true)?,
         Task::Semver(options) => semver::run(&options).map(|()| true)?,
         Task::Services(options) => services::run(&options).map(|()| true)?,
-        Task::Simulate { .. } if cfg!(debug_assertions) => run_again(&["--release"])?,
+        Task::Projects(options) => projects::run(&options)?,
+        Task::Runners => runners::run().map(|()| true)?,
+        Task::Simulate { .. } if cfg!(debug_assertions) => run_again(&["--profile=dist"])?,
         Task::Bench(options) => match options.rebuild_with() {
             Some(flags) => run_again(flags)?,
             None => bench::run(&options).map(|()| true)?,

@@ -47,10 +47,11 @@ impl Options {
         let (flags, is_needed): (&[&str], _) = match (self.shape, self.temporal) {
             // What it times is the program, which it builds itself.
             (Shape::Page, _) => (&["--features", "browser"], !cfg!(feature = "browser")),
-            (_, true) => {
-                (&["--release", "--features", "temporal"], is_slow || !cfg!(feature = "temporal"))
-            }
-            _ => (&["--release"], is_slow),
+            (_, true) => (
+                &["--profile=dist", "--features", "temporal"],
+                is_slow || !cfg!(feature = "temporal"),
+            ),
+            _ => (&["--profile=dist"], is_slow),
         };
         is_needed.then_some(flags)
     }

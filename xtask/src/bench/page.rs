@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use flyball_tests::browser::{Browser, Screen};
 use serde_json::{Value, json};
 
-use crate::services::{browser, succeed, workspace};
+use crate::services::{browser, installed, succeed};
 
 const CHILDREN: u32 = 1000;
 const LOADS: usize = 11;
@@ -20,7 +20,7 @@ pub(super) fn run(folder: &Path) -> Result<Value> {
     succeed(Command::new(env!("CARGO")).args([
         "build",
         "--quiet",
-        "--release",
+        "--profile=dist",
         "--package",
         "flyball-cli",
     ]))?;
@@ -34,7 +34,7 @@ pub(super) fn run(folder: &Path) -> Result<Value> {
     }
     std::fs::write(repository.join("flyball.toml"), task())?;
     let flyball = |args: &str| {
-        let mut command = Command::new(workspace().join("target/release/flyball"));
+        let mut command = Command::new(installed("dist/flyball"));
         command.arg("-C").arg(&repository).arg("--checkouts").arg(folder.join("checkouts"));
         command.args(args.split(' ')).stdout(Stdio::piped()).stderr(Stdio::null());
         command

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{Crate, published};
-use crate::services::{conda, succeed, workspace};
+use crate::services::{conda_program, installed, succeed};
 
 #[derive(clap::Args)]
 pub(crate) struct Options {
@@ -27,7 +27,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
             println!("{} on Rust {version} {}", it.name, flags.join(" "));
             let mut cargo = Command::new(toolchain.join("bin/cargo"));
             cargo.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTFLAGS", "-D warnings");
-            cargo.env("CARGO_TARGET_DIR", format!("target/rust-{version}"));
+            cargo.env("CARGO_TARGET_DIR", installed(&format!("rust-{version}")));
             succeed(
                 cargo.args(["check", "--quiet", "--locked", "--package", &it.name]).args(flags),
             )?;
@@ -55,10 +55,6 @@ fn toolchain(version: &str) -> Result<PathBuf> {
     if let Some(found) = rustup.output().ok().filter(|it| it.status.success()) {
         return Ok(String::from_utf8(found.stdout)?.trim_end().into());
     }
-    let folder = workspace().join(format!("target/rust-{version}/toolchain"));
-    if !folder.join("bin/cargo").exists() {
-        conda(&format!("rust={version}"), &folder)
-            .with_context(|| format!("run `rustup toolchain install {version}`"))?;
-    }
-    Ok(folder)
+    let programs = conda_program("cargo", &format!("rust={version}"));
+    Ok(programs.with_context(|| format!("run `rustup toolchain install {version}`"))?.join(".."))
 }

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{ignored_tests, succeed};
+use super::{apt, ignored_tests, succeed, works};
 
 const ASSETS: &str = "crates/flyball-cli/src/serve/assets";
 
@@ -24,13 +24,8 @@ pub(super) fn run() -> Result<()> {
 
 /// Installs Debian's Chromium, unless there is a `chromedriver` on the PATH.
 pub(crate) fn install() -> Result<()> {
-    if Command::new("chromedriver").arg("--version").output().is_ok() {
+    if works("chromedriver") {
         return Ok(());
     }
-    let apt = |args: &[&str]| succeed(Command::new("apt-get").arg("-qq").args(args));
-    apt(&["update"])
-        .and_then(|()| {
-            apt(&["install", "--yes", "--no-install-recommends", "chromium", "chromium-driver"])
-        })
-        .context("install Chromium, and put its `chromedriver` on the PATH")
+    apt(&["chromium", "chromium-driver"]).context("put Chromium's `chromedriver` on the PATH")
 }

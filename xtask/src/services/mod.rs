@@ -1,10 +1,12 @@
 //! Installing and starting the real servers and clients, and running the tests that need them.
 
 pub(crate) mod browser;
-mod mcp;
 mod model;
+pub(crate) mod python;
 pub(crate) mod temporal;
+pub(crate) mod tools;
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,8 +25,11 @@ pub(crate) struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Service {
-    /// The official Python client for MCP
-    Mcp,
+    /// The official Python clients of MCP, OpenAI and Anthropic
+    #[value(alias = "mcp")]
+    Python,
+    /// Git LFS, git-crypt, pip, npm, Go, and a disk that fills up
+    Tools,
     /// Chromium, for the page
     Browser,
     /// A Temporal server
@@ -37,7 +42,8 @@ pub(crate) fn run(options: &Options) -> Result<()> {
     let chosen =
         if options.services.is_empty() { Service::value_variants() } else { &options.services };
     chosen.iter().try_for_each(|service| match service {
-        Service::Mcp => mcp::run(),
+        Service::Python => python::run(),
+        Service::Tools => tools::run(),
         Service::Browser => browser::run(),
         Service::Temporal => temporal::run(&options.temporal),
         Service::Model => model::run(&options.model),
@@ -48,11 +54,17 @@ pub(crate) fn workspace() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
-/// The program's ignored tests that have this in their name.
+/// Where something that is installed or built for development is kept: in Cargo's build folder.
+pub(crate) fn installed(name: &str) -> PathBuf {
+    let target = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+    workspace().join(target).join(name)
+}
+
+/// The ignored tests of the program and of the model clients that have this in their name.
 fn ignored_tests(filter: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["test", "--test", "cli", filter]);
-    cargo.args(["--", "--ignored", "--nocapture", "--test-threads=1"]);
+    cargo.args(["test", "--test=cli", "--test=models", filter]);
+    cargo.args(["--", "--ignored", "--nocapture"]);
     cargo
 }
 
@@ -66,9 +78,25 @@ pub(crate) fn succeed(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-/// Installs a package of conda-forge in a folder of its own.
-pub(crate) fn conda(package: &str, folder: &Path) -> Result<()> {
-    let mut install = Command::new("micromamba");
-    install.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
-    succeed(install.arg(folder).arg(package))
+pub(crate) fn works(program: impl AsRef<OsStr>) -> bool {
+    Command::new(program).arg("--version").output().is_ok()
+}
+
+/// Installs packages of Debian.
+pub(crate) fn apt(packages: &[&str]) -> Result<()> {
+    let apt = |args: &[&str]| succeed(Command::new("apt-get").arg("-qq").args(args));
+    apt(&["update"])
+        .and_then(|()| apt(&[&["install", "--yes", "--no-install-recommends"], packages].concat()))
+        .with_context(|| format!("install {}", packages.join(" and ")))
+}
+
+/// The folder that has a program from a package of conda-forge, which is installed if need be.
+pub(crate) fn conda_program(program: &str, package: &str) -> Result<PathBuf> {
+    let folder = installed("conda").join(package.replace('=', "-"));
+    if !folder.join("bin").join(program).exists() {
+        let mut install = Command::new("micromamba");
+        install.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]);
+        succeed(install.arg(&folder).arg(package))?;
+    }
+    Ok(folder.join("bin"))
 }

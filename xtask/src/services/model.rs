@@ -57,6 +57,8 @@ pub(super) fn run(options: &Options) -> Result<()> {
     };
     let key = std::env::var_os("FLYBALL_TEST_KEY").unwrap_or("none".into());
     let mut tests = ignored_tests(&format!("real_model::{}", options.only));
+    // The tests compare their counts with the server's, which are for all of its clients.
+    tests.arg("--test-threads=1");
     tests.env("FLYBALL_TEST_TRACES", std::path::absolute(&options.traces)?);
     succeed(
         tests

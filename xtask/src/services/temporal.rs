@@ -1,12 +1,12 @@
 //! A Temporal server.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use flyball_tests::temporal::{ADDRESS, DevServer, PROGRAM};
 
-use super::{conda, succeed, workspace};
+use super::{conda_program, succeed, works};
 
 /// Those with tests behind a feature. `.ci/run` names the same, so that they are built once.
 const PACKAGES: [&str; 4] = ["flyball-cli", "flyball-temporal", "flyball-tests", "xtask"];
@@ -41,13 +41,11 @@ pub(super) fn run(options: &Options) -> Result<()> {
 
 /// The `temporal` on the PATH, or else conda-forge's, which is installed if need be.
 pub(crate) fn program() -> Result<PathBuf> {
-    let works = |program: &Path| Command::new(program).arg("--version").output().is_ok();
-    let folder = workspace().join("target/temporal");
-    let installed = folder.join("bin/temporal");
-    if let Some(found) = [Path::new("temporal"), &installed].into_iter().find(|it| works(it)) {
-        return Ok(found.to_owned());
+    if works("temporal") {
+        return Ok("temporal".into());
     }
-    conda("temporalio-cli=1.7", &folder)
-        .context("put Temporal's `temporal` program, or micromamba, on the PATH")?;
-    Ok(installed)
+    let folder = conda_program("temporal", "temporalio-cli=1.7");
+    Ok(folder
+        .context("put Temporal's `temporal` program, or micromamba, on the PATH")?
+        .join("temporal"))
 }
