@@ -40,7 +40,7 @@ def require_known(sent: object, validated: object, place: str) -> None:
 
 def read_chat(url: str, request: Json) -> Json:
     client = openai.OpenAI(base_url=url, api_key="made-up", _strict_response_validation=True)
-    reply = client.chat.completions.create(**request)
+    reply: Any = client.chat.completions.create(**request)
     if request.get("stream"):
         state: ChatCompletionStreamState[None] = ChatCompletionStreamState()
         for chunk in reply:

@@ -105,6 +105,8 @@ impl Project {
 
         let mut task: toml::Table = read(clone.join("flyball.toml"))?.parse()?;
         task.remove("child");
+        // With this, the model could not even try to delete a test.
+        task.remove("protect");
         let mut has_passed = true;
         for (kind, edit) in fixes {
             let server = Server::start(move |request| request.reply(scripted(request, &edit)));
