@@ -232,6 +232,11 @@ pub struct CallFailure {
 }
 
 impl CallFailure {
+    /// Whether it is one after which a model is [asked again](crate::Context::complete).
+    pub fn may_pass(&self) -> bool {
+        self.may_pass
+    }
+
     pub(crate) fn lasting(message: &str) -> Self {
         Self { message: message.to_owned(), may_pass: false, is_free: false }
     }

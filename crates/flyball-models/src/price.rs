@@ -61,7 +61,7 @@ impl Price {
 
     /// Scales every price: 110 for a regional surcharge of a tenth, 200 for a fast tier.
     ///
-    /// From 110 on it is taken to include the surcharge for [regional usage](Usage::with_regional).
+    /// Exactly 110 is taken to be the surcharge for [regional usage](Usage::with_regional).
     pub fn with_percent(self, percent: u32) -> Self {
         Self { percent, ..self }
     }
@@ -122,7 +122,7 @@ impl Price {
             Source::Own(rates) => rates.cost(usage),
             Source::Unknown => return Ok(Spend::unpriced(usage.total())),
         };
-        let has_surcharge = usage.is_regional() && self.percent < REGIONAL_PERCENT;
+        let has_surcharge = usage.is_regional() && self.percent != REGIONAL_PERCENT;
         let region = if has_surcharge { REGIONAL_PERCENT } else { 100 };
         let scaled = u128::from(usd.as_nanos()) * u128::from(self.percent) * u128::from(region);
         let nanos = scaled.div_ceil(100 * 100);

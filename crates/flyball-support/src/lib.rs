@@ -9,5 +9,5 @@ pub mod disk;
 pub mod process;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
-#[cfg(feature = "process")]
+#[cfg(feature = "stopwatch")]
 pub mod stopwatch;

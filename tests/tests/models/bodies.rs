@@ -74,6 +74,8 @@ async fn a_reply_is_held_to_the_whole_schema_whatever_the_server_does() {
         ("<think>Perhaps {\"minimum\": 7}", Some("has no answer")),
         (r#"{"minimum": 2, "note": "a </think> in a string"}"#, None),
         (r#"Either {"minimum": 2} or {"minimum": 3}"#, Some("several different answers")),
+        (r#"The file says {"minimum": 2}, but I disagree."#, Some("not plain JSON")),
+        (r#"My answer is {"minimum": 2}."#, None),
         (r#"{"outer": {"minimum": 2}, "and": "#, Some("not plain JSON")),
     ];
     for (api, (text, flaw)) in APIS.into_iter().flat_map(|api| cases.map(|it| (api, it))) {
@@ -167,11 +169,11 @@ async fn a_workspace_that_runs_in_one_region_pays_a_tenth_more_within_the_bound(
         Answer::Reply(body)
     });
     let request = Request::new("Go", 50);
-    for percent in [100, 110] {
+    for (percent, tenths) in [(100, 11), (110, 11), (200, 22)] {
         let model = connect(endpoint(Api::Anthropic, &server).with_price_percent(percent));
         let reply = model.stream(&request, &mut |_| ()).await.unwrap();
         let (input, cost) = (reply.usage().unwrap().input(), reply.cost().unwrap());
-        assert_eq!(cost.usd(), Usd::nanos((input * 1250 + 50 * 2000) * 11 / 10));
+        assert_eq!(cost.usd(), Usd::nanos((input * 1250 + 50 * 2000) * tenths / 10));
         assert_eq!(model.bound(&request).unwrap(), cost);
     }
 }

@@ -30,6 +30,8 @@ pub enum ActivityKind<'a> {
         wait: Duration,
         /// How much of the call's [patience](crate::Call::patience) is left before this wait.
         patience: Duration,
+        /// How many attempts are left, if this failure cost money. Free ones are not counted.
+        attempts: Option<u32>,
     },
 }
 

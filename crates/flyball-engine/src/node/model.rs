@@ -2,7 +2,7 @@ use flyball_contracts::model::{Delta, Message, Model, ModelError, Reply, Request
 use flyball_contracts::{Fingerprint, Payload};
 use serde_json::{Value, json};
 
-use super::patience::Patience;
+use super::patience::{Patience, is_free};
 use super::{Activity, ActivityKind, Call, Context, Permit};
 use crate::Result;
 
@@ -52,11 +52,12 @@ impl Context {
                 return Err(error);
             }
             if let Some((why, wait)) = live {
+                let attempts = (!is_free(why.cost())).then(|| patience.paid_attempts_left());
                 let why = &why.to_string();
                 self.show(
                     &call,
                     attempt,
-                    ActivityKind::Waiting { why, wait, patience: patience.left },
+                    ActivityKind::Waiting { why, wait, patience: patience.left, attempts },
                 );
                 self.sleep(wait).await;
                 patience.left -= wait;
@@ -109,7 +110,8 @@ fn last_if_impatient(error: ModelError, patience: Patience) -> ModelError {
         Some(wait) if wait.as_secs() >= 120 => format!("in {} minutes", wait.as_secs() / 60),
         Some(_) => "later".to_owned(),
     };
-    let last = ModelError::new(format!("{error}; try again {advice}"));
+    let last =
+        ModelError::new(format!("{error}; the call may wait no longer, so try again {advice}"));
     match error.cost() {
         Some(cost) => last.with_cost(cost),
         None => last,

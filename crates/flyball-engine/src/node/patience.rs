@@ -41,6 +41,11 @@ impl Patience {
         (asked <= self.left && !self.left.is_zero()).then(|| backoff.min(self.left).max(asked))
     }
 
+    /// How many more attempts may fail at a cost.
+    pub(super) fn paid_attempts_left(&self) -> u32 {
+        (PAID_WAITS.len() + 1).saturating_sub(self.paid_failures) as u32
+    }
+
     /// Counts a failure, live or replayed, and says whether another attempt follows it.
     ///
     /// This reads only what is recorded, so that a replay makes the same number of attempts.

@@ -83,7 +83,9 @@ fn fix(refusal: &Refusal, endpoint: &Endpoint) -> Option<String> {
         (404, _, Some(date)) => {
             return Some(format!("this model's shutdown date is {date}; choose a current one"));
         }
-        (300..=399 | 404 | 405, ..) => "check the address, the API and the model's name",
+        (300..=399 | 404 | 405, ..) => {
+            "check the address, the API and the model's name, and start afresh"
+        }
         _ => return None,
     };
     Some(fix.to_owned())

@@ -10,6 +10,13 @@ const THINKING_TAGS: &[&str] = &["think", "thinking", "thought", "reasoning"];
 /// Past so many brackets that open no answer, the text is taken to have none.
 const MAX_CANDIDATES: usize = 200;
 
+struct Found<'t> {
+    json: &'t str,
+    value: Value,
+    /// With words on both sides, the model may only be quoting it.
+    is_in_a_sentence: bool,
+}
+
 /// The reply with only its JSON as its text, or with what is wrong with it.
 pub(super) fn checked(reply: Reply, validator: &Validator) -> Reply {
     match find(reply.text(), validator).map(str::to_owned) {
@@ -27,15 +34,14 @@ fn find<'t>(text: &'t str, validator: &Validator) -> Result<&'t str, String> {
         Err(error) => format!("the reply is not plain JSON: {error}"),
     };
     let (valid, invalid): (Vec<_>, Vec<_>) =
-        values_in(text).into_iter().partition(|(_, value)| validator.flaw(value).is_none());
-    match &valid[..] {
-        [(json, first), others @ ..] if others.iter().all(|(_, other)| other == first) => Ok(json),
-        [_, ..] => Err("the reply has several different answers".to_owned()),
-        [] => {
-            let longest = invalid.iter().max_by_key(|(json, _)| json.len());
-            Err(longest.and_then(|(_, value)| validator.flaw(value)).unwrap_or(not_json))
-        }
+        values_in(text).into_iter().partition(|it| validator.flaw(&it.value).is_none());
+    if valid.iter().any(|it| it.value != valid[0].value) {
+        return Err("the reply has several different answers".to_owned());
     }
+    valid.iter().find(|it| !it.is_in_a_sentence).map(|it| it.json).ok_or_else(|| {
+        let longest = invalid.iter().max_by_key(|it| it.json.len());
+        longest.and_then(|it| validator.flaw(&it.value)).unwrap_or(not_json)
+    })
 }
 
 /// Some servers leave the opening tag out. Thinking that was never closed has nothing after it.
@@ -54,15 +60,18 @@ fn unfenced(text: &str) -> &str {
 }
 
 /// The objects and lists in the text that are inside no other.
-fn values_in(mut text: &str) -> Vec<(&str, Value)> {
-    let mut found = Vec::new();
+fn values_in(whole: &str) -> Vec<Found<'_>> {
+    let (mut text, mut found) = (whole, Vec::new());
+    let has_words = |part: Option<&str>| part.is_some_and(|it| it.contains(char::is_alphanumeric));
     for _ in 0..MAX_CANDIDATES {
         let Some(start) = text.find(['{', '[']) else { break };
         let mut values = Deserializer::from_str(&text[start..]).into_iter();
         text = match values.next() {
             Some(Ok(value)) => {
                 let (json, rest) = text[start..].split_at(values.byte_offset());
-                found.push((json, value));
+                let before = whole[..whole.len() - text.len() + start].rsplit('\n').next();
+                let is_in_a_sentence = has_words(before) && has_words(rest.lines().next());
+                found.push(Found { json, value, is_in_a_sentence });
                 rest
             }
             // What follows is inside a value that was never finished.

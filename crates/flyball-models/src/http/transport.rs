@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use flyball_contracts::Spend;
 use flyball_contracts::model::ModelError;
+use flyball_support::stopwatch::Stopwatch;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Client, Response};
 use sse_core::{SseDecoder, SseEvent};
@@ -32,6 +33,8 @@ pub(super) struct Transport {
     client: Client,
     url: String,
     key: Option<String>,
+    silence: Duration,
+    timeout: Duration,
     has_answered: AtomicBool,
     first_failure: OnceLock<Instant>,
 }
@@ -50,7 +53,10 @@ pub(super) enum Answer {
 }
 
 /// A stream that has yet to be read.
-pub(super) struct Events(Response);
+pub(super) struct Events {
+    response: Response,
+    watch: Stopwatch,
+}
 
 impl Transport {
     pub(super) fn new(endpoint: &Endpoint, variable: Variable<'_>) -> Result<Self> {
@@ -82,26 +88,46 @@ impl Transport {
             // A failure on a stale connection could not be told from one that was billed.
             .pool_max_idle_per_host(0)
             .connect_timeout(CONNECT_TIMEOUT.min(silence.min(timeout) / 2))
-            .read_timeout(silence)
-            .timeout(timeout)
             .build()
             .map_err(Error::invalid)?;
         let url = format!("{}/{route}", endpoint.base_url());
-        Ok(Self { client, url, key, has_answered: false.into(), first_failure: OnceLock::new() })
+        let (has_answered, first_failure) = Default::default();
+        Ok(Self { client, url, key, silence, timeout, has_answered, first_failure })
+    }
+
+    /// Waits for the server within both limits. The client's own timers would count the time for
+    /// which this process is suspended, and throw away a reply that has arrived meanwhile.
+    async fn in_time<T>(
+        &self,
+        watch: &Stopwatch,
+        step: impl Future<Output = T>,
+    ) -> Result<T, ModelError> {
+        let now = watch.elapsed();
+        let limit = now.saturating_add(self.silence).min(self.timeout);
+        tokio::select! {
+            biased;
+            output = step, if now < self.timeout => Ok(output),
+            () = watch.sleep_until(limit) => Err(passing(match limit < self.timeout {
+                true => format!("the server was silent for {:?}, its limit", self.silence),
+                false => "there was no whole reply within the time limit".to_owned(),
+            })),
+        }
     }
 
     pub(super) async fn post(&self, body: String) -> Result<Answer, ModelError> {
-        let sent = self.client.post(&self.url).body(body).send().await;
+        let watch = Stopwatch::start();
+        let sent = self.in_time(&watch, self.client.post(&self.url).body(body).send()).await?;
         let mut response = sent.map_err(|error| self.not_answered(&error))?;
         self.has_answered.store(true, Ordering::Relaxed);
         let (status, headers) = (response.status(), response.headers());
         let kind = headers.get(CONTENT_TYPE).and_then(|it| it.to_str().ok()).unwrap_or_default();
         if status.is_success() && kind.starts_with("text/event-stream") {
-            return Ok(Answer::Stream(Events(response)));
+            return Ok(Answer::Stream(Events { response, watch }));
         }
         let (retry_after, mut bytes) = (retry_after(headers), Vec::new());
         loop {
-            match response.chunk().await {
+            let chunk = self.in_time(&watch, response.chunk()).await;
+            match chunk.and_then(|chunk| chunk.map_err(|error| lost(&error))) {
                 Ok(Some(chunk)) if bytes.len() + chunk.len() <= MAX_BODY_BYTES.get() => {
                     bytes.extend(chunk)
                 }
@@ -109,7 +135,7 @@ impl Transport {
                 // The status of a failure says enough.
                 _ if !status.is_success() => break,
                 Ok(Some(_)) => return Err(too_large()),
-                Err(error) => return Err(lost(&error)),
+                Err(error) => return Err(error),
             }
         }
         let body = String::from_utf8_lossy(&bytes);
@@ -125,12 +151,13 @@ impl Transport {
     /// Passes on the data of each event, until the stream ends or `on_data` has had enough.
     pub(super) async fn read(
         &self,
-        Events(mut response): Events,
+        Events { mut response, watch }: Events,
         mut on_data: impl FnMut(&str) -> ControlFlow<()>,
     ) -> Result<(), ModelError> {
         let (mut decoder, mut size) = (SseDecoder::with_limit(MAX_BODY_BYTES), 0);
         loop {
-            let chunk = response.chunk().await.map_err(|error| lost(&error))?;
+            let chunk = self.in_time(&watch, response.chunk()).await?;
+            let chunk = chunk.map_err(|error| lost(&error))?;
             // Some servers leave out the blank line after their last event.
             let mut bytes = chunk.as_deref().unwrap_or(b"\n\n");
             size += bytes.len();
@@ -192,10 +219,7 @@ fn too_large() -> ModelError {
 }
 
 fn lost(error: &reqwest::Error) -> ModelError {
-    match error.is_timeout() {
-        true => passing("there was no whole reply within the time limit"),
-        false => passing(format!("the reply broke off: {}", cause(error))),
-    }
+    passing(format!("the reply broke off: {}", cause(error)))
 }
 
 fn key_in(name: &str, variable: Variable<'_>) -> Result<String> {
