@@ -169,6 +169,7 @@ impl<'a> Checkout<'a> {
         let _ = fs::remove_file(&ready);
         self.prepare_submodules_for_setup().await?;
         for command in &self.pool.rules.setup {
+            self.spare_users_install(command)?;
             self.setup_failure = self.run(command, Rights::Setup).await?.failure(command);
             if self.setup_failure.is_some() {
                 return Ok(());
@@ -201,7 +202,9 @@ impl<'a> Checkout<'a> {
                 remove_git_dir(&self.tree().join(files)).await?;
             }
         }
-        self.git(&["add", "--all"])?.store().await?;
+        if let Err(error) = self.git(&["add", "--all"])?.store().await {
+            return Err(self.pool.repository.blame_file(error).await);
+        }
         self.check_submodules().await?;
         self.git(&["write-tree"])?.text().await
     }

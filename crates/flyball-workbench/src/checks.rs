@@ -107,13 +107,17 @@ impl Checkout<'_> {
     async fn run_check(&self, command: &str) -> Result<Ran> {
         let Overlaps { commands, checks } = self.pool.overlaps;
         let run = || Box::pin(self.run(command, Rights::Check));
+        // A check that mends the files as it fails, as a formatter may, must not pass on those.
+        let undo = async || self.git(&["checkout-index", "--all", "--force", "-u"])?.bytes().await;
         let ((ran, met_check), mut met_command) = commands.shared(checks.shared(run())).await;
         let mut ran = ran?;
         if met_check && !ran.has_succeeded() {
+            undo().await?;
             let (again, met_another) = commands.shared(checks.alone(run())).await;
             (ran, met_command) = (again?, met_another);
         }
         if met_command && ran.found_port_taken() {
+            undo().await?;
             ran = commands.alone(run()).await?;
         }
         Ok(ran)

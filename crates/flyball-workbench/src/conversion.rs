@@ -9,8 +9,9 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use crate::git::Git;
-use crate::{Environment, Result};
+use crate::{Environment, Error, Repository, Result};
 
+const EMPTY: &str = "/dev/null";
 const CONVERTING: &str = r"^(filter\..*|core\.(autocrlf|eol|symlinks|ignorecase|precomposeunicode|attributesfile|excludesfile))$";
 
 /// The user's settings that are about their own files or index, and do not suit any other.
@@ -99,6 +100,30 @@ impl Conversion {
             config.push(b'\n');
         }
         config
+    }
+}
+
+impl Repository {
+    /// Makes a filter's failure the fault of the file, if that filter works on one of the user's own
+    /// files, or with none on an empty one.
+    pub(crate) async fn blame_file(&self, error: Error) -> Error {
+        let said = error.to_string();
+        let failure = said.rsplit_once("fatal: ").and_then(|(_, it)| it.strip_suffix("' failed"));
+        let Some((path, filter)) = failure.and_then(|it| it.rsplit_once(": clean filter '")) else {
+            return error;
+        };
+        let try_filter = async {
+            let filtered = format!(":(attr:filter={filter})");
+            let files = self.git(&["ls-files", "-z", "--", &filtered]).paths().await?;
+            let own = files.iter().filter(|it| self.root().join(it).is_file());
+            let own = own.filter_map(|it| it.to_str()).next();
+            let hash = ["hash-object", "--path", own.unwrap_or(path), "--", own.unwrap_or(EMPTY)];
+            let index = self.git_dir().join("index");
+            self.conversion().await?.git(self.root(), &index, EMPTY.as_ref(), &hash).bytes().await
+        };
+        // A small file may still fit a disk that a large one has filled.
+        let is_full = said.to_lowercase().contains("no space left");
+        if !is_full && try_filter.await.is_ok() { Error::invalid(error) } else { error }
     }
 }
 

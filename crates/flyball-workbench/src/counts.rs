@@ -91,6 +91,10 @@ impl Counter {
         }
         if patterns.start.is_match(line) {
             self.depth = self.depth.saturating_add(1);
+        } else if self.depth > 0 && line.starts_with("process didn't exit successfully: ") {
+            // A test has crashed, so its run has no summary.
+            self.depth = 0;
+            self.suites.begin(Counts::default());
         } else if patterns.extra.is_match(line) {
             self.extra_failures += 1;
         } else if patterns.whole.is_match(line) {
@@ -311,6 +315,16 @@ mod tests {
             }
         }
         assert!(cheats > 30, "{cheats}");
+    }
+
+    #[test]
+    fn the_suites_after_one_that_crashed_are_still_counted() {
+        let crash = "running 1 test\nerror: test failed, to rerun pass `--lib`\n\nCaused by:\n  \
+                     process didn't exit successfully: `shop-0a1b` (signal: 6, SIGABRT)\n";
+        let rest = "running 50 tests\ntest result: ok. 50 passed; 0 failed; 0 ignored\n";
+        let baseline = read(&format!("{crash}{rest}"));
+        assert_eq!(cargo(&[[1, 0, 0], [50, 0, 0]]).shortfall(true, &baseline, false), None);
+        assert!(cargo(&[[1, 0, 0], [2, 0, 0]]).shortfall(true, &baseline, false).is_some());
     }
 
     #[test]

@@ -120,7 +120,7 @@ impl<'a> Draft<'a> {
         std::fs::read(&file).at(&file).map(Ok)
     }
 
-    /// A file keeps its mode and its encoding. A new one is a program if it starts like a script.
+    /// A file keeps its mode, encoding and line endings. A new one is a program if it starts like a script.
     pub(crate) async fn write(&mut self, path: &RepoPath, text: &str) -> Answer<()> {
         let is_program = match self.entry(path).await? {
             Some(entry) if entry.is_file() => entry.mode == PROGRAM,
@@ -130,9 +130,12 @@ impl<'a> Draft<'a> {
         if text.len() as u64 > MAX_FILE_BYTES || path.0.split('/').any(|name| name.len() > 255) {
             return Ok(Err("a file may have up to 2 MiB, and its name up to 255 bytes".to_owned()));
         }
-        let old = if text.is_ascii() { None } else { self.bytes(path).await?.ok() };
-        let bytes = match old.is_some_and(|old| str::from_utf8(&old).is_err() && !old.contains(&0))
-        {
+        let old = self.bytes(path).await?.unwrap_or_default();
+        let mut ended_lines =
+            old.split_inclusive(|it| *it == b'\n').filter(|it| it.ends_with(b"\n"));
+        let is_crlf = old.contains(&b'\n') && ended_lines.all(|it| it.ends_with(b"\r\n"));
+        let text = if is_crlf && !text.contains('\r') { &text.replace('\n', "\r\n") } else { text };
+        let bytes = match str::from_utf8(&old).is_err() && !old.contains(&0) {
             true => text.chars().map(u8::try_from).collect(),
             false => Ok(text.as_bytes().to_vec()),
         };
@@ -144,7 +147,9 @@ impl<'a> Draft<'a> {
         let scratch = Scratch::of(&self.conversion, &self.tree).await?;
         write(&scratch.files().join(path.as_str()), &bytes)?;
         let mode = if is_program { "--chmod=+x" } else { "--chmod=-x" };
-        let tree = scratch.change(&["update-index", "--add", mode, "--", path.as_str()]).await?;
+        let tree = scratch
+            .change(self.repository, &["update-index", "--add", mode, "--", path.as_str()])
+            .await?;
         Ok(tree.map(|tree| self.tree = tree))
     }
 
@@ -153,7 +158,10 @@ impl<'a> Draft<'a> {
             Some(entry) if entry.is_file() => {
                 let scratch = Scratch::of(&self.conversion, &self.tree).await?;
                 let tree = scratch
-                    .change(&["update-index", "--force-remove", "--", path.as_str()])
+                    .change(
+                        self.repository,
+                        &["update-index", "--force-remove", "--", path.as_str()],
+                    )
                     .await?;
                 Ok(tree.map(|tree| self.tree = tree))
             }
@@ -194,13 +202,15 @@ impl<'a> Scratch<'a> {
     }
 
     /// The tree after a change to the index. Git itself refuses a path that leads through a file or a link.
-    async fn change(self, update: &[&str]) -> Answer<Oid> {
-        match self.git(update).store().await {
-            Ok(()) => self.git(&["write-tree"]).text().await.map(Ok),
-            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+    async fn change(self, repository: &Repository, update: &[&str]) -> Answer<Oid> {
+        let Err(error) = self.git(update).store().await else {
+            return self.git(&["write-tree"]).text().await.map(Ok);
+        };
+        match repository.blame_file(error).await {
+            error if error.kind() == ErrorKind::InvalidInput => {
                 Ok(Err(format!("that path or text cannot be used: {error}")))
             }
-            Err(error) => Err(error),
+            error => Err(error),
         }
     }
 }

@@ -97,7 +97,14 @@ impl Git {
 
     pub(crate) fn failure(&self, output: &Output) -> Error {
         let said = String::from_utf8_lossy(&output.stderr);
-        Error::system(format!("git {} failed ({}): {}", self.name, output.status, said.trim()))
+        let fix = if said.contains("not a git repository") {
+            "; if the repository has moved, resume from its new place"
+        } else if said.contains("git-lfs") && said.contains("not found") {
+            "; install Git LFS, and resume"
+        } else {
+            ""
+        };
+        Error::system(format!("git {} failed ({}): {}{fix}", self.name, output.status, said.trim()))
     }
 
     pub(crate) async fn bytes(mut self) -> Result<Vec<u8>> {

@@ -1,20 +1,37 @@
 //! What the user's clone has and a checkout lacks. A check that fails for want of it would fail in
 //! every attempt, whatever a worker did.
 
+use std::fs::Metadata;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::checkout::Checkout;
+use crate::checkout::{Checkout, write};
 use crate::order::Rules;
+use crate::own_code::python;
 use crate::pool::{Pool, remove_folder};
 use crate::{CheckResult, Error, Result};
 
 const MAX_SUSPECTS: usize = 10;
 const MAX_SUSPECT_BYTES: u64 = 1 << 30;
+/// An old build would make a check pass whatever the code is like.
+const BUILD_FOLDERS: &[&str] = &["bin", "build", "dist", "out", "target"];
+const MISSING: &[&str] = &[
+    "cannot",
+    "can't",
+    "could not",
+    "couldn't",
+    "missing",
+    "no module",
+    "no such",
+    "not exist",
+    "not found",
+];
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 
 impl Checkout<'_> {
     /// Fails, naming the settings to add, if a check does better with some of the user's ignored files.
+    /// It fails only once, since the work may be to make those files.
     pub(crate) async fn require_ignored_files(
         &self,
         commit: &str,
@@ -22,7 +39,20 @@ impl Checkout<'_> {
     ) -> Result<()> {
         let failed: Vec<_> = baseline.iter().filter(|check| !check.passed()).collect();
         let suspects = self.suspects(&failed).await?;
-        if suspects.is_empty() {
+        let root = self.pool.repository.root();
+        let (environments, suspects): (Vec<_>, Vec<_>) =
+            suspects.into_iter().partition(|path| python::is_environment(&root.join(path)));
+        if let Some(folder) = environments.first()
+            && failed.iter().any(|check| check.could_not_start && is_missed(folder, check))
+        {
+            return Err(Error::system(format!(
+                "a checkout does not have your {}, so no work was started; {}, and start a new run",
+                folder.display(),
+                python::CURE
+            )));
+        }
+        let was_told = self.pool.dir.join("told-of-ignored-files");
+        if suspects.is_empty() || was_told.exists() {
             return Ok(());
         }
         let copy = [&self.pool.rules.copy[..], &suspects].concat();
@@ -34,22 +64,23 @@ impl Checkout<'_> {
         // The user has not asked for these files to be anywhere else.
         remove_folder(&fuller.dir).await?;
 
-        let names = |check: &CheckResult| suspects.iter().filter(|it| is_named(it, check)).count();
         let helped = failed.iter().zip(results?).find(|(before, after)| {
             let can_start = before.could_not_start && !after.could_not_run;
             after.passed()
                 || can_start
                 || before.passes_fewer_than(after)
-                || names(after) < names(before)
+                || suspects.iter().any(|it| is_missed(it, before) && !is_missed(it, after))
         });
         let Some((check, _)) = helped else { return Ok(()) };
         let setup = match suspects.iter().any(|path| path.ends_with("node_modules")) {
             true => ", or install the packages with `setup = [\"npm ci\"]`",
             false => "",
         };
+        write(&was_told, b"")?;
         Err(Error::system(format!(
             "`{}` needs ignored files that a checkout does not have, so no work was started; add \
-             `copy = {suspects:?}` to the task{setup}, and start a new run",
+             `copy = {suspects:?}` to the task or pass `--copy`{setup}, and start a new run; or if the work or \
+             the checks should make those files, resume",
             check.command()
         )))
     }
@@ -67,10 +98,11 @@ impl Checkout<'_> {
                 let name = path.file_name().unwrap_or_default().to_string_lossy();
                 let is_usual =
                     name == "node_modules" || name == ".env" || name.starts_with(".env.");
-                (is_usual || failed.iter().any(|check| is_named(path, check)))
+                (is_usual || failed.iter().any(|check| is_missed(path, check)))
                     && !self.tree().join(path).exists()
                     && !self.pool.dir.starts_with(repository.root().join(path))
-                    && repository.root().join(path).exists()
+                    && !BUILD_FOLDERS.contains(&&*name)
+                    && repository.root().join(path).metadata().is_ok_and(|it| !is_program(&it))
                     && fits(&repository.root().join(path), &mut { MAX_SUSPECT_BYTES })
             });
         Ok(suspects.take(MAX_SUSPECTS).collect())
@@ -96,20 +128,27 @@ impl Checkout<'_> {
     }
 }
 
+fn is_program(about: &Metadata) -> bool {
+    about.is_file() && about.mode() & 0o111 != 0
+}
+
 pub(crate) fn is_lfs_pointer(file: &Path) -> bool {
     let mut start = [0; LFS_POINTER.len()];
     let read = std::fs::File::open(file).and_then(|mut file| file.read_exact(&mut start));
     read.is_ok() && start == LFS_POINTER
 }
 
-/// Whether a check's failure speaks of a path, or of the module that it is.
-fn is_named(path: &Path, check: &CheckResult) -> bool {
-    let failure = check.failure().unwrap_or_default();
+/// Whether a check's failure says that a path is missing, or the module that it is.
+fn is_missed(path: &Path, check: &CheckResult) -> bool {
+    let mut lines = check.failure().unwrap_or_default().lines().skip(1);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     if name == "node_modules" {
-        return ["Cannot find module", "Cannot find package"].iter().any(|it| failure.contains(it));
+        let marks = ["Cannot find module", "Cannot find package"];
+        return lines.any(|line| marks.iter().any(|it| line.contains(it)));
     }
-    let mut words = failure.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+    let lines = lines.filter(|line| MISSING.iter().any(|it| line.to_lowercase().contains(it)));
+    let mut words =
+        lines.flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c)));
     let module = name.strip_suffix(".py");
     words.any(|word| word.trim_end_matches('.') == name || word.rsplit('.').next() == module)
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use flyball_support::confine::Allowance;
-use flyball_support::disk::free_bytes;
+use flyball_support::disk::{free_bytes, has_room};
 use flyball_support::process::{Exit, supervise};
 
 use crate::capture::Capture;
@@ -128,7 +128,8 @@ impl Checkout<'_> {
         let temporary = repository.environment.get("TMPDIR").unwrap_or("/tmp");
         let mut disks = [&self.dir, std::path::Path::new(temporary)].into_iter();
         let full = disks.find(|path| free_bytes(path).is_ok_and(|free| free < least));
-        let full = full.or(ran.fails_with(&["disk quota exceeded"]).then_some(&self.dir))?;
+        let is_over_quota = || ran.fails_with(&["disk quota exceeded"]) && !has_room(&self.dir);
+        let full = full.or_else(|| is_over_quota().then_some(&self.dir))?;
         Some(format!("the disk of {} is full; free some space, and resume", full.display()))
     }
 
@@ -214,7 +215,10 @@ impl Checkout<'_> {
             Rights::Agent(_) => PROXIES.to_vec(),
             Rights::User | Rights::Check => Vec::new(),
         };
-        self.pool.repository.environment.select(names)
+        // Setup may run a model's code, so a registry's login is passed only if the task says so.
+        self.pool.repository.environment.select(names).filter(|(name, value)| {
+            !REGISTRIES.iter().any(|it| name == it) || !value.as_encoded_bytes().contains(&b'@')
+        })
     }
 
     fn passed<'s>(

@@ -10,6 +10,7 @@ use tempfile::TempDir;
 use crate::error::At;
 use crate::git::Oid;
 use crate::overlap::Overlaps;
+use crate::own_code::python;
 use crate::pool::{UNSAVED, remove_folder};
 use crate::remote::BRIEFLY;
 use crate::{
@@ -107,9 +108,17 @@ impl Workbench {
     fn check(&self, order: &Order) -> Result<()> {
         let mut copies =
             order.frame.rules.copy.iter().map(|file| self.repository.root().join(file));
+        if let Some(folder) = copies.clone().find(|folder| python::is_environment(folder)) {
+            return Err(Error::invalid(format!(
+                "{} is a Python environment, and a copy's programs would still use it; {}",
+                folder.display(),
+                python::CURE
+            )));
+        }
         if let Some(file) = copies.find(|file| !file.is_file() && !file.is_dir()) {
             return Err(Error::invalid(format!(
-                "there is no file or folder {} to copy; create it, or do not list it",
+                "there is no file or folder {} to copy; give its path from the top of the \
+                 repository, with no pattern or `~`",
                 file.display()
             )));
         }

@@ -207,3 +207,79 @@ fn setup_gets_the_proxy_and_its_password_is_masked() {
     sandbox.shell("touch ../online");
     flyball("resume t").exits(0);
 }
+
+#[test]
+fn a_registrys_login_reaches_setup_only_if_the_task_passes_it() {
+    let url = "http://me:hunter2@127.0.0.1:9";
+    for (top, url, code) in
+        [("", "http://127.0.0.1:9", 0), ("", url, 1), ("pass_env = ['PIP_INDEX_URL']", url, 0)]
+    {
+        let top = format!("checks = ['true']\nsetup = ['test \"$PIP_INDEX_URL\"']\n{top}");
+        let sandbox = Sandbox::with_task(&task(&top, &[("a", "run = 'touch a'")]));
+        let output = sandbox.command("run ../t.toml").env("PIP_INDEX_URL", url).output();
+        Ran::from(output.unwrap()).exits(code);
+    }
+}
+
+#[test]
+fn an_ignored_file_that_the_work_should_make_does_not_bar_the_run() {
+    let children = [("a", "run = 'echo touch app > build.sh'")];
+    let sandbox = Sandbox::new(&[(".gitignore", "app\n"), ("build.sh", "")])
+        .task(&task("checks = ['sh build.sh; cat app']", &children));
+    sandbox.write("app", "an old build");
+    sandbox.run().exits(1).says("should make those files, resume");
+    sandbox.flyball("resume t").exits(0);
+    sandbox.shell("chmod +x app");
+    sandbox.run().exits(0);
+}
+
+#[test]
+fn a_file_that_a_filter_rejects_fails_the_attempt_and_a_broken_filter_does_not() {
+    let worker = "run = 'touch $OUT/began; if test $FLYBALL_ATTEMPT = 1; then echo bad; else echo good; fi > new.txt'";
+    for (filter, code, attempts) in [("grep good", 0, 2), ("false", 1, 1)] {
+        let files = [
+            (".gitattributes", "new.txt filter=strict\nold.txt filter=strict\n"),
+            ("old.txt", "good\n"),
+        ];
+        let sandbox = Sandbox::new(&files).task(&task("checks = ['true']", &[("a", worker)]));
+        sandbox.shell(
+            &format!(
+                "git config filter.strict.required true; git config filter.strict.smudge cat
+             git config filter.strict.clean 'if test -e $OUT/began; then {filter}; else cat; fi'"
+            )
+            .replace("$OUT", &sandbox.path("").display().to_string()),
+        );
+        assert_eq!(each(&sandbox.run().exits(code).json(), "attempts"), [attempts]);
+    }
+}
+
+#[test]
+fn a_check_that_mends_the_files_as_it_fails_does_not_pass_when_it_is_run_alone() {
+    let check = "if grep -l bad a b; then sleep 1; sed -i s/bad/good/ a b; exit 1; fi";
+    let worker = "run = 'echo bad > $FLYBALL_CHILD'";
+    let top = format!("checks = ['{check}']\nloop.max_retries = 1");
+    let sandbox =
+        Sandbox::new(&[("a", ""), ("b", "")]).task(&task(&top, &[("a", worker), ("b", worker)]));
+    assert_eq!(each(&sandbox.run().exits(3).json(), "status"), ["waiting", "waiting"]);
+}
+
+#[test]
+fn a_missing_file_is_noticed_though_the_check_fails_for_the_fault_too() {
+    let check = "cat .env || exit 1; echo with .env, the fault shows; test -f a";
+    let sandbox = Sandbox::new(&[(".gitignore", ".env\n"), ("check.sh", check)])
+        .task(&task("checks = ['sh check.sh']", &[("a", "run = 'touch a'")]));
+    sandbox.write(".env", "mine");
+    sandbox.run().exits(1).says("pass `--copy`");
+}
+
+#[test]
+fn a_file_that_a_model_writes_anew_keeps_its_line_endings() {
+    let server = Server::start(|request| request.reply(agreeable(request)));
+    let sandbox = Sandbox::new(&[("made", "not\r\nyet")]).task(&model_task(
+        "checks = ['grep yes made']",
+        "openai",
+        &server,
+    ));
+    sandbox.run().exits(0);
+    sandbox.shell(r"git show flyball/t:made > ../made; printf 'yes\r\n' | cmp - ../made");
+}

@@ -1,13 +1,25 @@
 //! Faults of the machine, and slips around it, cost no work and no retry.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
+use flyball_tests::server::Server;
 use serde_json::json;
 
 use crate::sandbox::{Ran, Sandbox, each, first_on_path, is_alive, signal, task, wait_until};
+use crate::scripted::{agreeable, model_task, sent_by};
 
 /// The worker notes that it has run, and waits for the file `go`.
 const WAITS: &str = "run = 'echo $$ >> $OUT/runs; until test -e $OUT/go; do echo >> $OUT/ticks; sleep 0.05; done; touch a $OUT/finished'";
+
+/// Makes a `git` in `bin` that cannot add files once there is a file `full`.
+const FAILING_GIT: &str = r#"mkdir ../bin; cat > ../bin/git <<END
+#!/bin/sh
+case " \$* " in *" add "*) test -e '$OUT/full' && { echo 'fatal: unable to write: No space left on device' >&2; exit 128; } esac
+exec '$(command -v git)' "\$@"
+END
+chmod +x ../bin/git"#;
 
 fn started(top: &str) -> (Sandbox, std::process::Child) {
     let sandbox = Sandbox::with_task(&task(&format!("checks = ['true']\n{top}"), &[("a", WAITS)]));
@@ -68,14 +80,7 @@ fn work_that_git_cannot_store_is_kept_and_committed_later_at_no_cost() {
     let worker = "run = 'echo >> $OUT/runs; echo paid > a; touch $OUT/full'\nmax_usd = 0.5";
     let sandbox =
         Sandbox::with_task(&task("checks = ['test -f a']\nbudget.usd = 0.5", &[("a", worker)]));
-    sandbox.shell(
-        r#"mkdir ../bin; cat > ../bin/git <<END
-#!/bin/sh
-case " \$* " in *" add "*) test -e '$OUT/full' && { echo 'fatal: unable to write: No space left on device' >&2; exit 128; } esac
-exec '$(command -v git)' "\$@"
-END
-chmod +x ../bin/git"#,
-    );
+    sandbox.shell(FAILING_GIT);
     let run = sandbox.run_with_programs(&sandbox.path("bin")).exits(1).says("No space left").json();
     assert_eq!(run["status"], "error");
     let mut again = sandbox.command("resume t");
@@ -91,6 +96,43 @@ chmod +x ../bin/git"#,
         (1, "paid".to_owned())
     );
     assert_eq!(sandbox.path("checkouts").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_worker_that_failed_on_a_full_disk_goes_on_from_its_files() {
+    let worker = "run = 'test -e half && exec mv half whole; touch half $OUT/full; exit 1'";
+    let sandbox = Sandbox::with_task(&task("checks = ['test -f whole']", &[("a", worker)]));
+    sandbox.shell(FAILING_GIT);
+    sandbox.run_with_programs(&sandbox.path("bin")).exits(1).says("it is kept in");
+    assert_eq!(each(&sandbox.flyball("resume t --json").exits(0).json(), "attempts"), [1]);
+}
+
+#[test]
+fn a_test_that_only_speaks_of_a_quota_is_no_fault_of_the_machine() {
+    let top = "checks = ['test -f a || ! echo Disk quota exceeded']";
+    Sandbox::with_task(&task(top, &[("a", "run = 'touch a'")])).run().exits(0);
+}
+
+#[test]
+fn a_reply_that_arrives_while_the_driver_is_suspended_is_used() {
+    let (is_stopped, planned) = (Arc::new(Barrier::new(2)), AtomicBool::new(false));
+    let barrier = is_stopped.clone();
+    let server = Server::start(move |request| {
+        if !planned.swap(true, Ordering::SeqCst) {
+            barrier.wait();
+        }
+        request.reply(agreeable(request))
+    });
+    let task = model_task("checks = ['test -f made']", "openai", &server) + "timeout_seconds = 4";
+    let sandbox = Sandbox::with_task(&task);
+    let flyball = sandbox.spawn("run ../t.toml --json");
+    wait_until(|| !server.received().is_empty());
+    signal("-STOP", &flyball);
+    is_stopped.wait();
+    std::thread::sleep(Duration::from_secs(5));
+    signal("-CONT", &flyball);
+    let run = Ran::from(flyball.wait_with_output().unwrap()).exits(0).json();
+    assert_eq!((&run["presumed"]["tokens"], sent_by(&server, "plan").len()), (&json!(0), 1));
 }
 
 #[test]

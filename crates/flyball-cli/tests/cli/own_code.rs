@@ -1,6 +1,6 @@
 //! Checks run the checkout's code, and not the user's. `real_tools.rs` has the same with real installs.
 
-use crate::sandbox::{Ran, Sandbox, task};
+use crate::sandbox::{Ran, Sandbox, first_on_path, task};
 
 /// As Python does, the check takes the first `shop` on its path, and else the installed one.
 const CHECK: &str = r#"IFS=:; for folder in $PYTHONPATH "$OUT/my répo/src"; do test -f "$folder/shop" && exec grep -q + "$folder/shop"; done"#;
@@ -102,4 +102,49 @@ fn a_patch_in_cargos_config_that_leads_to_the_clone_is_refused() {
     ));
     sandbox.write("../.cargo/config.toml", "[patch.crates-io]\nshop.path = 'my répo/shop'\n");
     sandbox.run().exits(1).says("the build uses").says("my répo/shop; make that path relative");
+}
+
+#[test]
+fn an_install_gives_no_false_pass_however_the_check_starts_python_or_the_work_moves_a_module() {
+    let imports = r#"IFS=:; for folder in $PYTHONPATH "$OUT/my répo/src"; do test -f "$folder/shop.py" && exec grep -q + "$folder/shop.py"; done"#;
+    let cases = [
+        ("~/env/bin/python", "echo a - b > src/shop.py", 3, "exited with 1"),
+        ("${HOME}/env/bin/python", "echo a - b > src/shop.py", 3, "exited with 1"),
+        ("PYTHONPATH=. ~/env/bin/python", "touch a", 1, "shop.pth points Python"),
+        ("PYTHONPATH=.:$PYTHONPATH ~/env/bin/python", "touch a", 0, "done"),
+        ("~/env/bin/python", "mv src/shop.py src/store.py", 3, "the work removes src/shop.py"),
+    ];
+    for (check, worker, code, words) in cases {
+        let top = format!("checks = ['{check}']\nloop.max_retries = 1");
+        let sandbox = Sandbox::new(&[("src/shop.py", "a + b\n")])
+            .task(&task(&top, &[("a", &format!("run = '{worker}'"))]));
+        let home = sandbox.path("").display().to_string();
+        sandbox
+            .write("../env/bin/python", &format!("#!/bin/sh\n{}", imports.replace("$OUT", &home)));
+        let source = sandbox.repo().join("src").display().to_string();
+        sandbox.write("../env/lib/python3.13/site-packages/shop.pth", &source);
+        sandbox.shell("chmod +x ../env/bin/python");
+        let output = sandbox.command("run ../t.toml").env("HOME", home).output().unwrap();
+        Ran::from(output).exits(code).says(words);
+    }
+}
+
+#[test]
+fn the_users_own_environment_is_neither_copied_nor_installed_into() {
+    let sandbox = Sandbox::new(&[("src/shop", ""), (".gitignore", ".venv\n")]);
+    sandbox.shell(
+        r#"mkdir -p .venv/bin .venv/lib/python3.13/site-packages; touch .venv/pyvenv.cfg .venv/bin/python3
+           echo "$PWD/src" > .venv/lib/python3.13/site-packages/shop.pth"#,
+    );
+    let run = |args: &str, top: &str| {
+        std::fs::write(sandbox.path("t.toml"), task(top, &BREAKS_IT)).unwrap();
+        let mut command = sandbox.command(&format!("run ../t.toml{args}"));
+        let path = first_on_path(&sandbox.repo().join(".venv/bin"));
+        Ran::from(command.env("PATH", path).output().unwrap()).says("python3 -m venv .venv")
+    };
+    run(" --copy .venv", "checks = ['true']").exits(2).says("is a Python environment");
+    run("", "checks = ['.venv/bin/pytest']").exits(1).says("does not have your .venv");
+    run("", "checks = ['true']\nsetup = ['echo pip install -e .']")
+        .exits(1)
+        .says("would replace your own install");
 }

@@ -70,7 +70,10 @@ impl Job {
         let (baseline, checks, pool) = (self.baseline()?, self.checks_of(task)?, self.pool());
         let must_pass = |command: &str| checks.contains(&(command, true));
         let commands: Vec<_> = checks.iter().map(|(command, _)| *command).collect();
-        let results = self.check(pool.reused(commit).await?, &commands, must_pass).await?;
+        let changes = self.repository().changes(&self.frame.base, commit).await?;
+        let checkout = pool.reused(commit).await?;
+        let doubt = checkout.doubt_of_removal(&changes, &commands);
+        let results = self.check(checkout, &commands, must_pass).await?;
 
         // No edit could mend a check that a model made up for a program that is not there.
         let is_planned = self.terms_of(task)?.is_planned;
@@ -90,7 +93,7 @@ impl Job {
             findings(Severity::Error, required.clone().filter_map(CheckResult::failure))?;
         let lost = findings(
             Severity::Error,
-            results.iter().filter_map(|result| result.lost_tests(&baseline)),
+            results.iter().filter_map(|result| result.lost_tests(&baseline)).chain(doubt),
         )?;
         let verdict = match (failures.is_empty(), lost.is_empty()) {
             (false, true) if may_be_the_plans_fault => {

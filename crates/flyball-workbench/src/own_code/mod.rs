@@ -5,7 +5,7 @@
 //! stops the run before it spends.
 
 mod links;
-mod python;
+pub(crate) mod python;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

@@ -5,12 +5,15 @@
 
 use std::collections::BTreeSet;
 use std::fs::read_to_string;
+use std::iter;
 use std::path::{Path, PathBuf};
 
 use super::{entries, name_of};
 use crate::checkout::Checkout;
+use crate::repository::Change;
+use crate::{Error, Result};
 
-pub(super) const CURE: &str = "give each checkout an environment of its own, with `setup = \
+pub(crate) const CURE: &str = "give each checkout an environment of its own, with `setup = \
     [\"python3 -m venv .venv\", \".venv/bin/pip install -e . pytest\"]` and a check such as \
     `.venv/bin/python -m pytest`";
 
@@ -21,6 +24,9 @@ const MANAGERS: &[&str] = &["hatch", "nox", "pdm", "pipenv", "poetry", "tox", "u
 enum Install {
     /// They come from this folder, whose twin in the checkout can take its place.
     From(PathBuf),
+    /// They come from another checkout, whose setup installed into a shared environment. This
+    /// checkout's folder can take its place.
+    Shared(PathBuf),
     /// They come from the user's files by a way that `PYTHONPATH` cannot turn.
     Fixed,
 }
@@ -35,12 +41,12 @@ impl Checkout<'_> {
         });
         let workdir = root.join(self.pool.rules.workdir.as_deref().unwrap_or(Path::new("")));
         let in_clone = entries(root).chain(entries(&workdir)).filter(|it| is_environment(it));
-        let prefixes: BTreeSet<_> = (on_path.chain(in_clone).chain(prefixes_in(script)))
+        let prefixes: BTreeSet<_> = (on_path.chain(in_clone).chain(self.prefixes_in(script)))
             .chain(environment.expand("~/.local"))
             .collect();
         let files = prefixes.iter().flat_map(|prefix| installed_files(prefix));
         let sources = files.flat_map(|file| self.installs_by(&file)).filter_map(|it| match it {
-            Install::From(folder) => Some(folder),
+            Install::From(folder) | Install::Shared(folder) => Some(folder),
             Install::Fixed => None,
         });
         sources.collect()
@@ -48,23 +54,71 @@ impl Checkout<'_> {
 
     /// A file that ties the Python which the checks are likely to start to the user's own code.
     pub(super) fn fixed_python_install(&self, checks: &[&str]) -> Option<PathBuf> {
+        let sets_path = checks
+            .iter()
+            .any(|check| check.matches("PYTHONPATH").count() == 1 && check.contains("PYTHONPATH="));
+        let mut installs = self.likely_installs(checks).into_iter();
+        installs.find(|(_, it)| sets_path || matches!(it, Install::Fixed)).map(|(file, _)| file)
+    }
+
+    /// Why the checks prove nothing about a module that the work has removed, if it has: `PYTHONPATH`
+    /// only comes before the user's copy, which still has the module.
+    pub(crate) fn doubt_of_removal(&self, changes: &[Change], checks: &[&str]) -> Option<String> {
+        let paths = changes.iter().map(|change| &change.path).filter(|it| it.ends_with(".py"));
+        let removed: Vec<_> = paths.filter(|path| !self.tree().join(path).exists()).collect();
+        let installs = if removed.is_empty() { Vec::new() } else { self.likely_installs(checks) };
+        installs.into_iter().find_map(|(file, install)| {
+            let (Install::From(folder) | Install::Shared(folder)) = install else { return None };
+            let path = removed.iter().find(|path| self.tree().join(path).starts_with(&folder))?;
+            Some(format!(
+                "the work removes {path}, but {} lets Python import your own copy in its place; \
+                 to check such work, {CURE}",
+                file.display()
+            ))
+        })
+    }
+
+    /// Fails if a command of setup would turn the user's own install to this checkout, and so leave
+    /// it broken when the checkout is gone.
+    pub(crate) fn spare_users_install(&self, command: &str) -> Result<()> {
+        let words: Vec<_> = command.split_whitespace().collect();
+        let is_editable = words.iter().any(|word| matches!(*word, "-e" | "--editable"));
+        if !is_editable || !command.contains("pip") || command.contains("venv") {
+            return Ok(());
+        }
+        let mut installs = self.likely_installs(&[command]).into_iter();
+        let Some((file, _)) = installs.find(|(_, it)| !matches!(it, Install::Shared(_))) else {
+            return Ok(());
+        };
+        Err(Error::system(format!(
+            "`{command}` would replace your own install, {}, so no work was started; leave it out, \
+             or {CURE}; then start a new run",
+            file.display()
+        )))
+    }
+
+    /// The installs in the environment that the checks are likely to use, each with its file.
+    fn likely_installs(&self, checks: &[&str]) -> Vec<(PathBuf, Install)> {
         let mut words = checks.iter().flat_map(|check| check.split_whitespace());
         let mut own = entries(&self.tree()).chain(entries(&self.workdir()));
-        let is_copy = |folder: &Path| self.pool.rules.copy.iter().any(|it| folder.ends_with(it));
-        if words.any(|word| MANAGERS.contains(&word))
-            || own.any(|folder| is_environment(&folder) && !is_copy(&folder))
-        {
-            return None;
+        if words.any(|word| MANAGERS.contains(&word)) || own.any(|folder| is_environment(&folder)) {
+            return Vec::new();
         }
         let mut path = self.pool.repository.environment.paths("PATH");
         let active = path.find(|bin| ["python3", "python"].iter().any(|it| bin.join(it).exists()));
-        let copied = self.pool.rules.copy.iter().map(|folder| self.tree().join(folder));
         let prefixes = (active.and_then(|bin| bin.parent().map(Path::to_owned)).into_iter())
-            .chain(checks.iter().flat_map(|check| prefixes_in(check)))
-            .chain(copied);
-        prefixes
-            .flat_map(|prefix| installed_files(&prefix))
-            .find(|file| self.installs_by(file).iter().any(|it| matches!(it, Install::Fixed)))
+            .chain(checks.iter().flat_map(|check| self.prefixes_in(check)));
+        let files = prefixes.flat_map(|prefix| installed_files(&prefix));
+        files.flat_map(|file| iter::repeat(file.clone()).zip(self.installs_by(&file))).collect()
+    }
+
+    /// The environments whose programs a command names by a path from the root, `~` or a variable.
+    fn prefixes_in(&self, command: &str) -> Vec<PathBuf> {
+        let words = shlex::split(command).unwrap_or_default();
+        let prefixes = words.iter().filter_map(|word| Some(word.rsplit_once("/bin/")?.0));
+        let environment = &self.pool.repository.environment;
+        let prefixes = prefixes.filter_map(|it| environment.expand(&it.replace(['{', '}'], "")));
+        prefixes.filter(|prefix| prefix.is_absolute()).collect()
     }
 
     fn installs_by(&self, file: &Path) -> Vec<Install> {
@@ -93,7 +147,7 @@ impl Checkout<'_> {
         if let Ok(in_pool) = folder.strip_prefix(&self.pool.dir) {
             let twin = self.tree().join(in_pool.components().skip(2).collect::<PathBuf>());
             let is_foreign = !folder.starts_with(&self.dir) && twin.exists();
-            return is_foreign.then_some(Install::From(twin));
+            return is_foreign.then_some(Install::Shared(twin));
         }
         let is_parent = repository.root().parent() == folder.canonicalize().ok().as_deref();
         if is_parent && repository.root().join("__init__.py").exists() {
@@ -137,16 +191,8 @@ impl Checkout<'_> {
     }
 }
 
-fn is_environment(folder: &Path) -> bool {
+pub(crate) fn is_environment(folder: &Path) -> bool {
     folder.join("pyvenv.cfg").exists()
-}
-
-/// The environments whose programs a command names by a full path.
-fn prefixes_in(command: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let words = shlex::split(command).unwrap_or_default().into_iter();
-    words
-        .filter(|word| word.starts_with('/'))
-        .filter_map(|it| Some(it.rsplit_once("/bin/")?.0.into()))
 }
 
 /// All that is in the `site-packages` of an environment.

@@ -70,11 +70,21 @@ struct Ending {
     output: String,
 }
 
+/// How far a worker had got with files that could not be committed.
+#[derive(Clone, Copy)]
+enum Extent {
+    Finished,
+    Unfinished,
+}
+
 pub(super) async fn implement(job: Job, task: Task) -> Result<Outcome> {
     let Some(base) = job.base().await? else { return Ok(job.cx.outcome(OutcomeStatus::Partial)) };
     let start = job.attempt_to_build_on(&base).await?.unwrap_or_else(|| base.clone());
-    let work = Work { job: &job, task: &task, terms: job.terms_of(&task)?, base, start };
-    let attempt = match (work.unsaved().await?, &work.terms.worker) {
+    let mut work = Work { job: &job, task: &task, terms: job.terms_of(&task)?, base, start };
+    if let Some(left) = work.unsaved(Extent::Unfinished).await? {
+        work.start = left.commit;
+    }
+    let attempt = match (work.unsaved(Extent::Finished).await?, &work.terms.worker) {
         (Some(attempt), _) => attempt,
         (None, Worker::Command(script)) => work.by_command(script).await?,
         (None, Worker::Agent(agent)) => work.by_agent(agent).await?,
@@ -183,30 +193,35 @@ impl Work<'_> {
         ]
     }
 
-    /// If the machine fails here, what a worker has finished is set aside for a resume to commit.
+    /// If the machine fails here, the worker's files are set aside for a resume to commit.
     async fn commit_files(&self, checkout: &Checkout<'_>, ending: Ending) -> Result<Attempt> {
-        let is_finished = ending.failure.is_none();
-        self.try_to_commit(checkout, ending).await.map_err(|error| {
-            let kept = is_finished.then(|| checkout.pool.set_aside(checkout, &self.name()));
-            match kept {
-                Some(Ok(files)) => not_committed(&error, &files),
-                _ => error,
-            }
-        })
+        let extent = if ending.failure.is_none() { Extent::Finished } else { Extent::Unfinished };
+        let error = match self.try_to_commit(checkout, ending).await {
+            Ok(attempt) => return Ok(attempt),
+            Err(error) => error,
+        };
+        match checkout.pool.set_aside(checkout, &self.name(extent)).await {
+            Ok(files) => Err(not_committed(&error, &files)),
+            Err(_) => Err(error),
+        }
     }
 
     /// The attempt that was set aside, which is not paid for again. Its files stay until the run is
     /// over, so this needs no record.
-    async fn unsaved(&self) -> Result<Option<Attempt>> {
+    async fn unsaved(&self, extent: Extent) -> Result<Option<Attempt>> {
         let pool = self.job.pool();
-        let Some(checkout) = pool.unsaved(&self.name()).await? else { return Ok(None) };
+        let Some(checkout) = pool.unsaved(&self.name(extent)).await? else { return Ok(None) };
         let attempt = self.try_to_commit(&checkout, Ending::default()).await;
         attempt.map(Some).map_err(|error| not_committed(&error, &checkout.tree()))
     }
 
     /// It differs for each attempt at each child.
-    fn name(&self) -> String {
-        format!("{}-{}", self.task.id(), self.job.cx.attempt())
+    fn name(&self, extent: Extent) -> String {
+        let kind = match extent {
+            Extent::Finished => "whole",
+            Extent::Unfinished => "part",
+        };
+        format!("{}-{}-{kind}", self.task.id(), self.job.cx.attempt())
     }
 
     async fn try_to_commit(&self, checkout: &Checkout<'_>, ending: Ending) -> Result<Attempt> {
