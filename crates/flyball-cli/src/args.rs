@@ -229,6 +229,9 @@ pub(crate) struct RunArgs {
     /// The folder in which commands start, from the top of the repository [default: the top]
     #[arg(long, value_name = "DIR")]
     pub(crate) workdir: Option<PathBuf>,
+    /// How long a call to a model waits out an outage or a rate limit [default: 480]
+    #[arg(long, value_name = "N")]
+    pub(crate) patience_minutes: Option<f64>,
     /// The model: provider/model, or a name under [models] in the task file
     #[arg(long, value_name = "M")]
     pub(crate) model: Option<String>,

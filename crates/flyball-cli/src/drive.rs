@@ -95,6 +95,9 @@ impl Options {
         for note in self.preview(project, id, task).await?.notes {
             tell(format_args!("note: {}", plain(&note)));
         }
+        if self.place.temporal.is_none() && self.place.patience.is_some() {
+            tell("note: --patience is only for --temporal; for a model, pass --patience-minutes");
+        }
         if project.repository().has_uncommitted_changes().await? {
             tell(
                 "note: a run starts from the last commit; it does not see uncommitted changes, and leaves them alone",
@@ -122,6 +125,7 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
         Some(goal) => TaskFile::new(goal, &args.check)?,
     };
     task = args.command.iter().try_fold(task, |task, command| task.with_command(command))?;
+    task = args.patience_minutes.into_iter().try_fold(task, TaskFile::with_patience_minutes)?;
     task = args.model.iter().try_fold(task, |task, name| task.with_model(name))?;
     task = args.agent.iter().try_fold(task, |task, name| task.with_agent(name))?;
     task = args.max_usd.into_iter().try_fold(task, TaskFile::with_max_usd)?;

@@ -35,6 +35,8 @@ struct Line {
     /// The call that is shown, and the end of its reply so far. Of several at once, it is the first
     /// that spoke.
     reply: Option<(String, String)>,
+    /// What it waits for, between two attempts at a call.
+    wait: Option<String>,
 }
 
 impl Live {
@@ -61,10 +63,12 @@ impl Live {
 
     pub(crate) fn show(&mut self, event: &Event) {
         let child = event.child().map(str::to_owned);
-        if let (EventKind::Settled { call, .. }, Some(line)) =
-            (event.kind(), self.active.get_mut(&child))
-        {
-            line.reply.take_if(|(shown, _)| shown == call);
+        match (event.kind(), self.active.get_mut(&child)) {
+            (EventKind::Settled { call, .. }, Some(line)) => {
+                line.reply.take_if(|(shown, _)| shown == call);
+            }
+            (EventKind::Reserved { .. }, Some(line)) => line.wait = None,
+            _ => {}
         }
         match event.kind() {
             EventKind::BudgetSet { budget, .. } => self.budget = *budget,
@@ -99,13 +103,16 @@ impl Live {
     pub(crate) fn show_activity(&mut self, activity: &Activity<'_>) {
         let (child, call) = (activity.child().map(str::to_owned), activity.call());
         let piece = match activity.kind() {
-            ActivityKind::Waiting { why, wait, patience, .. } => {
-                let (wait, left) = (in_words(wait), in_words(patience));
-                let words = format!(
-                    "{call}: trying again in {wait}, and for up to {left}: {}",
-                    headline(why)
-                );
-                return self.tell(activity.child(), &words);
+            ActivityKind::Waiting { why, wait, patience, attempts, .. } => {
+                let limit = match attempts {
+                    Some(1) => "for the last time".to_owned(),
+                    Some(attempts) => format!("and up to {attempts} times in all"),
+                    None => format!("and for up to {}", in_words(patience)),
+                };
+                let words = format!("{call}: trying again in {}, {limit}", in_words(wait));
+                self.tell(activity.child(), &format!("{words}: {}", headline(why)));
+                self.active.entry(child.clone()).and_modify(|line| line.wait = Some(words));
+                return self.draw(&child);
             }
             ActivityKind::Delta(Delta::ToolCall(name)) => format!(" > {name} "),
             ActivityKind::Delta(
@@ -125,11 +132,12 @@ impl Live {
     }
 
     fn draw(&self, child: &Option<String>) {
-        let Some(Line { bar, step, reply }) = self.active.get(child) else { return };
+        let Some(Line { bar, step, reply, wait }) = self.active.get(child) else { return };
         let own = self.spends.get(child).copied().unwrap_or_default().without_tokens();
-        bar.set_message(match reply {
-            Some((call, reply)) => format!("{}: {reply}", headline(call)),
-            None => format!("{step:22} {own}  (run: {})", against(self.spend, self.budget)),
+        bar.set_message(match (reply, wait) {
+            (Some((call, reply)), _) => format!("{}: {reply}", headline(call)),
+            (None, Some(wait)) => headline(wait),
+            (None, None) => format!("{step:22} {own}  (run: {})", against(self.spend, self.budget)),
         });
     }
 
@@ -146,7 +154,7 @@ impl Live {
             line.enable_steady_tick(Duration::from_millis(120));
             line
         };
-        let new_line = || Line { bar: new_line(), step: String::new(), reply: None };
+        let new_line = || Line { bar: new_line(), step: String::new(), reply: None, wait: None };
         self.active.entry(child).or_insert_with(new_line).step = step;
     }
 

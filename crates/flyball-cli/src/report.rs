@@ -28,6 +28,14 @@ impl fmt::Display for Report<'_> {
         let is_a_childs = run.children.iter().any(|child| child.reason == run.reason);
         run.reason.iter().filter(|_| !is_a_childs).try_for_each(|reason| excerpt(f, 2, reason))?;
 
+        if let Some(outage) = &run.outage {
+            excerpt(
+                f,
+                2,
+                &format!("A model's last attempt failed, and another is to follow: {outage}"),
+            )?;
+        }
+
         if let Some(plan) = &run.plan {
             writeln!(f, "\nPlan")?;
             excerpt(f, 2, plan)?;

@@ -147,8 +147,7 @@ fn render(root: &Path, workdir: &Path, kinds: Vec<Kind>) -> String {
     let unless_tidied = if kinds.iter().any(|kind| kind.tidy.is_some()) { "# " } else { "" };
     let run = match kinds.into_iter().find_map(|kind| kind.tidy) {
         Some(tidy) => format!("run = {}", Value::from(tidy)),
-        None => "run = \"\"  # Fill this in; or with a model or an agent, delete this [[child]]."
-            .to_owned(),
+        None => "run = \"\"  # Fill this in.".to_owned(),
     };
     format!(
         r#"# A Flyball task; start it with `flyball run`.
@@ -186,6 +185,7 @@ setup = {setup}
 # max_retries = 3
 
 # Each child works in a checkout of its own, and becomes one commit.
+# To have a model or an agent do the work, delete this [[child]].
 [[child]]
 id = "tidy"
 goal = "Tidy the code"

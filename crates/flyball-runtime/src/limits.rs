@@ -64,6 +64,12 @@ pub(crate) fn dollars(usd: Usd) -> Result<Usd> {
     Ok(usd)
 }
 
+pub(crate) fn patience(minutes: f64) -> Result<Duration> {
+    let patience = if minutes == 0.0 { Ok(Duration::ZERO) } else { duration(minutes) };
+    patience
+        .map_err(|error| error.with_hint("give a number from 0 up to a year, such as 30 or 0.5"))
+}
+
 pub(crate) fn duration(minutes: f64) -> Result<Duration> {
     if !(minutes > 0.0 && minutes <= MAX_MINUTES) {
         let hint = "give a number above 0 and up to a year, such as 30 or 0.5";

@@ -114,6 +114,15 @@ impl Preview {
         {
             notes.push("the agent is not used, as every child has a `run`".to_owned());
         }
+        if !order.staff().models(Role::Implement).is_empty()
+            && children.iter().all(|(_, it)| matches!(it.worker(), Worker::Command(_)))
+        {
+            notes.push(
+                "the model changes no file, as every child has a `run`; to have it do the work, \
+                 delete that key or the [[child]]"
+                    .to_owned(),
+            );
+        }
         if matches!(order.confined(), Confined::Off | Confined::Unavailable) {
             notes.push(format!("confined: {}", order.confined()));
         }

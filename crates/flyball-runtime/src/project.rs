@@ -4,7 +4,7 @@ use std::sync::Arc;
 use flyball_contracts::{Authority, Budget, Playbook, Spend, Task};
 use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
-use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Workbench};
+use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Role, Workbench};
 
 use crate::checkouts_key::checkouts_key;
 use crate::clock::AwakeClock;
@@ -12,7 +12,7 @@ use crate::playbook::{PLAYBOOK_FILE, PlaybookFile};
 use crate::roster::Roster;
 use crate::site::{Local, Site};
 use crate::task::Prepared;
-use crate::view::is_new_fork;
+use crate::view::{is_new_fork, outage_in};
 use crate::voters::with_track_records;
 use crate::{
     Error, ErrorKind, ForkChanges, ListedRun, NewLimits, Preview, Result, RunStatus, RunView,
@@ -187,6 +187,12 @@ impl Project {
             && report.input::<Task>()?.authority() >= Authority::Suggest
             && !self.repository().has_branch(id).await?
             && self.engine.is_driven(id.as_str()).await.is_ok();
+        if matches!(view.status, RunStatus::Running | RunStatus::Interrupted) {
+            let order = Order::of(&report.input()?)?;
+            if Role::ALL.iter().any(|role| !order.staff().models(*role).is_empty()) {
+                view.outage = outage_in(&self.site.history(id).await?);
+            }
+        }
         Ok(view)
     }
 

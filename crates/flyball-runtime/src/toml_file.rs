@@ -98,10 +98,9 @@ fn explain(message: &str, homes: &Homes) -> Error {
         let key = quoted.next().unwrap_or_default();
         let error = Error::input(format!("unknown key `{key}`"));
         let distance = |known: &&str| {
-            strsim::damerau_levenshtein(
-                &key.chars().take(64).collect::<String>().to_lowercase(),
-                known,
-            )
+            let key = key.chars().take(64).collect::<String>().to_lowercase();
+            let lacks_ending = known.starts_with(&format!("{key}_"));
+            if lacks_ending { 1 } else { strsim::damerau_levenshtein(&key, known) }
         };
         if let Some((home, _)) = homes.iter().find(|(_, keys)| keys.contains(&key)) {
             return error.with_hint(format!("it belongs {home}; move it there"));
@@ -123,6 +122,9 @@ fn explain(message: &str, homes: &Homes) -> Error {
         }
         "a sequence" => ("a list", "put it in brackets, as in [\"cargo test\"]"),
         "f64" => ("a number", "write it with no quotes or unit, as in 2.50"),
+        "u32" | "u64" | "usize" if found.contains("`-") => {
+            ("a whole number of 0 or more", "leave the minus out")
+        }
         "u32" | "u64" | "usize" => {
             ("a whole number of 0 or more", "write it with no quotes or unit, as in 3")
         }

@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use flyball_contracts::{
     Budget, BudgetMode, Finding, Outcome, Ruling, Spend, Task, Usd, Verdict, Voter,
 };
-use flyball_engine::{Cause, Child, ChildState, Question, Report, Shortfall, Status, Topic};
+use flyball_engine::{
+    CallResult, Cause, Child, ChildState, Event, EventKind, Question, Report, Shortfall, Status,
+    Topic,
+};
 use flyball_workbench::{CheckResult, Confined, Progress};
 use serde::Serialize;
 
@@ -21,6 +24,8 @@ pub struct RunView {
     pub status: RunStatus,
     /// Why it is not done, in words.
     pub reason: Option<String>,
+    /// The failure of a model that the run is waiting out, or was when it was interrupted.
+    pub outage: Option<String>,
     /// The task's goal.
     pub goal: String,
     /// The branch that it makes when it is done or has failed.
@@ -177,6 +182,7 @@ impl RunView {
             id: report.id().to_owned(),
             status,
             reason: report.reason().or_else(|| (status == RunStatus::Failed).then(shortcomings)),
+            outage: None,
             goal: task.goal().to_owned(),
             branch: progress.branch().to_owned(),
             branch_is_deleted: false,
@@ -203,6 +209,21 @@ impl RunView {
             checks,
         })
     }
+}
+
+/// A failure that may pass, after which its child or the main chain has begun nothing.
+pub(crate) fn outage_in(history: &[Event]) -> Option<String> {
+    let mut seen = HashSet::new();
+    history.iter().rev().find_map(|event| match event.kind() {
+        EventKind::Settled { result: CallResult::Failed(failure), .. } => {
+            (seen.insert(event.child()) && failure.may_pass()).then(|| failure.to_string())
+        }
+        EventKind::Reserved { .. } | EventKind::Started { .. } => {
+            seen.insert(event.child());
+            None
+        }
+        _ => None,
+    })
 }
 
 pub(crate) fn is_new_fork(report: &Report) -> bool {

@@ -30,7 +30,7 @@ pub(crate) struct Place {
     tls: bool,
     /// How long to wait for a server or workers that have stopped answering [default: 60]
     #[arg(long, value_name = "SECONDS")]
-    patience: Option<u32>,
+    pub(crate) patience: Option<u32>,
     /// Only `run` has this option.
     #[arg(skip)]
     #[cfg_attr(not(feature = "temporal"), expect(dead_code))]

@@ -1,11 +1,13 @@
 //! A repository as each release of the program has left it opens, reads the same, and goes on.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use flyball_tests::fixture;
 use flyball_tests::server::{Answer, Server};
 use serde_json::{Value, json};
 
 use crate::sandbox::{Ran, Sandbox, each, task, wait_until};
-use crate::scripted::{agreeable, model_task, node_of, sent_by};
+use crate::scripted::{agreeable, model_table, model_task, node_of, sent_by};
 
 /// A run stores its model's address, so the scripted server needs the same port each time.
 const PORT: u16 = 23917;
@@ -157,6 +159,40 @@ fn the_files_that_people_write_are_still_read() {
     );
     let steps = flyball::runtime::read_steps(sandbox.repo().join("steps.toml")).unwrap();
     assert!(steps.can_skip("risks") && steps.progress().total() == 2);
+}
+
+#[test]
+fn a_run_with_every_optional_field_reads_as_it_did() {
+    let sandbox = Sandbox::new(&[]);
+    fixture::copy("format-1/optional/exported.jsonl", &sandbox.path("exported.jsonl"));
+    let replayed = sandbox.flyball("replay ../exported.jsonl --json").exits(0).json();
+    assert_has(&replayed, &fixture::read("format-1/optional/replayed.json").parse().unwrap(), "");
+}
+
+#[test]
+#[ignore = "writes a fixture"]
+fn record_optional_fields() {
+    let is_up = AtomicBool::new(false);
+    let server = Server::start_on(PORT, move |request| {
+        if !is_up.swap(true, Ordering::SeqCst) {
+            return Answer::new(429, "");
+        }
+        let mut body = request.body_of(agreeable(request).thoughtfully(), 100, 10);
+        body["usage"]["inference_geo"] = "us".into();
+        Answer::Reply(body)
+    });
+    let top = "checks = ['test -f ../made']\nworkdir = 'sub'\npatience_minutes = 5\nconfine.enabled = false";
+    let task = model_task(top, "anthropic", &server)
+        + "silence_seconds = 30\nthinking_tokens = 100\nstream = false\n"
+        + &model_table("other", "responses", &server)
+        + "[model_for]\nreview = ['other']";
+    let sandbox = Sandbox::new(&[("sub/file", "")]).task(&task);
+    sandbox.run().exits(0);
+    let exported = sandbox.flyball("export t").exits(0).stdout;
+    sandbox.write("exported.jsonl", &exported);
+    let replayed = sandbox.flyball("replay exported.jsonl --json").exits(0).stdout;
+    fixture::keep("format-1/optional/exported.jsonl", exported.into_bytes());
+    fixture::keep("format-1/optional/replayed.json", replayed.into_bytes());
 }
 
 const PLAYBOOK: &str = "# What we have learned.\n[guidance]\nplan = \"Split it.\"\n";

@@ -65,3 +65,12 @@ fn a_model_that_is_shut_down_gets_a_note_before_anything_is_sent() {
         .exits(0)
         .says("shutdown date of model `openai/gpt-5-mini` is 2026-12-11");
 }
+
+#[test]
+fn a_list_from_an_old_file_keeps_its_age_and_gives_way_to_newer_prices() {
+    let sandbox = Sandbox::new(&[("old.json", &list().replace("gpt-9", "gpt-6.2-sol"))]);
+    sandbox.shell("touch -t 202501011200 old.json");
+    sandbox.flyball("prices update --from old.json").exits(0).says("2026-10-30");
+    let price = sandbox.flyball("prices show openai/gpt-6.2-sol --json").exits(0).json();
+    assert_eq!(price["input"], 2.0);
+}

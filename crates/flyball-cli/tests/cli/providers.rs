@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use flyball_tests::server::{Answer, Received, Say, Server};
 use serde_json::json;
 
-use crate::sandbox::{Ran, Sandbox};
+use crate::sandbox::{Ran, Sandbox, signal, wait_until};
 use crate::scripted::{agreeable, model_task, node_of, sent_by};
 
 const MADE: &str = "checks = ['test -f made']";
@@ -145,4 +145,29 @@ fn a_terminal_shows_a_reply_while_it_is_written_and_shows_it_as_text() {
     }
     flyball.kill().unwrap();
     flyball.wait().unwrap();
+}
+
+#[test]
+fn a_task_that_names_an_api_gets_it_whatever_the_model() {
+    let server = Server::start(|request| request.reply(agreeable(request)));
+    let table = "[models.m]\napi = 'openai'\nname = 'gpt-6.2-sol'";
+    let sandbox = Sandbox::with_task(&format!("goal = 'g'\nmodel = 'm'\n{MADE}\n{table}"));
+    let mut command = sandbox.command("run ../t.toml --budget 5");
+    command.env("OPENAI_API_KEY", "made-up").env("OPENAI_BASE_URL", server.url());
+    Ran::from(command.output().unwrap()).exits(0);
+    assert!(server.received().iter().all(|it| it.path == "/v1/chat/completions"));
+}
+
+#[test]
+fn a_run_that_waits_for_its_provider_says_so_to_whoever_asks() {
+    let server = Server::start(|_| Answer::Http(429, "retry-after: 600\r\n".into(), "Slow".into()));
+    let sandbox = Sandbox::with_task(&model_task(MADE, "openai", &server));
+    let flyball = sandbox.spawn("run ../t.toml --json");
+    wait_until(|| sandbox.flyball("show t").stdout.contains("another is to follow"));
+    signal("-INT", &flyball);
+    let run = Ran::from(flyball.wait_with_output().unwrap()).exits(130).json();
+    assert!(run["outage"].as_str().unwrap().ends_with("HTTP 429: Slow"));
+
+    let impatient = sandbox.flyball("run ../t.toml --patience-minutes 5 --patience 1").exits(1);
+    impatient.says("may wait no longer, so try again in 10 minutes").says("only for --temporal");
 }

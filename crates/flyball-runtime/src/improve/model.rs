@@ -1,6 +1,7 @@
 //! Walking a model through the four steps of the improvement cycle.
 
-use crate::settings::loop_config;
+use std::time::Duration;
+
 use flyball_contracts::model::{Message, Model, Reply, Request};
 use flyball_contracts::{Playbook, Timestamp};
 use flyball_engine::{BoxError, Call, Context, OnChange};
@@ -8,8 +9,11 @@ use flyball_reasoning::{Cycle, Steps};
 use flyball_workbench::Role;
 use serde_json::{Value, json};
 
+use crate::settings::loop_config;
 use crate::{Result, playbook};
 
+/// A person is waiting for the draft.
+const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_REPAIRS: u32 = 2;
 
 const INSTRUCTIONS: &str = "You improve the playbook of a system that does programming tasks \
@@ -61,8 +65,8 @@ pub(super) async fn walk(
             format!("{}\nAnswer with JSON of this schema: {form}", tool.spec().description())
         });
         request = request.with_message(Message::User(ask)).with_schema(form.clone());
-        let reply =
-            cx.complete(Call::new(step.name()).on_change(OnChange::Keep), model, &request).await?;
+        let call = Call::new(step.name()).on_change(OnChange::Keep).patience(PATIENCE);
+        let reply = cx.complete(call, model, &request).await?;
         request = request.with_message(Message::Assistant(Reply::new(reply.text())));
 
         let accepted =

@@ -209,6 +209,7 @@ fn hosted(api: Option<Api>, name: &str) -> Result<Endpoint> {
     let endpoint = Endpoint::named(name)
         .or_else(at_maker)
         .map_err(|error| Error::input(error).with_hint("or add `base_url` to this table"))?;
-    // The other two have always named a maker here, whose model then decides.
-    Ok(if api == Some(Api::Responses) { endpoint.with_api(Api::Responses) } else { endpoint })
+    // A provider that has only Anthropic's API, or only OpenAI's, keeps to that.
+    let choice = api.filter(|api| *api != Api::Anthropic && endpoint.api() != Api::Anthropic);
+    Ok(choice.into_iter().fold(endpoint, Endpoint::with_api))
 }

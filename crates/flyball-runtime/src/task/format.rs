@@ -1,7 +1,6 @@
 //! The keys of a task file, and what each must hold.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use flyball_contracts::{Budget, BudgetMode, Usd};
 use flyball_engine::{LoopConfig, OnEscalation, task_order};
@@ -40,6 +39,18 @@ const HOMES: &Homes = &[
     ),
     ("above the first [table], or in a [[child]]", &["run", "agent", "max_usd"]),
     ("under [budget]", &["usd", "tokens", "minutes"]),
+    (
+        "under [models.NAME]",
+        &[
+            "api",
+            "base_url",
+            "effort",
+            "silence_seconds",
+            "stream",
+            "thinking_tokens",
+            "timeout_seconds",
+        ],
+    ),
     ("under [loop]", &["max_retries", "max_replans"]),
     ("in a [[child]]", &["id", "after", "allow_empty"]),
 ];
@@ -141,8 +152,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     })?;
     assignment = source.fold(assignment, file.workdir, Assignment::with_workdir)?;
     assignment = source.fold(assignment, file.patience_minutes, |assignment, minutes| {
-        let patience = if minutes == 0.0 { Ok(Duration::ZERO) } else { duration(minutes) };
-        patience.map(|patience| assignment.with_patience(patience))
+        crate::limits::patience(minutes).map(|patience| assignment.with_patience(patience))
     })?;
     assignment = source.fold(assignment, file.reruns, |assignment, reruns| {
         within("reruns", reruns, 0..=MAX_RERUNS).map(|reruns| assignment.with_reruns(reruns))

@@ -121,6 +121,12 @@ impl TaskFile {
         Ok(Self { assignment: self.assignment.with_copy(path)?, ..self })
     }
 
+    /// Replaces `patience_minutes`. Fails unless it is from 0 to a year.
+    pub fn with_patience_minutes(self, minutes: f64) -> Result<Self> {
+        let assignment = self.assignment.with_patience(crate::limits::patience(minutes)?);
+        Ok(Self { assignment, ..self })
+    }
+
     /// Replaces `workdir`: the folder in which commands start, from the top of the repository.
     pub fn with_workdir(self, folder: impl Into<PathBuf>) -> Result<Self> {
         Ok(Self { assignment: self.assignment.with_workdir(folder)?, ..self })
