@@ -59,7 +59,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Services(options) => services::run(&options).map(|()| true)?,
         Task::Projects(options) => projects::run(&options)?,
         Task::Runners => runners::run().map(|()| true)?,
-        Task::Simulate { .. } if cfg!(debug_assertions) => run_again(&["--profile=dist"])?,
+        Task::Simulate { .. } if !is_optimized() => run_again(&["--profile=dist"])?,
         Task::Bench(options) => match options.rebuild_with() {
             Some(flags) => run_again(flags)?,
             None => bench::run(&options).map(|()| true)?,
@@ -67,6 +67,11 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Simulate { seeds, from } => simulate::run(from..from.saturating_add(seeds)),
     };
     Ok(if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Whether this is a build of the profile `dist`.
+fn is_optimized() -> bool {
+    std::env::current_exe().is_ok_and(|program| program.ends_with("dist/xtask"))
 }
 
 /// Runs this same task again, in a build with these flags.

@@ -43,7 +43,7 @@ pub(crate) struct Options {
 impl Options {
     /// Cargo's flags for the build that it needs, unless this is one.
     pub(crate) fn rebuild_with(&self) -> Option<&'static [&'static str]> {
-        let is_slow = cfg!(debug_assertions);
+        let is_slow = !crate::is_optimized();
         let (flags, is_needed): (&[&str], _) = match (self.shape, self.temporal) {
             // What it times is the program, which it builds itself.
             (Shape::Page, _) => (&["--features", "browser"], !cfg!(feature = "browser")),
