@@ -107,7 +107,7 @@ async fn each_turn_is_one_request_and_is_paid_for_once() {
         (report.unwrap().spend().to_string(), scripted.received().len())
     };
     assert_eq!(run(Usd::nanos(1000)).await, ("$0.00".into(), 0));
-    assert_eq!(run(Usd::cents(5)).await, ("$0.00045 and 1100 tokens".into(), 2));
-    assert_eq!(run(Usd::cents(5)).await, ("$0.0009 and 2200 tokens".into(), 3));
+    assert_eq!(run(Usd::cents(5)).await, ("$0.0012 and 1100 tokens".into(), 2));
+    assert_eq!(run(Usd::cents(5)).await, ("$0.0024 and 2200 tokens".into(), 3));
     assert!(scripted.received()[2].has("4 bar") && scripted.received()[2].cap() == 1000);
 }
