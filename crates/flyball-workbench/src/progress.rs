@@ -1,8 +1,11 @@
 use flyball_contracts::{Brief, Outcome, Payload, Task};
 use flyball_engine::{Child, Report};
 
+use crate::Result;
+use crate::checks::CheckResult;
+use crate::git::branch;
 use crate::nodes::{Attempt, Integration, baseline_in, plan_in};
-use crate::{CheckResult, Order, Result, refs};
+use crate::spec::Order;
 
 /// What a workbench run has made so far, read from its report.
 #[derive(Debug, Clone)]
@@ -24,7 +27,7 @@ impl Progress {
             report.output_of::<Outcome>("integrate")?.map(|outcome| outcome.payload());
         let plan = report.output_of::<Brief>("plan")?.as_ref().map(plan_in).transpose()?;
         Ok(Self {
-            branch: refs::branch(report.id()),
+            branch: branch(report.id()),
             order,
             plan: plan.filter(|plan| !plan.is_empty()),
             baseline: baseline.unwrap_or_default(),

@@ -1,32 +1,21 @@
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
 
 use flyball_contracts::{Authority, Task};
 use flyball_engine::{Graph, GraphBuilder, LoopConfig, Nodes, OnEscalation, Report, Status};
 
-use tempfile::TempDir;
-
-use crate::error::At;
-use crate::git::Oid;
-use crate::overlap::Overlaps;
-use crate::own_code::python;
-use crate::pool::{UNSAVED, remove_folder};
-use crate::remote::BRIEFLY;
-use crate::{
-    Assignment, Error, Models, Name, Order, Progress, Repository, Result, Role, Staff, nodes, refs,
-};
+use crate::checkout::{UNSAVED, python};
+use crate::files::remove_folder;
+use crate::git::{BRIEFLY, Repository, branch};
+use crate::name::Name;
+use crate::nodes::{self, Workspace};
+use crate::progress::Progress;
+use crate::spec::{Assignment, Models, Order, Role, Staff};
+use crate::{Error, Result};
 
 /// A repository, a place for checkouts of it, and the nodes that work in them.
 #[derive(Debug, Clone)]
 pub struct Workbench {
-    pub(crate) repository: Repository,
-    checkouts: PathBuf,
-    _temporary: Option<Arc<TempDir>>,
-    /// The result of putting a child's commit on top of another, so that reopening one child does
-    /// not mean merging all those before it again.
-    pub(crate) stacked: Arc<Mutex<HashMap<(Oid, Oid), Oid>>>,
-    pub(crate) overlaps: Arc<Overlaps>,
+    workspace: Workspace,
 }
 
 impl Workbench {
@@ -34,23 +23,13 @@ impl Workbench {
     /// folder in it. Nothing there is needed to resume a run, but for work that a fault of the machine
     /// kept from being committed.
     pub fn new(repository: Repository, checkouts: impl Into<PathBuf>) -> Self {
-        let checkouts = checkouts.into();
-        let checkouts = std::path::absolute(&checkouts).unwrap_or(checkouts);
-        let (stacked, overlaps) = Default::default();
-        Self { repository, checkouts, _temporary: None, stacked, overlaps }
+        Self { workspace: Workspace::new(repository, checkouts.into()) }
     }
 
     /// A workbench with a new folder inside `parent`, which goes when it and its nodes are dropped.
     #[doc(hidden)]
     pub fn temporary(repository: Repository, parent: impl AsRef<Path>) -> Result<Self> {
-        let parent = parent.as_ref();
-        let made =
-            std::fs::create_dir_all(parent).and_then(|()| TempDir::with_prefix_in("", parent));
-        let folder = Arc::new(made.at(parent)?);
-        Ok(Self {
-            _temporary: Some(folder.clone()),
-            ..Self::new(repository, folder.path().join("runs"))
-        })
+        Ok(Self { workspace: Workspace::temporary(repository, parent.as_ref())? })
     }
 
     /// The standard loop as the workbench runs it: escalations become questions, and `vote` and
@@ -74,8 +53,8 @@ impl Workbench {
     /// worker, share an id or wait for each other. Without a remote the work is done here, so it also
     /// fails if a file to copy or an agent's program is missing.
     pub async fn task(&self, run: &Name, assignment: &Assignment) -> Result<Task> {
-        let root = self.repository.root();
-        let Some(base) = self.repository.resolve("HEAD").await? else {
+        let root = self.repository().root();
+        let Some(base) = self.repository().resolve("HEAD").await? else {
             let root = root.display();
             return Err(Error::invalid(format!(
                 "{root} has no commit to start from; commit its files first"
@@ -83,7 +62,7 @@ impl Workbench {
         };
         self.check_branch_is_free(run).await?;
         for file in assignment.copies() {
-            if self.repository.tracks(&base, file).await? {
+            if self.repository().tracks(&base, file).await? {
                 let file = file.display();
                 return Err(Error::invalid(format!(
                     "{file} is committed, so there is no need to copy it; do not list it"
@@ -91,7 +70,7 @@ impl Workbench {
             }
         }
         if let Some(folder) = &assignment.rules.workdir
-            && !self.repository.has_folder(&base, folder).await?
+            && !self.repository().has_folder(&base, folder).await?
         {
             return Err(Error::invalid(format!(
                 "no folder {} is committed to work in; give its path from the top of the repository",
@@ -99,7 +78,7 @@ impl Workbench {
             )));
         }
         let task = assignment.task(run, base)?;
-        if self.repository.remote.is_none() {
+        if self.repository().remote.is_none() {
             self.check(&Order::of(&task)?)?;
         }
         Ok(task)
@@ -107,7 +86,7 @@ impl Workbench {
 
     fn check(&self, order: &Order) -> Result<()> {
         let mut copies =
-            order.frame.rules.copy.iter().map(|file| self.repository.root().join(file));
+            order.frame.rules.copy.iter().map(|file| self.repository().root().join(file));
         if let Some(folder) = copies.clone().find(|folder| python::is_environment(folder)) {
             return Err(Error::invalid(format!(
                 "{} is a Python environment, and a copy's programs would still use it; {}",
@@ -122,7 +101,7 @@ impl Workbench {
                 file.display()
             )));
         }
-        let environment = &self.repository.environment;
+        let environment = &self.repository().environment;
         if let Some(agent) = order.agents().find(|it| !environment.finds(it.program())) {
             return Err(Error::invalid(format!(
                 "agent `{}` needs the program `{}`, which is not on the PATH; install it",
@@ -135,20 +114,20 @@ impl Workbench {
 
     /// Sends the commit that a run starts from to the [remote](Repository::with_remote).
     pub async fn send(&self, run: &Name, order: &Order) -> Result<()> {
-        self.repository.share(run, order.base(), BRIEFLY).await
+        self.repository().share(run, order.base(), BRIEFLY).await
     }
 
     /// Prepares this machine for a run that was [sent](Workbench::send). Fails if the run's commit
     /// cannot be fetched, or if a file to copy or an agent's program is missing here.
     pub async fn receive(&self, run: &Name, order: &Order) -> Result<()> {
         self.check(order)?;
-        self.repository.obtain(run, [&order.frame.base]).await
+        self.repository().obtain(run, [&order.frame.base]).await
     }
 
     /// Whether the [remote](Repository::with_remote) has commits of a run of this name.
     #[doc(hidden)]
     pub async fn has_sent(&self, run: &Name) -> Result<bool> {
-        self.repository.shares_any(run).await
+        self.repository().shares_any(run).await
     }
 
     /// Makes the branch of a run that has completed elsewhere, from the
@@ -158,34 +137,34 @@ impl Workbench {
         let Some(commit) = progress.commit().map(str::to_owned) else { return Ok(()) };
         let has_branch = report.status() == Status::Completed
             && report.input::<Task>()?.authority() >= Authority::Suggest;
-        if has_branch && !self.repository.has_published(&run, &commit).await? {
-            self.repository.obtain(&run, [&commit]).await?;
-            self.repository.publish(&run, &commit).await?;
+        if has_branch && !self.repository().has_published(&run, &commit).await? {
+            self.repository().obtain(&run, [&commit]).await?;
+            self.repository().publish(&run, &commit).await?;
         }
         Ok(())
     }
 
     /// The patch between two commits of a run, which are fetched if need be.
     pub async fn diff(&self, run: &Name, from: &str, to: &str) -> Result<Vec<u8>> {
-        self.repository.obtain(run, [&to.to_owned()]).await?;
-        self.repository.diff(from, to).await
+        self.repository().obtain(run, [&to.to_owned()]).await?;
+        self.repository().diff(from, to).await
     }
 
     /// Prepares for a fork of `origin` to be stored as `run`. Fails if that run's branch is taken.
     pub async fn prepare_fork(&self, origin: &Name, run: &Name) -> Result<()> {
         self.check_branch_is_free(run).await?;
         self.remove_checkouts(run).await?;
-        self.repository.pin_as(run, origin).await
+        self.repository().pin_as(run, origin).await
     }
 
     async fn check_branch_is_free(&self, run: &Name) -> Result<()> {
-        let branch = refs::branch(run.as_str());
-        if self.repository.has_branch(run).await? {
+        let branch = branch(run.as_str());
+        if self.repository().has_branch(run).await? {
             return Err(Error::invalid(format!(
                 "the branch {branch} exists; choose another id, or delete it"
             )));
         }
-        if self.repository.resolve("refs/heads/flyball").await?.is_some() {
+        if self.repository().resolve("refs/heads/flyball").await?.is_some() {
             return Err(Error::invalid(format!(
                 "a branch named flyball leaves no room for {branch}; rename it"
             )));
@@ -195,28 +174,23 @@ impl Workbench {
 
     /// The executors for [`Workbench::graph`]. They keep nothing of a run but what it has stored.
     pub fn nodes(&self, models: &Models) -> Nodes<'static> {
-        nodes::all(self, models)
+        nodes::all(&self.workspace, models)
     }
 
     /// The repository.
     pub fn repository(&self) -> &Repository {
-        &self.repository
+        &self.workspace.repository
     }
 
     /// Removes a run's checkouts, and says whether it had any. The run must have no driver.
     pub async fn remove_checkouts(&self, run: &Name) -> Result<bool> {
-        let dir = self.checkouts_of(run);
-        let existed = dir.exists();
-        remove_folder(&dir).await?;
-        // This fails while another run has a folder in it, as it should.
-        let _ = std::fs::remove_dir(&self.checkouts);
-        Ok(existed)
+        self.workspace.remove_checkouts(run).await
     }
 
     /// The same for a run that may go on: it keeps work that could not be committed.
     #[doc(hidden)]
     pub async fn remove_idle_checkouts(&self, run: &Name) -> Result<bool> {
-        let entries = self.checkouts_of(run).read_dir().into_iter().flatten().flatten();
+        let entries = self.workspace.checkouts_of(run).read_dir().into_iter().flatten().flatten();
         let (unsaved, mut idle): (Vec<_>, Vec<_>) =
             entries.partition(|it| it.file_name().to_string_lossy().starts_with(UNSAVED));
         if unsaved.is_empty() {
@@ -231,10 +205,6 @@ impl Workbench {
 
     /// Lets git collect the attempts of a run that will not be resumed. Its branch stays.
     pub async fn release_commits(&self, run: &Name) -> Result<()> {
-        self.repository.unpin_all(run).await
-    }
-
-    pub(crate) fn checkouts_of(&self, run: &Name) -> PathBuf {
-        self.checkouts.join(run.as_str())
+        self.repository().unpin_all(run).await
     }
 }

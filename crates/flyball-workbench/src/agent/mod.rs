@@ -1,4 +1,6 @@
-//! Headless coding agents, described as data.
+//! Headless coding agents, described as data: how to start each, and how to read its report.
+//!
+//! This folder starts no process, and must not know git, checkouts or runs.
 
 mod report;
 
@@ -10,8 +12,8 @@ use report::Layout;
 pub(crate) use report::{Obstacle, Report};
 use serde::{Deserialize, Serialize};
 
-use crate::confinement::check_path;
-use crate::{Confined, Environment, Error, Result};
+use crate::sandbox::{Confined, Environment, check_path};
+use crate::{Error, Result};
 
 static PRESETS: LazyLock<BTreeMap<String, AgentSpec>> =
     LazyLock::new(|| toml::from_str(include_str!("presets.toml")).expect("the presets are valid"));

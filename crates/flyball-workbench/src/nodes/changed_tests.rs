@@ -7,9 +7,9 @@ use flyball_contracts::{Ruling, Severity, Verdict};
 
 use super::quality::MAX_PATHS_NAMED;
 use super::{Attempt, Job, findings};
-
-use crate::repository::Change;
-use crate::{CheckResult, Result};
+use crate::Result;
+use crate::checks::CheckResult;
+use crate::git::Change;
 
 const TEST_WORDS: &[&str] = &["test", "tests", "conftest"];
 /// The word alone also names what a program is to do.

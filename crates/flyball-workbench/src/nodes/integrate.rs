@@ -8,9 +8,9 @@ use flyball_engine::{Child, task_order};
 use serde::{Deserialize, Serialize};
 
 use super::{Attempt, Job, findings};
-use crate::git::Oid;
-use crate::repository::Merge;
-use crate::{CheckResult, Result};
+use crate::Result;
+use crate::checks::CheckResult;
+use crate::git::{Merge, Oid};
 
 /// The payload of integrate's outcome.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -163,7 +163,7 @@ impl Job {
         attempt: &Attempt,
     ) -> Result<Result<Oid, String>> {
         let (repository, key) = (self.repository(), (tip.to_owned(), attempt.commit.clone()));
-        let stacked = || self.workbench.stacked.lock().unwrap_or_else(PoisonError::into_inner);
+        let stacked = || self.workspace.stacked.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(commit) = stacked().get(&key) {
             return Ok(Ok(commit.clone()));
         }

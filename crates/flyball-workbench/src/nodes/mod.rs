@@ -1,4 +1,6 @@
-//! The workbench's executors, and what they all need to know of their run.
+//! The executors of the standard loop's steps, and what they all need to know of their run.
+//!
+//! They may use every other folder. They must not know `Workbench`, which only hands them out.
 
 mod changed_tests;
 mod implement;
@@ -9,6 +11,7 @@ mod quality;
 mod retrospect;
 mod review;
 mod vote;
+mod workspace;
 
 use std::sync::Arc;
 
@@ -21,22 +24,24 @@ pub(crate) use opening::baseline_in;
 pub(crate) use plan::plan_in;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use workspace::Workspace;
 
-use crate::checkout::Checkout;
-use crate::order::Frame;
-use crate::pool::Pool;
-use crate::seat::Seat;
-use crate::{
-    CheckResult, Confined, Error, Models, Name, Repository, Result, Role, Terms, Workbench,
-};
+use crate::checkout::{Checkout, Pool};
+use crate::checks::CheckResult;
+use crate::git::Repository;
+use crate::model::Seat;
+use crate::name::Name;
+use crate::sandbox::Confined;
+use crate::spec::{Frame, Models, Role, Terms};
+use crate::{Error, Result};
 
-pub(crate) fn all(workbench: &Workbench, models: &Models) -> Nodes<'static> {
-    let own = workbench.clone();
+pub(crate) fn all(workspace: &Workspace, models: &Models) -> Nodes<'static> {
+    let own = workspace.clone();
     let nodes = Nodes::new().add("frame", move |cx: Context, task| {
-        let workbench = own.clone();
-        async move { opening::frame(&workbench, &cx, task).await.map_err(|e| cx.unavailable(e)) }
+        let workspace = own.clone();
+        async move { opening::frame(&workspace, &cx, task).await.map_err(|e| cx.unavailable(e)) }
     });
-    let means = (workbench, models);
+    let means = (workspace, models);
     let nodes = add(nodes, means, "research", opening::research);
     let nodes = add(nodes, means, "plan", plan::plan);
     let nodes = add(nodes, means, "vote", vote::vote);
@@ -53,7 +58,7 @@ pub(crate) fn all(workbench: &Workbench, models: &Models) -> Nodes<'static> {
 /// stops the run without using a retry.
 fn add<I, O, Fut>(
     nodes: Nodes<'static>,
-    (workbench, models): (&Workbench, &Models),
+    (workspace, models): (&Workspace, &Models),
     key: &str,
     node: fn(Job, I) -> Fut,
 ) -> Nodes<'static>
@@ -62,9 +67,9 @@ where
     O: Serialize,
     Fut: Future<Output = Result<O>> + Send + 'static,
 {
-    let (workbench, models) = (workbench.clone(), models.clone());
+    let (workspace, models) = (workspace.clone(), models.clone());
     nodes.add(key, move |cx: Context, input| {
-        let job = Job::new(workbench.clone(), models.clone(), cx.clone());
+        let job = Job::new(workspace.clone(), models.clone(), cx.clone());
         let run = async move { node(job.await?, input).await };
         async move { run.await.map_err(|error| cx.unavailable(error)) }
     })
@@ -72,7 +77,7 @@ where
 
 /// One node run, after `frame`.
 struct Job {
-    workbench: Workbench,
+    workspace: Workspace,
     models: Models,
     cx: Context,
     run: Name,
@@ -81,7 +86,7 @@ struct Job {
 }
 
 impl Job {
-    async fn new(workbench: Workbench, models: Models, cx: Context) -> Result<Self> {
+    async fn new(workspace: Workspace, models: Models, cx: Context) -> Result<Self> {
         let root: Task = earlier(&cx, "frame")?;
         let (run, frame): (_, Frame) = (cx.run_id().parse()?, root.payload()?);
         if frame.confined.holds()
@@ -91,12 +96,12 @@ impl Job {
                 "the run began confined, and this system cannot confine; resume it on one that can",
             ));
         }
-        workbench.repository.obtain(&run, [&frame.base]).await?;
-        Ok(Self { workbench, models, cx, run, root, frame })
+        workspace.repository.obtain(&run, [&frame.base]).await?;
+        Ok(Self { workspace, models, cx, run, root, frame })
     }
 
     fn repository(&self) -> &Repository {
-        &self.workbench.repository
+        &self.workspace.repository
     }
 
     /// The attempt in one of implement's outcomes, with its commits at hand.
@@ -117,8 +122,8 @@ impl Job {
             repository: self.repository(),
             rules: &self.frame.rules,
             confinement: self.frame.rules.confinement.as_ref(),
-            overlaps: &self.workbench.overlaps,
-            dir: self.workbench.checkouts_of(&self.run),
+            overlaps: &self.workspace.overlaps,
+            dir: self.workspace.checkouts_of(&self.run),
         }
     }
 

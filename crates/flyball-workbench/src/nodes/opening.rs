@@ -6,10 +6,14 @@ use flyball_contracts::{Brief, Payload, Section, Task};
 use flyball_engine::Context;
 
 use super::Job;
-use crate::draft::{Draft, RepoPath};
-use crate::pool::{Pool, remove_folder};
-use crate::prompt::{Prompt, clip};
-use crate::{CheckResult, Error, Order, Result, Role, Workbench};
+use super::workspace::Workspace;
+use crate::checkout::Pool;
+use crate::checks::CheckResult;
+use crate::files::remove_folder;
+use crate::git::{Draft, RepoPath};
+use crate::model::{Prompt, clip};
+use crate::spec::{Order, Role};
+use crate::{Error, Result};
 
 const BASELINE: &str = "baseline";
 const FILES: &str = "Files";
@@ -19,13 +23,13 @@ const MAX_FILES_SHOWN: usize = 4;
 const MAX_SECTION_BYTES: usize = 8000;
 
 /// Pins the commit, and leaves the list of children out of what every child is handed.
-pub(super) async fn frame(workbench: &Workbench, cx: &Context, task: Task) -> Result<Task> {
+pub(super) async fn frame(workspace: &Workspace, cx: &Context, task: Task) -> Result<Task> {
     let Order { frame, .. } = task.payload()?;
     let run = cx.run_id().parse()?;
-    workbench.repository.obtain(&run, [&frame.base]).await?;
-    workbench.repository.pin(&run, &frame.base).await?;
+    workspace.repository.obtain(&run, [&frame.base]).await?;
+    workspace.repository.pin(&run, &frame.base).await?;
     // Any that are there belong to an earlier run of this name, and were set up by its rules.
-    workbench.remove_checkouts(&run).await?;
+    workspace.remove_checkouts(&run).await?;
     Ok(task.with_payload(&frame)?)
 }
 

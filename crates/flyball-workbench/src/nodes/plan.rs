@@ -10,11 +10,10 @@ use serde_json::{Value, json};
 
 use super::opening::with_survey;
 use super::{Job, earlier};
-
-use crate::part::adopt;
-use crate::prompt::{Prompt, bullets, clip};
-use crate::seat::Question;
-use crate::{Error, Name, Order, Part, Result, Role, Terms, Worker};
+use crate::model::{Prompt, Question, bullets, clip};
+use crate::name::Name;
+use crate::spec::{Order, Part, Role, Terms, Worker, adopt};
+use crate::{Error, Result};
 
 const MAX_CHILDREN: usize = 8;
 const MAX_CHECKS: usize = 4;

@@ -5,8 +5,10 @@ use flyball_engine::LoopConfig;
 
 use super::integrate::Reopening;
 use super::{Attempt, Job, findings};
-use crate::repository::Change;
-use crate::{CheckResult, Error, Result, protect};
+use crate::checks::CheckResult;
+use crate::git::Change;
+use crate::spec::protect;
+use crate::{Error, Result};
 
 pub(super) const MAX_PATHS_NAMED: usize = 20;
 

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Attempt, Job, findings};
-use crate::prompt::{Prompt, clip};
-use crate::seat::{Question, Seat};
-use crate::{Error, Result, Role};
+use crate::model::{Prompt, Question, Seat, clip};
+use crate::spec::Role;
+use crate::{Error, Result};
 
 const MAX_FINDINGS: usize = 10;
 const MAX_FINDING_BYTES: usize = 1000;

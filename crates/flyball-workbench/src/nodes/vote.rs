@@ -10,9 +10,9 @@ use serde_json::json;
 use super::opening::with_survey;
 use super::plan::{describe, plan_in};
 use super::{Job, earlier, findings};
-use crate::prompt::{Prompt, bullets, clip};
-use crate::seat::Question;
-use crate::{Error, Result, Role};
+use crate::model::{Prompt, Question, bullets, clip};
+use crate::spec::Role;
+use crate::{Error, Result};
 
 const MAX_REASONING_BYTES: usize = 2000;
 

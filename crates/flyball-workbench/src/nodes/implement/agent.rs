@@ -6,10 +6,10 @@ use flyball_contracts::{Spend, Usd};
 use flyball_engine::{Call, Permit};
 
 use super::{Attempt, Ending, Work};
-use crate::agent::{Obstacle, Report};
-use crate::checkout::Checkout;
-use crate::shell::Rights;
-use crate::{Agent, Confined, Result};
+use crate::Result;
+use crate::agent::{Agent, Obstacle, Report};
+use crate::checkout::{Checkout, Rights};
+use crate::sandbox::Confined;
 
 /// An agent that gives up sooner than this, with nothing to show, was refused at its first request.
 const REFUSED_WITHIN: Duration = Duration::from_secs(30);

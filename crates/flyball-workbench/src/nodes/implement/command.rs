@@ -9,8 +9,7 @@ use serde::Deserialize;
 
 use super::{Attempt, Ending, Work};
 use crate::Result;
-use crate::checkout::Checkout;
-use crate::shell::Rights;
+use crate::checkout::{Checkout, Rights};
 
 const MAX_USAGE_BYTES: u64 = 64 << 10;
 

@@ -16,12 +16,11 @@ use serde::{Deserialize, Serialize};
 use super::integrate::Reopening;
 use super::plan::approach_in;
 use super::{Job, earlier};
-use crate::checkout::Checkout;
-use crate::git::Oid;
-use crate::pool::Pool;
-use crate::prompt::{Prompt, bullets};
-use crate::repository::Merge;
-use crate::{Error, ErrorKind, Result, Role, Terms, Worker, protect};
+use crate::checkout::{Checkout, Pool};
+use crate::git::{Merge, Oid};
+use crate::model::{Prompt, bullets};
+use crate::spec::{Role, Terms, Worker, protect};
+use crate::{Error, ErrorKind, Result};
 
 /// The payload of implement's outcome. It has none if the children that this one comes after
 /// conflict with each other: integrate sorts those out, and then reopens this one.

@@ -10,9 +10,10 @@ use serde_json::{Value, json};
 use tracing::Instrument;
 
 use super::Work;
-use crate::draft::{Answer, Draft, RepoPath};
-use crate::prompt::{bullets, clip};
-use crate::{Result, protect};
+use crate::Result;
+use crate::git::{Answer, Draft, RepoPath};
+use crate::model::{bullets, clip};
+use crate::spec::protect;
 
 const MAX_LINE_BYTES: usize = 1000;
 

@@ -11,12 +11,12 @@
 use flyball_contracts::model::{Finish, Message, Reply, Request};
 
 use super::{Attempt, Ending, Work, tools};
-use crate::draft::Draft;
+use crate::git::Draft;
+use crate::model::{Seat, bullets, clip, size_of_message};
 use crate::nodes::earlier;
 use crate::nodes::opening::with_survey;
-use crate::prompt::{bullets, clip};
-use crate::seat::{Seat, size_of_message};
-use crate::{Error, Result, Role};
+use crate::spec::Role;
+use crate::{Error, Result};
 
 const INSTRUCTIONS: &str = "You change a git repository with the tools given, to reach the goal of \
     your part. Read before you edit, and change as little as will do. Never weaken, skip or delete a \

@@ -1,0 +1,52 @@
+//! A run's checkouts, and who may use which.
+//!
+//! The only bookkeeping is a lock file for each. Whatever runs in a checkout keeps that lock open,
+//! so a checkout is free exactly when its earlier processes are gone, across crashes too.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::Result;
+use crate::error::At;
+use crate::git::Repository;
+use crate::sandbox::{Confinement, Overlaps};
+use crate::spec::Rules;
+
+pub(crate) struct Pool<'a> {
+    pub(crate) repository: &'a Repository,
+    pub(crate) rules: &'a Rules,
+    pub(crate) confinement: Option<&'a Confinement>,
+    pub(crate) overlaps: &'a Overlaps,
+    pub(crate) dir: PathBuf,
+}
+
+/// The start of the name of a checkout that holds work which could not be committed.
+pub(crate) const UNSAVED: &str = "unsaved-";
+
+impl Pool<'_> {
+    /// Locks the first checkout of this kind that is free, and returns its folder.
+    pub(super) async fn lease(&self, kind: &str) -> Result<(PathBuf, File)> {
+        // Private, because it holds the user's code and copied secrets.
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.dir).at(&self.dir)?;
+        let (mut number, mut has_waited) = (1, false);
+        loop {
+            let dir = self.dir.join(format!("{kind}-{number}"));
+            let path = dir.with_extension("lock");
+            // A new checkout costs a setup, and an old one may be about to come free.
+            if number > 1 && !has_waited && !path.exists() {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                (number, has_waited) = (1, true);
+                continue;
+            }
+            let lock =
+                File::options().read(true).append(true).create(true).open(&path).at(&path)?;
+            match lock.try_lock() {
+                Ok(()) => return Ok((dir, lock)),
+                Err(TryLockError::WouldBlock) => number += 1,
+                Err(TryLockError::Error(error)) => return Err(error).at(&path),
+            }
+        }
+    }
+}

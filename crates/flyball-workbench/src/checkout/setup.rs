@@ -1,0 +1,123 @@
+//! Handing out a pool's checkouts, each at the wanted commit and with the setup commands run.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use super::pool::{Pool, UNSAVED};
+use super::rights::Rights;
+use super::tree::{Checkout, append_excluded};
+use crate::Result;
+use crate::error::At;
+use crate::files::{remove_folder, write};
+
+/// A change to one of these may change what setup installs.
+const MANIFESTS: &[&str] = &[
+    "Cargo.toml",
+    "Cargo.lock",
+    "package.json",
+    "package-lock.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "pyproject.toml",
+    "requirements.txt",
+    "requirements-dev.txt",
+    "setup.py",
+    "uv.lock",
+    "poetry.lock",
+    "go.mod",
+];
+
+impl Pool<'_> {
+    /// A checkout of `commit` that may have been used before, and keeps its ignored files.
+    pub(crate) async fn reused(&self, commit: &str) -> Result<Checkout<'_>> {
+        let (dir, lock) = self.lease("work").await?;
+        Checkout::prepare(self, dir, lock, commit).await
+    }
+
+    /// A checkout of `commit` that holds nothing from earlier work.
+    pub(crate) async fn fresh(&self, commit: &str) -> Result<Checkout<'_>> {
+        let (dir, lock) = self.lease("fresh").await?;
+        remove_folder(&dir).await?;
+        Checkout::prepare(self, dir, lock, commit).await
+    }
+
+    /// Takes a checkout out of use, with its files as they are. This needs no room on the disk.
+    pub(crate) async fn set_aside(&self, checkout: &Checkout<'_>, name: &str) -> Result<PathBuf> {
+        let dir = self.dir.join(format!("{UNSAVED}{name}"));
+        // An earlier one of this name is what this one started from.
+        remove_folder(&dir).await?;
+        fs::rename(&checkout.dir, &dir).at(&dir)?;
+        Ok(dir.join("tree"))
+    }
+
+    /// The checkout that was set aside under this name, if there is one.
+    pub(crate) async fn unsaved(&self, name: &str) -> Result<Option<Checkout<'_>>> {
+        let dir = self.dir.join(format!("{UNSAVED}{name}"));
+        if !dir.join("tree").exists() {
+            return Ok(None);
+        }
+        let lock = File::open(&dir).at(&dir)?;
+        Checkout::open(self, dir, lock).await.map(Some)
+    }
+}
+
+impl<'a> Checkout<'a> {
+    async fn prepare(pool: &'a Pool<'a>, dir: PathBuf, lock: File, commit: &str) -> Result<Self> {
+        let mut checkout = Self::open(pool, dir, lock).await?;
+        match checkout.reuse(commit).await {
+            Ok(true) => return Ok(checkout),
+            Ok(false) => {}
+            Err(error) => tracing::debug!(%error, "a checkout cannot be reused, and is made again"),
+        }
+        checkout.create(commit).await?;
+        checkout.set_up(commit).await?;
+        Ok(checkout)
+    }
+
+    /// Sets this checkout up again, as one of another pool.
+    pub(crate) async fn set_up_in<'p>(
+        self,
+        pool: &'p Pool<'p>,
+        commit: &str,
+    ) -> Result<Checkout<'p>> {
+        let mut checkout = Checkout::open(pool, self.dir, self.lock).await?;
+        checkout.switch_to(commit).await?;
+        checkout.set_up(commit).await?;
+        Ok(checkout)
+    }
+
+    async fn reuse(&mut self, commit: &str) -> Result<bool> {
+        let Ok(set_up_for) = fs::read_to_string(self.dir.join("ready")) else { return Ok(false) };
+        self.switch_to(commit).await?;
+        if !self.pool.rules.setup.is_empty() && set_up_for != commit {
+            let changes = self.pool.repository.changes(&set_up_for, commit).await?;
+            let mut names = changes.iter().filter_map(|change| change.path.rsplit('/').next());
+            if names.any(|name| MANIFESTS.contains(&name)) {
+                self.set_up(commit).await?;
+            }
+        }
+        Ok(true)
+    }
+
+    async fn set_up(&mut self, commit: &str) -> Result<()> {
+        let ready = self.dir.join("ready");
+        let _ = fs::remove_file(&ready);
+        self.prepare_submodules_for_setup().await?;
+        for command in &self.pool.rules.setup {
+            self.spare_users_install(command)?;
+            self.setup_failure = self.run(command, Rights::Setup).await?.failure(command);
+            if self.setup_failure.is_some() {
+                return Ok(());
+            }
+        }
+        if !self.pool.rules.setup.is_empty() {
+            // What setup makes belongs to the checkout: it is neither cleaned away nor committed.
+            let made =
+                self.git(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?;
+            append_excluded(&self.excludes(), &made.paths().await?)?;
+            self.keep_new_files_in_submodules().await?;
+            self.switch_to(commit).await?;
+        }
+        write(&ready, commit.as_bytes())
+    }
+}

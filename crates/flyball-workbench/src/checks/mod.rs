@@ -1,0 +1,10 @@
+//! Running a task's checks in a checkout, and making sure that their results are about the work.
+//!
+//! This folder must not know workers or models, nor what a node makes of a result.
+
+mod links;
+mod missing_files;
+mod own_code;
+mod run;
+
+pub use run::CheckResult;

@@ -1,0 +1,21 @@
+//! The user's repository: its objects, the refs of runs, and the remote that workers share.
+//!
+//! This folder must not know tasks, checkouts or models.
+
+mod command;
+mod conversion;
+mod draft;
+mod lfs;
+mod ref_names;
+mod refs;
+mod remote;
+mod repository;
+
+pub(crate) use command::{Git, Oid};
+pub(crate) use conversion::Conversion;
+pub(crate) use draft::{Answer, Draft, RepoPath};
+pub(crate) use lfs::is_lfs_pointer;
+pub(crate) use ref_names::branch;
+pub(crate) use remote::BRIEFLY;
+pub use repository::Repository;
+pub(crate) use repository::{Change, Merge};

@@ -1,0 +1,57 @@
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use tempfile::TempDir;
+
+use crate::Result;
+use crate::error::At;
+use crate::files::remove_folder;
+use crate::git::{Oid, Repository};
+use crate::name::Name;
+use crate::sandbox::Overlaps;
+
+/// What all the nodes of one workbench share: the repository, and the folder for checkouts of it.
+#[derive(Debug, Clone)]
+pub(crate) struct Workspace {
+    pub(crate) repository: Repository,
+    checkouts: PathBuf,
+    _temporary: Option<Arc<TempDir>>,
+    /// The result of putting a child's commit on top of another, so that reopening one child does
+    /// not mean merging all those before it again.
+    pub(super) stacked: Arc<Mutex<HashMap<(Oid, Oid), Oid>>>,
+    pub(super) overlaps: Arc<Overlaps>,
+}
+
+impl Workspace {
+    pub(crate) fn new(repository: Repository, checkouts: PathBuf) -> Self {
+        let checkouts = std::path::absolute(&checkouts).unwrap_or(checkouts);
+        let (stacked, overlaps) = Default::default();
+        Self { repository, checkouts, _temporary: None, stacked, overlaps }
+    }
+
+    /// Keeps the checkouts in a new folder inside `parent`, which goes when the last clone is dropped.
+    pub(crate) fn temporary(repository: Repository, parent: &Path) -> Result<Self> {
+        let made =
+            std::fs::create_dir_all(parent).and_then(|()| TempDir::with_prefix_in("", parent));
+        let folder = Arc::new(made.at(parent)?);
+        Ok(Self {
+            _temporary: Some(folder.clone()),
+            ..Self::new(repository, folder.path().join("runs"))
+        })
+    }
+
+    /// Removes a run's checkouts, and says whether it had any.
+    pub(crate) async fn remove_checkouts(&self, run: &Name) -> Result<bool> {
+        let dir = self.checkouts_of(run);
+        let existed = dir.exists();
+        remove_folder(&dir).await?;
+        // This fails while another run has a folder in it, as it should.
+        let _ = std::fs::remove_dir(&self.checkouts);
+        Ok(existed)
+    }
+
+    pub(crate) fn checkouts_of(&self, run: &Name) -> PathBuf {
+        self.checkouts.join(run.as_str())
+    }
+}

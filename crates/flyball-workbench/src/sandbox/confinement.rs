@@ -1,0 +1,113 @@
+use std::fmt;
+use std::path::PathBuf;
+
+use flyball_support::confine::{Reach, reach};
+use serde::{Deserialize, Serialize};
+
+use super::environment::Environment;
+use crate::{Error, Result};
+
+/// Where package managers keep what they download. `setup` may write there.
+const PACKAGE_CACHES: &[&str] = &[
+    "~/.npm",
+    "~/.cache/node",
+    "~/.cache/pip",
+    "~/.cache/pnpm",
+    "~/.cache/pypoetry",
+    "~/.cache/uv",
+    "~/.cache/yarn",
+    "~/.gradle/caches",
+    "~/.local/share/pnpm/store",
+    "~/.m2/repository",
+    "~/.yarn/berry",
+    "~/go/pkg",
+    "$GOMODCACHE/",
+    "$GOPATH/pkg",
+];
+/// Not Cargo's whole home, which holds programs and their settings.
+const CARGO_CACHES: &[&str] = &["registry", "git", ".package-cache", ".package-cache-mutate"];
+
+/// What a command that runs a model's code may do, besides reading files and writing in its checkout.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Confinement {
+    pub(crate) has_network: bool,
+    pub(crate) writable: Vec<String>,
+}
+
+impl Confinement {
+    /// Nothing more.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Says whether checks may use TCP, loopback included. Setup and agents always may.
+    pub fn with_network(self, has_network: bool) -> Self {
+        Self { has_network, ..self }
+    }
+
+    /// Lets commands write in a folder or a file. Fails unless the path starts with `/` or `~/`.
+    pub fn with_writable(mut self, path: impl Into<String>) -> Result<Self> {
+        self.writable.push(check_path(path.into())?);
+        Ok(self)
+    }
+}
+
+pub(crate) fn check_path(path: String) -> Result<String> {
+    if !path.starts_with('/') && !path.starts_with("~/") {
+        return Err(Error::invalid(format!("{path:?} must start with `/` or `~/`")));
+    }
+    Ok(path)
+}
+
+pub(crate) fn package_caches(environment: &Environment) -> Vec<PathBuf> {
+    let cargo = environment.get("CARGO_HOME").map(PathBuf::from).or(environment.expand("~/.cargo"));
+    let cargo = cargo.iter().flat_map(|home| CARGO_CACHES.iter().map(|name| home.join(name)));
+    PACKAGE_CACHES.iter().filter_map(|path| environment.expand(path)).chain(cargo).collect()
+}
+
+/// How far a run's commands are confined.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Confined {
+    /// No model writes code or commands in this run.
+    NotNeeded,
+    /// It was turned off.
+    Off,
+    /// The system cannot confine.
+    Unavailable,
+    /// Commands can write only where they are allowed to.
+    Files,
+    /// Besides, checks cannot use TCP.
+    FilesAndNetwork,
+}
+
+impl Confined {
+    pub(crate) fn holds(self) -> bool {
+        matches!(self, Self::Files | Self::FilesAndNetwork)
+    }
+
+    pub(crate) fn on_this_system(confinement: Option<&Confinement>) -> Self {
+        match (confinement, reach()) {
+            (None, _) => Self::Off,
+            (Some(_), Reach::Nothing) => Self::Unavailable,
+            (Some(it), Reach::FilesAndNetwork) if !it.has_network => Self::FilesAndNetwork,
+            (Some(_), _) => Self::Files,
+        }
+    }
+}
+
+impl fmt::Display for Confined {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotNeeded => "no, as no model writes code",
+            Self::Off => "no, it is turned off: a model's code runs with your rights",
+            Self::Unavailable => {
+                "no, as that needs Linux 6.2 with Landlock: a model's code runs with your rights"
+            }
+            Self::Files => "writes stay in the checkout; the network is open",
+            Self::FilesAndNetwork => "writes stay in the checkout, and checks have no TCP",
+        })
+    }
+}

@@ -1,0 +1,19 @@
+//! What a run is to do and who does it, both as a caller describes it and as the run stores it.
+//!
+//! This folder must not know how the work is done: it uses no checkout and asks no model.
+
+mod assignment;
+mod doubts;
+mod order;
+mod part;
+pub(crate) mod protect;
+mod rules;
+mod staff;
+
+pub use assignment::Assignment;
+pub(crate) use order::Frame;
+pub use order::Order;
+pub(crate) use part::adopt;
+pub use part::{Part, Terms, Worker};
+pub(crate) use rules::Rules;
+pub use staff::{Models, Role, Staff};

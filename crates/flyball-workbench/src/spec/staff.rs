@@ -1,0 +1,135 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use flyball_contracts::model::Model;
+use flyball_engine::vote::TrackRecord;
+use serde::{Deserialize, Serialize};
+
+use crate::agent::Agent;
+
+/// A node that a model can serve.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Plans the work, and splits it into children.
+    Plan,
+    /// Votes on the plan.
+    Vote,
+    /// Changes the files, with the built-in tools.
+    Implement,
+    /// Reads each child's diff for faults.
+    Review,
+    /// Asks what each child's diff could do without.
+    Parsimony,
+}
+
+impl Role {
+    /// Every role, in the order of the loop.
+    pub const ALL: &[Self] =
+        &[Self::Plan, Self::Vote, Self::Implement, Self::Review, Self::Parsimony];
+}
+
+/// The name of its node.
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// Who works on a run: a model for each role, by its name in [`Models`], and perhaps an agent.
+/// A run stores this. A node with no model does what it can without one.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Staff {
+    models: BTreeMap<Role, Vec<String>>,
+    agent: Option<Agent>,
+    track_records: BTreeMap<String, TrackRecord>,
+}
+
+impl Staff {
+    /// Nobody.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives every role to one model.
+    pub fn with_model(self, name: &str) -> Self {
+        Role::ALL.iter().fold(self, |staff, role| staff.with_role(*role, [name]))
+    }
+
+    /// Gives a role to these models, or with none, to nobody. A panel's voters take them in turn;
+    /// in any other role the first one serves.
+    pub fn with_role(
+        mut self,
+        role: Role,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Self {
+        self.models.insert(role, names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Has an agent, and not a model, implement the children that have no worker of their own.
+    pub fn with_agent(self, agent: Agent) -> Self {
+        Self { agent: Some(agent), ..self }
+    }
+
+    /// Says how often a voter, such as `security`, has been right.
+    pub fn with_track_record(mut self, voter: impl Into<String>, record: TrackRecord) -> Self {
+        self.track_records.insert(voter.into(), record);
+        self
+    }
+
+    /// The names of the models that have a role.
+    pub fn models(&self, role: Role) -> &[String] {
+        self.models.get(&role).map_or(&[], Vec::as_slice)
+    }
+
+    /// The agent for children that have no worker of their own.
+    pub fn agent(&self) -> Option<&Agent> {
+        self.agent.as_ref()
+    }
+
+    pub(crate) fn has(&self, role: Role) -> bool {
+        !self.models(role).is_empty()
+    }
+
+    /// Whether it has an agent or a model for children that have no worker of their own.
+    #[doc(hidden)]
+    pub fn can_implement(&self) -> bool {
+        self.agent.is_some() || self.has(Role::Implement)
+    }
+
+    pub(crate) fn track_record(&self, voter: &str) -> Option<TrackRecord> {
+        self.track_records.get(voter).copied()
+    }
+}
+
+/// The live models behind the names in a [`Staff`].
+#[derive(Clone, Default)]
+pub struct Models(BTreeMap<String, Arc<dyn Model>>);
+
+impl Models {
+    /// None yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a model, in place of any with the same name.
+    pub fn with_model(mut self, name: impl Into<String>, model: Arc<dyn Model>) -> Self {
+        self.0.insert(name.into(), model);
+        self
+    }
+
+    /// The model of this name.
+    pub fn get(&self, name: &str) -> Option<&Arc<dyn Model>> {
+        self.0.get(name)
+    }
+}
+
+impl fmt::Debug for Models {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.0.keys()).finish()
+    }
+}
