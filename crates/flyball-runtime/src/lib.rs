@@ -21,56 +21,32 @@
 //!
 //! The default feature `bundled` compiles SQLite in, and `temporal` adds runs on a cluster.
 
-mod checkouts_key;
-mod clean;
+mod backend;
 mod clock;
+mod config;
 mod coworker;
-mod demo;
 mod error;
 mod files;
-mod fork;
 mod improve;
-mod init;
-mod limits;
-mod listing;
-mod naming;
-mod playbook;
-mod preview;
-mod prices;
-mod project;
-mod roster;
-mod run_lock;
-mod settings;
-mod site;
-mod status;
-mod steps_file;
-mod task;
-mod toml_file;
-mod view;
-mod voters;
-mod watch;
+mod open;
+mod runs;
+mod views;
 
-pub use clean::AtRisk;
+pub use backend::{Watch, suspend};
+pub use config::{
+    ForkChanges, NewLimits, PLAYBOOK_FILE, TASK_FILE, TaskFile, create_demo, price_list,
+    read_steps, update_prices, write_task_file, write_task_file_for,
+};
 pub use coworker::{COWORKER_FILE, CoworkerFile};
-pub use demo::create_demo;
 pub use error::{Error, ErrorKind, Place};
-pub use fork::ForkChanges;
 pub use improve::{
     Drafted, ListedProposal, Proof, ProposalView, Proposals, Submission, Totals, TrialOptions,
     TrialView,
 };
-pub use init::{TASK_FILE, write_task_file, write_task_file_for};
-pub use limits::NewLimits;
-pub use listing::ListedRun;
-pub use naming::ReservedName;
-pub use playbook::PLAYBOOK_FILE;
-pub use preview::{ChildPreview, ModelPreview, Preview};
-pub use prices::{price_list, update_prices};
-pub use project::Project;
-pub use status::{ChildStatus, RunStatus};
-pub use steps_file::read_steps;
-pub use task::TaskFile;
-pub use view::{CheckView, ChildView, QuestionView, RunView};
-pub use watch::{Watch, suspend};
+pub use runs::{AtRisk, Project, ReservedName};
+pub use views::{
+    CheckView, ChildPreview, ChildStatus, ChildView, ListedRun, ModelPreview, Preview,
+    QuestionView, RunStatus, RunView,
+};
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use super::records::KINDS;
-use crate::Project;
+use crate::runs::Project;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 const MAX_OUTPUT_BYTES: usize = 4 << 20;

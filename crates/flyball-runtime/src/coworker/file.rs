@@ -5,8 +5,7 @@ use flyball_coworker::{Method, Settings, Window, Zone};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::limits::{dollars, not_blank};
-use crate::toml_file::TomlFile;
+use crate::config::{TomlFile, dollars, not_blank};
 use crate::{Error, Result};
 
 /// The name of the co-worker's settings, at the top of the repository.

@@ -1,4 +1,6 @@
 //! A project's co-worker: its settings, and the built-in sources and delivery.
+//!
+//! This folder reads runs and proposals, and must not know how either is driven or changed.
 
 mod commands;
 mod file;
@@ -10,7 +12,8 @@ use flyball_contracts::Budget;
 use flyball_coworker::{Coworker, Inbox, ModelReviewer, WallClock};
 use records::Records;
 
-use crate::{Project, Result};
+use crate::Result;
+use crate::runs::Project;
 
 impl Project {
     /// The co-worker's inbox, which also holds the user's notes.

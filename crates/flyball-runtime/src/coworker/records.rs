@@ -12,7 +12,9 @@ use flyball_coworker::{BoxError, Entry, Inbox, Note, Source, Sources, WallClock}
 use flyball_proposals::Query;
 use serde_json::{Value, json};
 
-use crate::{ChildStatus, ListedProposal, ListedRun, Project, RunStatus, RunView};
+use crate::improve::ListedProposal;
+use crate::runs::Project;
+use crate::views::{ChildStatus, ListedRun, RunStatus, RunView};
 
 /// The kinds that no command may claim.
 pub(super) const KINDS: &[&str] =

@@ -10,9 +10,10 @@ use flyball_proposals::{Change, Effect, Trial};
 use serde::{Deserialize, Serialize};
 
 use super::{ProposalView, Proposals};
-use crate::files::{self, Lock};
-use crate::playbook::PlaybookFile;
-use crate::{Error, PLAYBOOK_FILE, Result};
+use crate::config::{PLAYBOOK_FILE, PlaybookFile};
+use crate::files;
+use crate::runs::Lock;
+use crate::{Error, Result};
 
 /// What it takes to apply a proposal, besides a person's approval.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

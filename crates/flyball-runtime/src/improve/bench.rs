@@ -4,16 +4,19 @@
 //! each with no more budget than the trial has left, so the engine's ceiling is the trial's too, and
 //! a trial resumes as a run does.
 
-use super::past::PastTask;
-use crate::roster::{Roster, own_settings};
-use crate::run_lock::RunLock;
-use crate::settings::loop_config;
-use crate::{Project, Result, RunStatus, RunView};
+use std::pin::Pin;
+
 use flyball_contracts::{Budget, BudgetMode, Playbook, Spend};
 use flyball_engine::{OnEscalation, Report, Shortfall, Status};
 use flyball_proposals::{Arm, Pair, Trial};
 use flyball_workbench::{Name, Order, Workbench};
-use std::pin::Pin;
+
+use super::past::PastTask;
+use crate::Result;
+use crate::backend::RunLock;
+use crate::config::{Roster, loop_config, own_settings};
+use crate::runs::Project;
+use crate::views::{RunStatus, RunView};
 
 /// Why a task has no pair.
 pub(super) enum Halt {

@@ -11,9 +11,10 @@ use super::model::{change_in, walk};
 use super::past::PastTask;
 use super::rules::{self, Idea};
 use super::{ProposalView, Proposals, now};
-use crate::settings::loop_config;
-
-use crate::{Error, Result, RunStatus, Watch};
+use crate::backend::Watch;
+use crate::config::loop_config;
+use crate::views::RunStatus;
+use crate::{Error, Result};
 
 const RECENT_TASKS: usize = 100;
 const MAX_TASKS_SHOWN: usize = 8;

@@ -1,4 +1,6 @@
 //! The closed loop: draft a proposal, measure it, approve it, apply it, and undo it.
+//!
+//! This folder builds on `runs`, and must not know the co-worker.
 
 mod apply;
 mod bench;
@@ -22,12 +24,11 @@ pub use submission::Submission;
 pub use trial::TrialOptions;
 pub use view::{ListedProposal, ProposalView, Totals, TrialView};
 
-use crate::{Error, Project, Result, RunStatus};
+use crate::runs::Project;
+use crate::views::RunStatus;
+use crate::{Error, Result};
 
 const STORE_FILE: &str = "proposals.db";
-
-/// The folder of the trials' runs, inside the state.
-pub(crate) const TRIALS: &str = "trials";
 
 /// A project's proposals, and all that can be done with them.
 #[derive(Debug)]

@@ -9,8 +9,8 @@ use flyball_reasoning::{Cycle, Steps};
 use flyball_workbench::Role;
 use serde_json::{Value, json};
 
-use crate::settings::loop_config;
-use crate::{Result, playbook};
+use crate::Result;
+use crate::config::{loop_config, playbook};
 
 /// A person is waiting for the draft.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -6,7 +6,9 @@ use flyball_contracts::{Fingerprint, Payload, Task};
 use flyball_engine::{Report, Status};
 use flyball_workbench::Order;
 
-use crate::{Error, Project, Result, RunView};
+use crate::runs::Project;
+use crate::views::RunView;
+use crate::{Error, Result};
 
 const RECENT_RUNS: usize = 1000;
 

@@ -7,8 +7,9 @@ use flyball_engine::LoopConfig;
 use serde_json::{Value, json};
 
 use super::past::PastTask;
-use crate::roster::own_settings;
-use crate::{ChildStatus, ChildView, Error, Result};
+use crate::config::own_settings;
+use crate::views::{ChildStatus, ChildView};
+use crate::{Error, Result};
 
 /// A pattern counts once it is in this many children, and in a quarter of all.
 const MIN_CHILDREN: usize = 2;

@@ -1,14 +1,15 @@
 //! Choosing the tasks of a trial.
 
-use super::past::PastTask;
-use super::{Proposals, TrialOptions};
-use crate::roster::{Roster, own_settings};
-use crate::settings::loop_config;
-use crate::{Error, Result};
+use std::collections::HashSet;
+
 use flyball_contracts::{Budget, Playbook};
 use flyball_proposals::Change;
 use flyball_workbench::{Order, Role};
-use std::collections::HashSet;
+
+use super::past::PastTask;
+use super::{Proposals, TrialOptions};
+use crate::config::{Roster, loop_config, own_settings};
+use crate::{Error, Result};
 
 impl Proposals<'_> {
     /// The runs whose tasks can show what a change does. Fails if there is none.

@@ -1,8 +1,9 @@
-use crate::{Error, Result, playbook};
 use flyball_contracts::{Playbook, Proposal};
 use flyball_proposals::Change;
 
 use super::{ProposalView, Proposals, now};
+use crate::config::playbook;
+use crate::{Error, Result};
 
 /// A proposal that a person, or their own agent, has written.
 #[derive(Debug, Clone)]

@@ -9,8 +9,9 @@ use flyball_proposals::{Change, Dropped, Trial};
 use super::apply::check_replaces;
 use super::bench::{Bench, Halt};
 use super::past::PastTask;
-use super::{Proposals, TRIALS, TrialView, now};
-use crate::limits::{dollars, within};
+use super::{Proposals, TrialView, now};
+use crate::config::{dollars, within};
+use crate::runs::TRIALS;
 use crate::{Error, ErrorKind, Result};
 
 /// How to run a trial.

@@ -4,7 +4,7 @@ use flyball_contracts::{Spend, Timestamp, Usd};
 use flyball_proposals::{Arm, Comparison, Effect, Entry, Pair, Transition, Trial};
 use serde::Serialize;
 
-use crate::RunStatus;
+use crate::views::RunStatus;
 
 /// A proposal in a listing.
 #[derive(Debug, Clone, Serialize)]

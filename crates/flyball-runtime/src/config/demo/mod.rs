@@ -6,7 +6,8 @@ use std::path::Path;
 
 use flyball_workbench::{Environment, Repository};
 
-use crate::{Error, Result, TASK_FILE};
+use super::init::TASK_FILE;
+use crate::{Error, Result};
 
 const FILES: &[(&str, &str)] = &[
     (".gitignore", "/target\n/Cargo.lock\n"),

@@ -2,8 +2,9 @@ use flyball_engine::{Graph, LoopConfig, OnEscalation};
 use flyball_workbench::{Staff, Workbench};
 use serde_json::Value;
 
-use crate::limits::parallel_children;
-use crate::{Error, NewLimits, Result, settings};
+use super::limits::{NewLimits, parallel_children};
+use super::settings;
+use crate::{Error, Result};
 
 /// How a fork differs from its original.
 #[derive(Debug, Clone, Default)]

@@ -10,10 +10,12 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::TaskFile;
-use super::crew::{Crew, ModelTable, RoleTable};
-use crate::limits::{dollars, duration, not_blank, parallel_children, within};
-use crate::toml_file::{Homes, TomlFile};
-use crate::{Error, NewLimits, Result};
+use super::workers::{Crew, ModelTable, RoleTable};
+use crate::config::limits::{
+    NewLimits, dollars, duration, not_blank, parallel_children, patience, within,
+};
+use crate::config::toml_file::{Homes, TomlFile};
+use crate::{Error, Result};
 
 const MAX_CHILDREN: usize = 10_000;
 const MAX_RERUNS: u32 = 20;
@@ -152,7 +154,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     })?;
     assignment = source.fold(assignment, file.workdir, Assignment::with_workdir)?;
     assignment = source.fold(assignment, file.patience_minutes, |assignment, minutes| {
-        crate::limits::patience(minutes).map(|patience| assignment.with_patience(patience))
+        patience(minutes).map(|patience| assignment.with_patience(patience))
     })?;
     assignment = source.fold(assignment, file.reruns, |assignment, reruns| {
         within("reruns", reruns, 0..=MAX_RERUNS).map(|reruns| assignment.with_reruns(reruns))

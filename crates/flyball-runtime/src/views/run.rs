@@ -1,4 +1,4 @@
-//! A run as its user sees it. These types are the command line's JSON.
+//! A run as its user sees it.
 
 use std::collections::HashSet;
 
@@ -12,7 +12,8 @@ use flyball_engine::{
 use flyball_workbench::{CheckResult, Confined, Progress};
 use serde::Serialize;
 
-use crate::{ChildStatus, Result, RunStatus};
+use super::status::{ChildStatus, RunStatus};
+use crate::Result;
 
 /// A run as it stands.
 #[derive(Debug, Clone, Serialize)]

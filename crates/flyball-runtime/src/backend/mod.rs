@@ -1,18 +1,24 @@
-//! Where a project's runs are kept and driven.
+//! Where runs are kept and driven: in this process, or on a Temporal cluster.
+//!
+//! This folder must not know `Project`, nor how a run is shown.
 
 #[cfg(feature = "temporal")]
 mod cluster;
 mod local;
-#[cfg(feature = "temporal")]
-mod worker;
+mod run_lock;
+mod watch;
 
 use async_trait::async_trait;
+#[cfg(feature = "temporal")]
+pub(crate) use cluster::Remote;
 use flyball_contracts::{Budget, Task};
 use flyball_engine::{Decision, Event, Graph, Recording, Report};
 use flyball_workbench::{Name, Order, Workbench};
 pub(crate) use local::Local;
+pub(crate) use run_lock::RunLock;
+pub use watch::{Watch, suspend};
 
-use crate::{Result, Watch};
+use crate::Result;
 
 #[async_trait]
 pub(crate) trait Site: std::fmt::Debug + Send + Sync {

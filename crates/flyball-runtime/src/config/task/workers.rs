@@ -9,9 +9,9 @@ use flyball_workbench::{Agent, AgentSpec, Environment, Role, Staff};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::limits::{not_blank, within};
-use crate::roster::Roster;
-use crate::toml_file::TomlFile;
+use crate::config::endpoints::Roster;
+use crate::config::limits::{not_blank, within};
+use crate::config::toml_file::TomlFile;
 use crate::{Error, Result};
 
 type Text = Spanned<String>;

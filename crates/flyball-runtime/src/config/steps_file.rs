@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
 
-use crate::toml_file::{TomlFile, read_text};
+use super::toml_file::{TomlFile, read_text};
 use crate::{Error, Result};
 
 #[derive(Deserialize)]

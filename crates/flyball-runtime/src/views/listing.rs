@@ -1,7 +1,8 @@
-use crate::RunStatus;
 use flyball_contracts::{Spend, Timestamp};
 use flyball_engine::Summary;
 use serde::Serialize;
+
+use super::status::RunStatus;
 
 /// A run in a listing. One that cannot be read has only an id, a status and an error.
 #[derive(Debug, Clone, Serialize)]

@@ -9,7 +9,7 @@ use flyball_workbench::{Confined, Environment, Order, Role, Terms, Worker};
 use serde::Serialize;
 
 use crate::clock::timestamp;
-use crate::task::Prepared;
+use crate::config::Prepared;
 use crate::{Error, Result};
 
 /// Listed prices that are older than this get a note.
@@ -40,7 +40,7 @@ pub struct Preview {
     /// How far its commands would be confined.
     pub confined: Confined,
     /// Its limits.
-    #[serde(serialize_with = "crate::view::as_in_task_file")]
+    #[serde(serialize_with = "super::run::as_in_task_file")]
     pub budget: Budget,
     /// The most that it could cost, if its calls keep to their bounds; `None` if nothing limits that.
     pub max_usd: Option<Usd>,

@@ -8,9 +8,10 @@ use flyball_engine::{Decision, Engine, ErrorKind, Event, Graph, Nodes, Recording
 use flyball_workbench::{Name, Order, Workbench};
 
 use super::Site;
-use crate::roster::Roster;
-use crate::run_lock::RunLock;
-use crate::{Result, Watch};
+use super::run_lock::RunLock;
+use super::watch::Watch;
+use crate::Result;
+use crate::config::Roster;
 
 #[derive(Debug)]
 pub(crate) struct Local {

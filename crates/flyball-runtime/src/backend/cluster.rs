@@ -9,33 +9,16 @@ use flyball_temporal::{Cluster, Run};
 use flyball_workbench::{Name, Order, Workbench};
 
 use super::Site;
-use crate::watch::forward;
-use crate::{Error, Project, Result, Watch};
+use super::watch::{Watch, forward};
+use crate::{Error, Result};
 
 #[derive(Debug)]
-struct Remote {
-    cluster: Cluster,
+pub(crate) struct Remote {
+    pub(crate) cluster: Cluster,
     /// Its runs have their refs and branches in the same repository.
-    local: Arc<dyn Site>,
+    pub(crate) local: Arc<dyn Site>,
     /// `None` without a git remote.
-    workbench: Option<Workbench>,
-}
-
-impl Project {
-    /// Has the actions on one run, such as [`Project::start`] and [`Project::answer`], go to a
-    /// cluster. Listings, forks, proposals and the co-worker still concern the runs kept here.
-    ///
-    /// `remote` is the git remote that the workers use. Without one, a run can be read, answered
-    /// and cancelled, but no commit can be sent or fetched.
-    pub async fn on_cluster(mut self, cluster: Cluster, remote: Option<&str>) -> Result<Self> {
-        let mut workbench = None;
-        if let Some(remote) = remote {
-            let repository = self.repository().clone().with_remote(remote).await?;
-            workbench = Some(Workbench::new(repository, &self.own_checkouts));
-        }
-        self.site = Arc::new(Remote { cluster, local: self.site.clone(), workbench });
-        Ok(self)
-    }
+    pub(crate) workbench: Option<Workbench>,
 }
 
 impl Remote {

@@ -1,9 +1,10 @@
 //! How runs and children stand, in the words of the command line.
 
+use std::fmt;
+
 use flyball_contracts::OutcomeStatus;
 use flyball_engine::Status;
 use serde::Serialize;
-use std::fmt;
 
 /// How a run stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

@@ -4,13 +4,10 @@ use std::sync::Arc;
 
 use flyball_contracts::Budget;
 use flyball_contracts::model::Model;
-use flyball_workbench::Staff;
 
-use super::crew::Crew;
-use super::format::Shared;
-use crate::roster::Roster;
-use crate::toml_file::TomlFile;
-use crate::{Error, Project, Result, TASK_FILE};
+use super::project::Project;
+use crate::config::{Roster, TASK_FILE, endpoint_of};
+use crate::{Error, Result};
 
 impl Project {
     /// Connects to a model, which the repository's task file may define. `fix` says how to give
@@ -22,12 +19,7 @@ impl Project {
         fix: &str,
     ) -> Result<(Roster, Arc<dyn Model>)> {
         let path = self.repository().root().join(TASK_FILE);
-        let crew = if path.exists() {
-            Shared::read(&TomlFile::read(&path)?)?.crew
-        } else {
-            Crew::default()
-        };
-        let roster = crew.roster(&Staff::new().with_model(name), self.environment())?;
+        let roster = endpoint_of(name, &path, self.environment())?;
         roster.check_prices()?;
         if roster.paid_model().is_some() && budget.usd().is_none() {
             let why = format!("model `{name}` costs money, but there is no limit in dollars");

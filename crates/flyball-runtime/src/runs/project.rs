@@ -6,18 +6,18 @@ use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
 use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Role, Workbench};
 
-use crate::checkouts_key::checkouts_key;
+use super::checkouts_key::checkouts_key;
+use super::voters::with_track_records;
+use crate::backend::{Local, Site, Watch};
 use crate::clock::AwakeClock;
-use crate::playbook::{PLAYBOOK_FILE, PlaybookFile};
-use crate::roster::Roster;
-use crate::site::{Local, Site};
-use crate::task::Prepared;
-use crate::view::{is_new_fork, outage_in};
-use crate::voters::with_track_records;
-use crate::{
-    Error, ErrorKind, ForkChanges, ListedRun, NewLimits, Preview, Result, RunStatus, RunView,
-    TaskFile, Watch,
+use crate::config::{
+    ForkChanges, NewLimits, PLAYBOOK_FILE, PlaybookFile, Prepared, Roster, TaskFile,
 };
+use crate::views::{ListedRun, Preview, RunStatus, RunView, is_new_fork, outage_in};
+use crate::{Error, ErrorKind, Result};
+
+/// The folder of the trials' runs, inside the state.
+pub(crate) const TRIALS: &str = "trials";
 
 /// A repository and its runs.
 #[derive(Debug, Clone)]
@@ -31,30 +31,17 @@ pub struct Project {
 }
 
 impl Project {
-    /// Opens the repository that holds `dir`.
-    ///
-    /// Runs are kept in `state`, by default the folder `flyball` in the git directory. `checkouts`
-    /// is a folder outside the repository, which several projects may share.
-    pub async fn open(
-        dir: impl AsRef<Path>,
-        state: Option<&Path>,
-        checkouts: impl AsRef<Path>,
-        environment: Environment,
-    ) -> Result<Self> {
-        let repository = Repository::open(dir, environment).await?;
-        let state = state.map_or_else(|| repository.git_dir().join("flyball"), Path::to_owned);
-        let project = Self::with_state(repository, state, checkouts.as_ref())?;
-        project.settle_playbook();
-        Ok(project)
-    }
-
     /// The same repository with other runs, in a folder inside this project's state.
     pub(crate) fn apart(&self, folder: &str) -> Result<Self> {
         let checkouts = self.own_checkouts.with_file_name("");
         Self::with_state(self.repository().clone(), self.state.join(folder), &checkouts)
     }
 
-    fn with_state(repository: Repository, state: PathBuf, checkouts: &Path) -> Result<Self> {
+    pub(crate) fn with_state(
+        repository: Repository,
+        state: PathBuf,
+        checkouts: &Path,
+    ) -> Result<Self> {
         let made = std::fs::create_dir_all(&state).and_then(|()| state.canonicalize());
         let made = made.and_then(|state| Ok((checkouts.join(checkouts_key(&state)?), state)));
         let (own_checkouts, state) = made.map_err(|error| {

@@ -7,8 +7,8 @@ use flyball_workbench::Role;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, Table};
 
-use crate::settings::loop_config;
-use crate::toml_file::TomlFile;
+use super::settings::loop_config;
+use super::toml_file::{TomlFile, read_text};
 use crate::{Error, Result};
 
 /// The playbook's name, at the top of the repository.
@@ -28,7 +28,7 @@ impl PlaybookFile {
         if !path.exists() {
             return Ok(Self { text: None, playbook: Playbook::default() });
         }
-        let text = crate::toml_file::read_text(path)?;
+        let text = read_text(path)?;
         Ok(Self { playbook: parse(path, &text)?, text: Some(text) })
     }
 

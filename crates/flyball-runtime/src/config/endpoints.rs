@@ -10,7 +10,8 @@ use flyball_workbench::{Environment, Models, Order, Terms, Workbench, Worker};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Error, Result, price_list};
+use super::prices::price_list;
+use crate::{Error, Result};
 
 /// What a run keeps of its task file, beyond what the workbench does.
 pub(crate) fn attachment(roster: &Roster, own_settings: &Value) -> Value {

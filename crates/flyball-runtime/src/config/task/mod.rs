@@ -1,22 +1,21 @@
 //! A task file, checked and ready to run.
 
-mod crew;
 mod format;
-mod lone_model;
+mod workers;
 
 use std::path::{Path, PathBuf};
 
-use crew::Crew;
 use flyball_contracts::{Budget, BudgetMode, Playbook, Usd};
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
 use flyball_workbench::{Agent, Assignment, Environment, Part, Staff, Workbench};
 use serde_json::Value;
+use workers::Crew;
 
-use crate::limits::dollars;
-use crate::roster::{Roster, attachment};
-use crate::settings::loop_config;
-use crate::toml_file::TomlFile;
-use crate::{Error, NewLimits, Result};
+use super::endpoints::{Roster, attachment};
+use super::limits::{NewLimits, dollars, patience};
+use super::settings::loop_config;
+use super::toml_file::TomlFile;
+use crate::{Error, Result};
 
 /// A task, with all that a run of it needs.
 #[derive(Debug, Clone)]
@@ -123,7 +122,7 @@ impl TaskFile {
 
     /// Replaces `patience_minutes`. Fails unless it is from 0 to a year.
     pub fn with_patience_minutes(self, minutes: f64) -> Result<Self> {
-        let assignment = self.assignment.with_patience(crate::limits::patience(minutes)?);
+        let assignment = self.assignment.with_patience(patience(minutes)?);
         Ok(Self { assignment, ..self })
     }
 
@@ -186,6 +185,16 @@ impl TaskFile {
         let graph = self.parallel.into_iter().fold(graph, |graph, count| graph.parallel(count));
         Ok(Prepared { assignment, staff, roster, config, graph: graph.build()? })
     }
+}
+
+/// The endpoint of one model, which the task file at `path` may define. The file need not exist.
+pub(crate) fn endpoint_of(model: &str, path: &Path, environment: &Environment) -> Result<Roster> {
+    let crew = if path.exists() {
+        format::Shared::read(&TomlFile::read(path)?)?.crew
+    } else {
+        Crew::default()
+    };
+    crew.roster(&Staff::new().with_model(model), environment)
 }
 
 #[cfg(test)]

@@ -2,8 +2,9 @@
 
 use flyball_workbench::Name;
 
-use crate::run_lock::RunLock;
-use crate::{Project, Result};
+use super::project::Project;
+use crate::Result;
+use crate::backend::RunLock;
 
 /// A run's id that nobody else [reserves](Project::reserve_name) while this value lives.
 #[derive(Debug)]

@@ -9,9 +9,10 @@ use flyball_engine::machine::Charter;
 use flyball_temporal::{Cluster, Worker};
 use flyball_workbench::{Order, Repository, Workbench};
 
-use crate::files::Lock;
-use crate::roster::Roster;
-use crate::{Error, Project, Result};
+use super::lock::Lock;
+use super::project::Project;
+use crate::config::Roster;
+use crate::{Error, Result};
 
 struct Bench {
     repository: Repository,

@@ -2,9 +2,10 @@
 
 use flyball_workbench::Name;
 
-use crate::improve::TRIALS;
-use crate::run_lock::RunLock;
-use crate::{Error, ErrorKind, Project, Result, RunStatus};
+use super::project::{Project, TRIALS};
+use crate::backend::RunLock;
+use crate::views::RunStatus;
+use crate::{Error, ErrorKind, Result};
 
 /// What to do with commits that may still be needed: their run is damaged, is kept in another state
 /// folder or on another queue, or has a result that cannot be made its branch.

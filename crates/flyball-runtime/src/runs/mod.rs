@@ -1,0 +1,21 @@
+//! `Project`: a repository, its state folder, and the actions on its runs.
+//!
+//! This folder must not know proposals or the co-worker, which add their own methods to `Project`.
+
+mod checkouts_key;
+mod clean;
+#[cfg(feature = "temporal")]
+mod cluster;
+mod lock;
+mod lone_model;
+mod naming;
+mod project;
+mod voters;
+#[cfg(feature = "temporal")]
+mod worker;
+
+pub use clean::AtRisk;
+pub(crate) use lock::Lock;
+pub use naming::ReservedName;
+pub use project::Project;
+pub(crate) use project::TRIALS;

@@ -1,0 +1,14 @@
+//! Runs as their user sees them. These types are the command line's JSON.
+//!
+//! They are made from reports and settings. This folder must not know `Project` or any backend.
+
+mod listing;
+mod preview;
+mod run;
+mod status;
+
+pub use listing::ListedRun;
+pub use preview::{ChildPreview, ModelPreview, Preview};
+pub use run::{CheckView, ChildView, QuestionView, RunView};
+pub(crate) use run::{is_new_fork, outage_in};
+pub use status::{ChildStatus, RunStatus};
