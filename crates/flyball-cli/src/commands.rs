@@ -13,15 +13,14 @@ use flyball::workbench::{Name, Repository};
 use serde_json::json;
 
 use crate::args::{Command, ForkArgs, Options};
+use crate::drive::demo;
 use crate::markdown::Markdown;
 use crate::next::Next;
+use crate::options::environment;
 use crate::report::Report;
 use crate::spending::Spending;
 use crate::terminal::{plain, print, tell};
 use crate::{cluster, coworker, help, log, mcp, prices, proposals, report, serve};
-
-use crate::drive::demo;
-use crate::options::environment;
 
 const MAX_RECORDING_BYTES: u64 = 512 << 20;
 

@@ -1,21 +1,20 @@
 //! The commands that drive a run until it stops: `demo`, `run` and `resume`.
 
-use crate::args::{Limits, Options, RunArgs};
-use crate::cluster::Following;
-use crate::live::Live;
-use crate::terminal::{plain, tell};
-use crate::{cluster, preview};
-use flyball::runtime::{
-    Error, ErrorKind, Preview, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch,
-    create_demo, suspend,
-};
-use flyball::workbench::Name;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex, Once, PoisonError};
-use tokio::signal::unix::{SignalKind, signal};
+use std::sync::{Arc, Mutex, PoisonError};
 
+use flyball::runtime::{
+    Error, Preview, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch, create_demo,
+};
+use flyball::workbench::Name;
+
+use crate::args::{Following, Limits, Options, RunArgs};
+use crate::live::Live;
 use crate::options::environment;
+use crate::signals::interrupted;
+use crate::terminal::{plain, tell};
+use crate::{cluster, preview};
 
 type Result<T> = std::result::Result<T, Error>;
 
@@ -157,28 +156,4 @@ fn watch(live: Live, following: &Following) -> Result<Watch<'static>> {
             shared.lock().unwrap_or_else(PoisonError::into_inner).show_activity(it)
         });
     Ok(cluster::follow(watch.interrupt_on(interrupted()?), following))
-}
-
-/// Ready at Ctrl-C or SIGTERM, which from now on no longer end the process. From now on Ctrl-Z
-/// suspends the workers too.
-pub(crate) fn interrupted() -> Result<impl Future<Output = ()> + Send> {
-    let listen = |kind| signal(kind).map_err(|error| Error::new(ErrorKind::System, error));
-    let (mut interrupt, mut terminate) =
-        (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-    // With two listeners, one Ctrl-Z would suspend the process twice.
-    static LISTENER: Once = Once::new();
-    let mut suspensions = listen(SignalKind::from_raw(rustix::process::Signal::TSTP.as_raw()))?;
-    LISTENER.call_once(|| {
-        tokio::spawn(async move {
-            while suspensions.recv().await.is_some() {
-                suspend();
-            }
-        });
-    });
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

@@ -5,7 +5,6 @@ use std::fmt::Write;
 use flyball::contracts::model::Reply;
 use flyball::contracts::{Finding, Payload};
 use flyball::engine::{CallResult, Charge, Event, EventKind};
-
 use flyball::workbench::Progress;
 
 use crate::report::local_time;

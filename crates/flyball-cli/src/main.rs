@@ -17,6 +17,7 @@ mod prices;
 mod proposals;
 mod report;
 mod serve;
+mod signals;
 mod spending;
 mod terminal;
 

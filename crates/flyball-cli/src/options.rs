@@ -1,15 +1,17 @@
 //! What the global options mean: which project, and text or JSON.
 
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use flyball::runtime::{Error, ErrorKind, Project, RunView};
+use flyball::workbench::{Environment, Repository};
+use serde::Serialize;
+
 use crate::args::Options;
 use crate::cluster;
 use crate::next::Next;
 use crate::report::Report;
 use crate::terminal::{plain, print, print_json, tell};
-use etcetera::BaseStrategy;
-use flyball::runtime::{Error, ErrorKind, Project, RunView};
-use flyball::workbench::{Environment, Repository};
-use serde::Serialize;
-use std::path::{Path, PathBuf};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 

@@ -9,23 +9,9 @@ use flyball::runtime::{Error, ErrorKind, price_list, update_prices};
 use serde_json::json;
 
 use crate::args::Options;
+use crate::args::prices::Command;
 use crate::options::environment;
 use crate::terminal::plain;
-
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Say how old the list is, or what a model costs
-    Show {
-        /// Written as provider/model
-        model: Option<String>,
-    },
-    /// Fetch the current list, for all of your repositories
-    Update {
-        /// An address or a file [default: the genai-prices project's list]
-        #[arg(long, value_name = "SOURCE")]
-        from: Option<String>,
-    },
-}
 
 pub(crate) async fn execute(options: &Options, command: Command) -> Result<(), Error> {
     let list = match command {

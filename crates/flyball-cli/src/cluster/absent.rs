@@ -2,7 +2,7 @@
 
 use flyball::runtime::{Error, ErrorKind, Project, Watch};
 
-use super::{Following, Place, WorkerArgs};
+use crate::args::{Following, Place, WorkerArgs};
 
 pub(crate) async fn attach(_: Project, _: &Place) -> Result<Project, Error> {
     Err(not_built())

@@ -4,8 +4,8 @@ use flyball::engine::ErrorKind::Unreachable;
 use flyball::runtime::{Error, ErrorKind, Project, Watch};
 use flyball::temporal::{Cluster, Settings};
 
-use super::{Following, Place, WorkerArgs, variable};
-use crate::drive::interrupted;
+use crate::args::{Following, Place, WorkerArgs};
+use crate::signals::interrupted;
 use crate::terminal::{plain, tell};
 
 pub(crate) async fn attach(project: Project, place: &Place) -> Result<Project, Error> {
@@ -57,12 +57,7 @@ fn settings(place: &Place) -> Result<Settings, Error> {
     let mut settings = Settings::from_variables(variables)?;
     settings = place.temporal.iter().fold(settings, Settings::with_address);
     settings = place.namespace.iter().fold(settings, Settings::with_namespace);
-    settings = place
-        .queue
-        .clone()
-        .or_else(|| variable("FLYBALL_QUEUE"))
-        .into_iter()
-        .fold(settings, Settings::with_queue);
+    settings = place.queue().into_iter().fold(settings, Settings::with_queue);
     settings = place.patience.map(seconds).into_iter().fold(settings, Settings::with_patience);
     settings = place.heartbeat.map(seconds).into_iter().fold(settings, Settings::with_heartbeat);
     Ok(if place.tls { settings.with_tls() } else { settings })

@@ -5,7 +5,6 @@
 mod guide;
 mod records;
 
-use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use flyball::reasoning::Cycle;
@@ -22,16 +21,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 
 use crate::args::Options;
-
-#[derive(clap::Args)]
-pub(crate) struct Args {
-    /// The steps to guide a model through [default: observe, reflect, hypothesize, validate]
-    #[arg(long, value_name = "FILE")]
-    steps: Option<PathBuf>,
-    /// Offer one tool for the current step, in place of a fixed one; the client must follow changes
-    #[arg(long)]
-    tool_per_step: bool,
-}
+use crate::args::mcp::Args;
 
 struct Server {
     options: Options,

@@ -1,11 +1,9 @@
 //! `flyball proposals`.
 
-mod args;
 pub(crate) mod text;
 
 use std::process::ExitCode;
 
-pub(crate) use args::Command;
 use flyball::contracts::ProposalStatus;
 use flyball::proposals::Query;
 use flyball::runtime::{
@@ -14,8 +12,10 @@ use flyball::runtime::{
 use serde_json::json;
 
 use crate::args::Options;
-use crate::drive::{exit_code, interrupted};
+use crate::args::proposals::Command;
+use crate::drive::exit_code;
 use crate::next::Next;
+use crate::signals::interrupted;
 use crate::terminal::{plain, tell};
 
 pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitCode, Error> {

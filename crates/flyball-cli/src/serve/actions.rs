@@ -10,7 +10,7 @@ use flyball::runtime::{Error, ErrorKind, NewLimits, Proof, RunStatus};
 use flyball::workbench::Name;
 use serde::Deserialize;
 
-use super::{App, State};
+use super::app::{App, State};
 use crate::args::Limits;
 use crate::proposals::of_user;
 

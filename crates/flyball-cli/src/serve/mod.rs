@@ -1,6 +1,7 @@
 //! `flyball serve`: pages rendered here, and forms that do what the commands do.
 
 mod actions;
+mod app;
 mod drivers;
 mod guard;
 mod pages;
@@ -8,58 +9,18 @@ mod pages;
 use std::net::Ipv4Addr;
 use std::sync::Arc;
 
+use app::App;
 use axum::Router;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::header;
 use axum::routing::{get, post};
 use drivers::Drivers;
-use flyball::runtime::{Error, ErrorKind, Project};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use flyball::runtime::{Error, ErrorKind};
 use serde_json::json;
 use tokio::net::TcpListener;
 
 use crate::args::Options;
-use crate::drive::interrupted;
+use crate::signals::interrupted;
 use crate::terminal::{print, tell};
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-
-/// What every request is served from.
-struct App {
-    project: Project,
-    /// The first part of every path. A cookie would go to every other server on this machine too.
-    token: String,
-    drivers: Drivers,
-}
-
-type State = axum::extract::State<Arc<App>>;
-
-impl App {
-    fn escape(text: &str) -> String {
-        utf8_percent_encode(text, ESCAPED).to_string()
-    }
-
-    /// The path of a page or an action.
-    fn path(&self, parts: &[&str]) -> String {
-        let parts: Vec<_> = parts.iter().map(|it| Self::escape(it)).collect();
-        format!("/{}/{}", self.token, parts.join("/"))
-    }
-
-    /// An error becomes a page too.
-    fn respond(&self, result: Result<impl IntoResponse, Error>) -> Response {
-        let error = match result {
-            Ok(response) => return response.into_response(),
-            Err(error) => error,
-        };
-        let status = match error.kind() {
-            ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
-            ErrorKind::NotFound => StatusCode::NOT_FOUND,
-            ErrorKind::Busy => StatusCode::CONFLICT,
-            _ => StatusCode::INTERNAL_SERVER_ERROR,
-        };
-        (status, pages::error(self, &error)).into_response()
-    }
-}
 
 pub(crate) async fn serve(options: &Options, port: u16) -> Result<(), Error> {
     let system = |error: &dyn std::fmt::Display| Error::new(ErrorKind::System, error);

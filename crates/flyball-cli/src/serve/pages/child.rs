@@ -12,7 +12,7 @@ use super::parts::{Fold, badge, findings, notes, output, text};
 use super::{Updates, diff, page};
 use crate::log::describe;
 use crate::report::local_time;
-use crate::serve::{App, State};
+use crate::serve::app::{App, State};
 use crate::terminal::plain;
 
 pub(in crate::serve) async fn child(

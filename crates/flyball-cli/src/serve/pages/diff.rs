@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::parts::{counted, text};
-use crate::serve::State;
+use crate::serve::app::State;
 use crate::terminal::plain;
 
 const BINARY: &str = "GIT binary patch";

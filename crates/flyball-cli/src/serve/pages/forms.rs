@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::parts::{Fold, badge, counted, findings, text};
 use crate::next::more_room;
 use crate::report::against;
-use crate::serve::App;
+use crate::serve::app::App;
 use crate::terminal::{headline, plain};
 
 const MAX_QUESTIONS: usize = 5;

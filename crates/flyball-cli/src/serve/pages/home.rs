@@ -11,7 +11,7 @@ use super::parts::{Paging, badge, counted, moment, text};
 use super::{Updates, page, proposal};
 use crate::coworker::{body, is_open};
 use crate::proposals::{of_user, query};
-use crate::serve::{App, State};
+use crate::serve::app::{App, State};
 use crate::terminal::{headline, plain};
 
 /// Each of these is read whole for every update of the page.

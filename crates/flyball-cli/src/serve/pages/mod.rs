@@ -11,16 +11,16 @@ mod run;
 mod timeline;
 
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 pub(super) use child::child;
 pub(super) use diff::patch;
-use flyball::runtime::Error;
-
+use flyball::runtime::{Error, ErrorKind};
 pub(super) use home::{home, runs};
 use maud::{DOCTYPE, Markup, html};
 pub(super) use proposal::{proposal, proposals};
 pub(super) use run::run;
 
-use super::{App, State};
+use super::app::{App, State};
 use crate::terminal::plain;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,7 +62,24 @@ fn page(app: &App, title: &str, updates: Updates, content: Markup) -> Markup {
     }
 }
 
-pub(super) fn error(app: &App, error: &Error) -> Markup {
+impl App {
+    /// An error becomes a page too.
+    pub(super) fn respond(&self, result: Result<impl IntoResponse, Error>) -> Response {
+        let error = match result {
+            Ok(response) => return response.into_response(),
+            Err(error) => error,
+        };
+        let status = match error.kind() {
+            ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
+            ErrorKind::NotFound => StatusCode::NOT_FOUND,
+            ErrorKind::Busy => StatusCode::CONFLICT,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        (status, error_page(self, &error)).into_response()
+    }
+}
+
+fn error_page(app: &App, error: &Error) -> Markup {
     let content = html! {
         section #error.card.bad {
             h1 { "That did not work" }

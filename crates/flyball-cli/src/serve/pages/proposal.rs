@@ -13,7 +13,7 @@ use super::{Updates, page};
 use crate::proposals::text::{in_words, title};
 use crate::proposals::{of_user, query};
 use crate::report::spaced;
-use crate::serve::{App, State};
+use crate::serve::app::{App, State};
 use crate::terminal::{headline, plain};
 
 const PAGE: u32 = 50;

@@ -12,7 +12,7 @@ use super::parts::{Fold, Paging, badge, counted, duration, findings, notes, outp
 use super::timeline::Timeline;
 use super::{Updates, diff, page, plot};
 use crate::report::{against, remarks_on};
-use crate::serve::{App, State};
+use crate::serve::app::{App, State};
 use crate::spending::Spending;
 use crate::terminal::{headline, plain};
 

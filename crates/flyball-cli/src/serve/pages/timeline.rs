@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::parts::{Paging, badge, duration};
 use crate::report::spaced;
-use crate::serve::App;
+use crate::serve::app::App;
 use crate::spending::{Balance, own};
 use crate::terminal::{headline, plain};
 

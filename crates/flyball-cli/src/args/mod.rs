@@ -1,14 +1,22 @@
+//! The commands and their options, as clap parses them.
+//!
+//! This folder must not know what any command does.
+
+mod cluster;
+pub(crate) mod coworker;
+pub(crate) mod mcp;
+pub(crate) mod prices;
+pub(crate) mod proposals;
+
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+pub(crate) use cluster::{Following, Place, WorkerArgs};
 use flyball::contracts::Usd;
 use flyball::engine::Decision;
 use flyball::runtime::{Error, NewLimits};
 use flyball::workbench::Name;
-
 use serde_json::Value;
-
-use crate::cluster::{Following, Place, WorkerArgs};
 
 /// Runs work on a git repository unattended: checkpointed, checked, and under a hard budget.
 #[derive(Parser)]
@@ -123,15 +131,15 @@ pub(crate) enum Command {
     },
     /// Show or refresh the list of what models cost
     #[command(subcommand)]
-    Prices(crate::prices::Command),
+    Prices(prices::Command),
     /// Draft, measure, approve and apply changes to the playbook
     #[command(subcommand)]
-    Proposals(crate::proposals::Command),
+    Proposals(proposals::Command),
     /// Be told, rarely and with sources, of what needs you
     #[command(subcommand)]
-    Coworker(crate::coworker::Command),
+    Coworker(coworker::Command),
     /// Serve guided reasoning steps, runs and proposals by MCP, on standard input and output
-    Mcp(crate::mcp::Args),
+    Mcp(mcp::Args),
     /// Serve a page of what ran, what it cost and what needs you, on this machine only
     Serve {
         /// 0 picks a free one
@@ -161,7 +169,6 @@ pub(crate) enum Command {
 impl Command {
     /// Whether it is only about what a state folder holds already.
     pub(crate) fn needs_state(&self) -> bool {
-        use crate::{coworker, proposals};
         match self {
             Self::Resume { .. }
             | Self::Runs
@@ -327,7 +334,7 @@ impl From<Answer> for Decision {
 }
 
 /// Reads `key=value`. A value that is not JSON is text.
-pub(crate) fn setting(text: &str) -> Result<(String, Value), &'static str> {
+fn setting(text: &str) -> Result<(String, Value), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write it like max_retries=5")?;
     let value = serde_json::from_str(value).unwrap_or_else(|_| value.trim().into());
     Ok((key.trim().trim_start_matches("loop.").to_owned(), value))

@@ -95,6 +95,6 @@ fn guidance(text: &str) -> Result<Playbook, BoxError> {
 }
 
 fn setting(text: &str) -> Result<Playbook, BoxError> {
-    let (key, value) = crate::args::setting(text)?;
+    let (key, value) = super::setting(text)?;
     Ok(Playbook::default().with_setting(&key, value)?)
 }
