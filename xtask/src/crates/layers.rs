@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::{Crate, cargo, published};
+use super::{Crate, cargo, circles, published};
 
 /// Each layer's crates, and what they may use beyond layer 0. Names are without `flyball-`.
 const LAYERS: &[(&[&str], &[&str])] = &[
@@ -32,6 +32,8 @@ const LAYERS: &[(&[&str], &[&str])] = &[
     (&["cli"], &["flyball"]),
 ];
 const CORE: &[&str] = &["coworker", "engine", "models", "proposals", "reasoning"];
+/// The crates whose top-level modules must depend one way.
+const ONE_WAY: &[&str] = &["cli", "coworker", "models", "runtime", "support", "workbench"];
 /// What a user who turns the default features off must not get.
 const OPTIONAL: &[&str] = &["reqwest", "rusqlite", "tokio"];
 
@@ -48,8 +50,14 @@ pub(crate) fn run() -> Result<bool> {
                 forced.map(|what| format!("{name} needs {what} without its default features")),
             );
         }
+        let src = it.manifest_path.with_file_name("src");
         if name != "cli" {
-            faults.extend(reads_of_the_environment(&it.manifest_path.with_file_name("src"))?);
+            faults.extend(reads_of_the_environment(&src)?);
+        }
+        if ONE_WAY.contains(&name)
+            && let Some(circle) = circles::find(&src)?
+        {
+            faults.push(format!("the modules of {name} use each other in a circle: {circle}"));
         }
     }
     let has_temporal = built_by(&[])?.iter().any(|name| name.starts_with("temporalio"));

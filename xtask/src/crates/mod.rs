@@ -1,6 +1,7 @@
 //! Checks of the published crates as such.
 
 pub(crate) mod alone;
+mod circles;
 pub(crate) mod layers;
 
 use std::path::PathBuf;
