@@ -31,12 +31,12 @@
 mod clock;
 mod context;
 mod decision;
-#[cfg(feature = "sqlite")]
-mod desk;
 mod error;
 mod history;
 mod message;
 mod review;
+#[cfg(feature = "sqlite")]
+mod scheduler;
 mod settings;
 mod source;
 mod text;
@@ -47,15 +47,15 @@ pub use async_trait::async_trait;
 pub use clock::WallClock;
 pub use context::Context;
 pub use decision::{Decision, Draft};
-#[cfg(feature = "sqlite")]
-pub use desk::{
-    Attempt, Counts, Coworker, Inbox, ModelReviewer, Note, Phase, Reviewer, Rules, Silence, Status,
-};
 pub use error::{Code, Error};
 pub use flyball_contracts as contracts;
 pub use history::History;
 pub use message::{Delivery, Message, MessageStatus};
 pub use review::{Method, Next, Progress, Review, Stage};
+#[cfg(feature = "sqlite")]
+pub use scheduler::{
+    Attempt, Counts, Coworker, Inbox, ModelReviewer, Note, Phase, Reviewer, Rules, Silence, Status,
+};
 pub use settings::{Settings, Window, Zone};
 pub use source::{Entry, Source, Sources};
 

@@ -8,7 +8,7 @@ use flyball_engine::{Decision, ErrorKind, Event, Graph, Recording, Report, Statu
 use flyball_temporal::{Cluster, Run};
 use flyball_workbench::{Name, Order, Workbench};
 
-use super::Site;
+use super::Backend;
 use super::watch::{Watch, forward};
 use crate::{Error, Result};
 
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 pub(crate) struct Remote {
     pub(crate) cluster: Cluster,
     /// Its runs have their refs and branches in the same repository.
-    pub(crate) local: Arc<dyn Site>,
+    pub(crate) local: Arc<dyn Backend>,
     /// `None` without a git remote.
     pub(crate) workbench: Option<Workbench>,
 }
@@ -35,7 +35,7 @@ impl Remote {
 }
 
 #[async_trait]
-impl Site for Remote {
+impl Backend for Remote {
     fn workbench(&self) -> Result<&Workbench> {
         self.workbench.as_ref().ok_or_else(|| {
             Error::input("commits reach the workers through a git remote, and none is named")

@@ -7,11 +7,11 @@ use flyball_contracts::{Budget, Task};
 use flyball_engine::{Decision, Engine, ErrorKind, Event, Graph, Nodes, Recording, Report};
 use flyball_workbench::{Name, Order, Workbench};
 
-use super::Site;
+use super::Backend;
 use super::run_lock::RunLock;
 use super::watch::Watch;
 use crate::Result;
-use crate::config::Roster;
+use crate::config::Endpoints;
 
 #[derive(Debug)]
 pub(crate) struct Local {
@@ -21,12 +21,12 @@ pub(crate) struct Local {
 
 impl Local {
     fn nodes(&self, order: &Order) -> Result<Nodes<'static>> {
-        Roster::of(order, self.workbench.repository().environment())?.nodes(&self.workbench)
+        Endpoints::of(order, self.workbench.repository().environment())?.nodes(&self.workbench)
     }
 }
 
 #[async_trait]
-impl Site for Local {
+impl Backend for Local {
     fn workbench(&self) -> Result<&Workbench> {
         Ok(&self.workbench)
     }

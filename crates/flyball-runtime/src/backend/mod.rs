@@ -21,7 +21,7 @@ pub use watch::{Watch, suspend};
 use crate::Result;
 
 #[async_trait]
-pub(crate) trait Site: std::fmt::Debug + Send + Sync {
+pub(crate) trait Backend: std::fmt::Debug + Send + Sync {
     /// The workbench that can reach the runs' commits.
     fn workbench(&self) -> Result<&Workbench>;
 

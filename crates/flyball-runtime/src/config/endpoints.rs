@@ -13,9 +13,12 @@ use serde_json::{Value, json};
 use super::prices::price_list;
 use crate::{Error, Result};
 
-/// What a run keeps of its task file, beyond what the workbench does.
-pub(crate) fn attachment(roster: &Roster, own_settings: &Value) -> Value {
-    json!({"roster": roster, "loop": own_settings})
+/// The key of the endpoints in an attachment. Stored runs have it, so it cannot change.
+const STORED_KEY: &str = "roster";
+
+/// The parts of a task file that a run must store and the workbench does not know.
+pub(crate) fn attachment(endpoints: &Endpoints, own_settings: &Value) -> Value {
+    json!({STORED_KEY: endpoints, "loop": own_settings})
 }
 
 /// The keys under the task file's own `[loop]`.
@@ -23,15 +26,16 @@ pub(crate) fn own_settings(order: &Order) -> &Value {
     &order.attachment()["loop"]
 }
 
+/// How to reach each model of a run, by its name in the task.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Roster {
+pub(crate) struct Endpoints {
     pub(crate) models: BTreeMap<String, Endpoint>,
 }
 
-impl Roster {
+impl Endpoints {
     pub(crate) fn of(order: &Order, environment: &Environment) -> Result<Self> {
-        let stored = Option::<Self>::deserialize(&order.attachment()["roster"]);
+        let stored = Option::<Self>::deserialize(&order.attachment()[STORED_KEY]);
         stored.map_err(Error::input)?.unwrap_or_default().with_prices_of(environment)
     }
 

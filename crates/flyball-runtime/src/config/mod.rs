@@ -15,7 +15,7 @@ mod task;
 mod toml_file;
 
 pub use demo::create_demo;
-pub(crate) use endpoints::{Roster, own_settings};
+pub(crate) use endpoints::{Endpoints, own_settings};
 pub use fork::ForkChanges;
 pub use init::{TASK_FILE, write_task_file, write_task_file_for};
 pub use limits::NewLimits;

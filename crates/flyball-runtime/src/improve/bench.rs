@@ -14,7 +14,7 @@ use flyball_workbench::{Name, Order, Workbench};
 use super::past::PastTask;
 use crate::Result;
 use crate::backend::RunLock;
-use crate::config::{Roster, loop_config, own_settings};
+use crate::config::{Endpoints, loop_config, own_settings};
 use crate::runs::Project;
 use crate::views::{RunStatus, RunView};
 
@@ -84,7 +84,7 @@ impl Bench {
 
         let (Project { engine, workbench, .. }, environment) =
             (&self.runs, self.runs.environment());
-        let models = Roster::of(&past.order, environment)?.connect(environment)?;
+        let models = Endpoints::of(&past.order, environment)?.connect(environment)?;
         let _lock = RunLock::shared(self.runs.repository(), run).await?;
         let driver = engine.run(run.as_str()).budget(budget).interrupt_on(interrupt);
         let report = driver.graph(&graph, &task, &workbench.nodes(&models)).await?;

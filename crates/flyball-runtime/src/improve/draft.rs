@@ -57,7 +57,7 @@ impl Proposals<'_> {
         watch: Watch<'_>,
     ) -> Result<Drafted> {
         let budget = budget.map_or_else(Budget::new, Budget::from);
-        let (roster, connected) = self.project.model(model, budget, "pass --budget")?;
+        let (endpoints, connected) = self.project.model(model, budget, "pass --budget")?;
 
         let mut tasks = self.project.past_tasks(RECENT_TASKS, |_| Ok(true)).await?;
         let playbook = self.project.playbook()?;
@@ -75,7 +75,7 @@ impl Proposals<'_> {
         let retries = loop_config(&Value::Null, &playbook)?.max_retries();
         let records = json!({"playbook": playbook, "max_retries": retries, "runs": tasks.iter().map(record_of).collect::<Value>()});
 
-        let id = Fingerprint::of(json!([records, roster]).to_string()).to_string();
+        let id = Fingerprint::of(json!([records, endpoints]).to_string()).to_string();
         let engine = self.project.apart("drafts")?.engine;
         let think = |cx| walk(cx, &*connected, &records, &playbook);
         let report = watch.follow(engine.run(id).budget(budget), |run| run.function(think)).await?;

@@ -8,7 +8,7 @@ use flyball_workbench::{Order, Role};
 
 use super::past::PastTask;
 use super::{Proposals, TrialOptions};
-use crate::config::{Roster, loop_config, own_settings};
+use crate::config::{Endpoints, loop_config, own_settings};
 use crate::{Error, Result};
 
 impl Proposals<'_> {
@@ -32,7 +32,7 @@ impl Proposals<'_> {
                 suggested += 1;
             } else if !differs(&past.order, baseline, &changed)? {
                 unaffected += 1;
-            } else if Roster::of(&past.order, self.project.environment())?
+            } else if Endpoints::of(&past.order, self.project.environment())?
                 .check_budget(&past.order, budget)
                 .is_ok()
             {

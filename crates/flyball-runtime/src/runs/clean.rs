@@ -46,14 +46,14 @@ impl Project {
     /// Deletes a run that is over, with its checkouts and attempts. Its branch stays. On a cluster
     /// it makes the branch if need be, and removes only the refs.
     pub async fn delete(&self, id: &Name, at_risk: AtRisk) -> Result<()> {
-        let risk = match self.site.report(id).await {
+        let risk = match self.backend.report(id).await {
             Ok(report) if !report.status().is_final() => {
                 let status = RunStatus::of(report.status(), None);
                 let hint = format!("finish it, or end it with `flyball cancel {id}`");
                 let why = format!("run `{id}` is not over: its status is {status}");
                 return Err(Error::input(why).with_hint(hint));
             }
-            Ok(report) => self.site.wind_up(id, &report).await.err(),
+            Ok(report) => self.backend.wind_up(id, &report).await.err(),
             Err(error) => match error.kind() {
                 ErrorKind::Corrupt | ErrorKind::NotFound if self.has_remains(id).await? => {
                     Some(error)
@@ -65,7 +65,7 @@ impl Project {
             Some(risk) => Err(risk.with_hint(
                 "its commits are kept, as they may still be needed; to delete them too, pass --force",
             )),
-            None => self.site.forget(id).await,
+            None => self.backend.forget(id).await,
         }
     }
 }

@@ -21,7 +21,7 @@ impl Project {
             let repository = self.repository().clone().with_remote(remote).await?;
             workbench = Some(Workbench::new(repository, &self.own_checkouts));
         }
-        self.site = Arc::new(Remote { cluster, local: self.site.clone(), workbench });
+        self.backend = Arc::new(Remote { cluster, local: self.backend.clone(), workbench });
         Ok(self)
     }
 }

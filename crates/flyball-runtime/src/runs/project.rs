@@ -8,10 +8,10 @@ use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, 
 
 use super::checkouts_key::checkouts_key;
 use super::voters::with_track_records;
-use crate::backend::{Local, Site, Watch};
+use crate::backend::{Backend, Local, Watch};
 use crate::clock::AwakeClock;
 use crate::config::{
-    ForkChanges, NewLimits, PLAYBOOK_FILE, PlaybookFile, Prepared, Roster, TaskFile,
+    Endpoints, ForkChanges, NewLimits, PLAYBOOK_FILE, PlaybookFile, Prepared, TaskFile,
 };
 use crate::views::{ListedRun, Preview, RunStatus, RunView, is_new_fork, outage_in};
 use crate::{Error, ErrorKind, Result};
@@ -24,7 +24,7 @@ pub(crate) const TRIALS: &str = "trials";
 pub struct Project {
     pub(crate) engine: Engine,
     pub(crate) workbench: Workbench,
-    pub(crate) site: Arc<dyn Site>,
+    pub(crate) backend: Arc<dyn Backend>,
     pub(crate) state: PathBuf,
     /// This project's part of the folder that several share.
     pub(crate) own_checkouts: PathBuf,
@@ -50,8 +50,8 @@ impl Project {
         let engine =
             Engine::with_clock(SqliteStore::open(state.join("runs.db"))?, AwakeClock::new());
         let workbench = Workbench::new(repository, &own_checkouts);
-        let site = Arc::new(Local { engine: engine.clone(), workbench: workbench.clone() });
-        Ok(Self { engine, workbench, site, state, own_checkouts })
+        let backend = Arc::new(Local { engine: engine.clone(), workbench: workbench.clone() });
+        Ok(Self { engine, workbench, backend, state, own_checkouts })
     }
 
     /// The repository.
@@ -76,15 +76,15 @@ impl Project {
             prepared.staff = with_track_records(prepared.staff, &self.engine).await?;
         }
         let input = self.input(id, &prepared).await?;
-        let report = self.site.start(id, &prepared.graph, &input, watch).await?;
+        let report = self.backend.start(id, &prepared.graph, &input, watch).await?;
         self.wind_up(id, &report).await
     }
 
     async fn input(&self, id: &Name, prepared: &Prepared) -> Result<Task> {
         self.check_id_is_free(id).await?;
         let assignment = prepared.assignment.clone().with_staff(prepared.staff.clone());
-        let task = self.site.workbench()?.task(id, &assignment).await?;
-        prepared.roster.check_budget(&Order::of(&task)?, task.budget())?;
+        let task = self.backend.workbench()?.task(id, &assignment).await?;
+        prepared.endpoints.check_budget(&Order::of(&task)?, task.budget())?;
         Ok(task)
     }
 
@@ -94,19 +94,19 @@ impl Project {
 
     /// Goes on with a run, and drives it until it stops. One that is over is only reported.
     pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
-        let mut report = self.site.report(id).await?;
+        let mut report = self.backend.report(id).await?;
         if !report.status().is_final() {
             let (order, budget) = self.budget_under(limits, &report)?;
             let budget = (limits != NewLimits::new()).then_some(budget);
-            report = self.site.resume(id, &order, budget, watch).await?;
+            report = self.backend.resume(id, &order, budget, watch).await?;
         }
         self.wind_up(id, &report).await
     }
 
     /// Changes a run's limits. A live driver takes them at once; otherwise the next one does.
     pub async fn set_limits(&self, id: &Name, limits: NewLimits) -> Result<()> {
-        let (_, budget) = self.budget_under(limits, &self.site.report(id).await?)?;
-        self.site.set_budget(id, budget).await
+        let (_, budget) = self.budget_under(limits, &self.backend.report(id).await?)?;
+        self.backend.set_budget(id, budget).await
     }
 
     /// Stores a new run that shares another's history up to a step, and leaves the original alone.
@@ -139,11 +139,11 @@ impl Project {
 
     /// A run's journal, to keep in a file and replay.
     pub async fn export(&self, id: &Name) -> Result<Recording> {
-        self.site.export(id).await
+        self.backend.export(id).await
     }
 
     async fn check_id_is_free(&self, id: &Name) -> Result<()> {
-        if self.site.has_run(id).await? {
+        if self.backend.has_run(id).await? {
             let hint = format!("go on with `flyball resume {id}`, or choose another id");
             return Err(Error::input(format!("there is a run `{id}` already")).with_hint(hint));
         }
@@ -157,12 +157,12 @@ impl Project {
 
     /// All state folders of a repository share its refs.
     pub(crate) async fn has_remains(&self, id: &Name) -> Result<bool> {
-        Ok(self.site.has_run(id).await? || self.repository().has_pins(id).await?)
+        Ok(self.backend.has_run(id).await? || self.repository().has_pins(id).await?)
     }
 
     async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
         if report.status().is_final() {
-            self.site.wind_up(id, report).await?;
+            self.backend.wind_up(id, report).await?;
         }
         self.view_of(id, report).await
     }
@@ -177,7 +177,7 @@ impl Project {
         if matches!(view.status, RunStatus::Running | RunStatus::Interrupted) {
             let order = Order::of(&report.input()?)?;
             if Role::ALL.iter().any(|role| !order.staff().models(*role).is_empty()) {
-                view.outage = outage_in(&self.site.history(id).await?);
+                view.outage = outage_in(&self.backend.history(id).await?);
             }
         }
         Ok(view)
@@ -185,7 +185,7 @@ impl Project {
 
     /// A run as it stands.
     pub async fn view(&self, id: &Name) -> Result<RunView> {
-        self.view_of(id, &self.site.report(id).await?).await
+        self.view_of(id, &self.backend.report(id).await?).await
     }
 
     /// Every run, oldest first.
@@ -205,16 +205,16 @@ impl Project {
 
     /// All that has happened in a run.
     pub async fn history(&self, id: &Name) -> Result<Vec<Event>> {
-        self.site.history(id).await
+        self.backend.history(id).await
     }
 
     /// The patch of one child's latest attempt, or of the whole run. Before the children are merged,
     /// the run's patch is each child's in turn.
     pub async fn diff(&self, id: &Name, child: Option<&str>) -> Result<Vec<u8>> {
-        let report = self.site.report(id).await?;
+        let report = self.backend.report(id).await?;
         let progress = Progress::of(&report)?;
         if let (None, Some(commit)) = (child, progress.commit()) {
-            return Ok(self.site.workbench()?.diff(id, progress.order().base(), commit).await?);
+            return Ok(self.backend.workbench()?.diff(id, progress.order().base(), commit).await?);
         }
         let wanted: Vec<_> =
             report.children().iter().filter(|it| child.is_none_or(|id| it.id() == id)).collect();
@@ -229,7 +229,7 @@ impl Project {
         let mut patch = Vec::new();
         for child in wanted {
             if let Some((base, commit)) = Progress::attempt_of(child)? {
-                patch.extend(self.site.workbench()?.diff(id, &base, &commit).await?);
+                patch.extend(self.backend.workbench()?.diff(id, &base, &commit).await?);
             }
         }
         Ok(patch)
@@ -243,7 +243,7 @@ impl Project {
         question: Option<&str>,
         decision: &Decision,
     ) -> Result<String> {
-        let report = self.site.report(id).await?;
+        let report = self.backend.report(id).await?;
         let open = report.questions();
         let named = open
             .iter()
@@ -259,16 +259,16 @@ impl Project {
                     .with_hint(hint));
             }
         };
-        self.site.answer(id, question, decision).await?;
+        self.backend.answer(id, question, decision).await?;
         Ok(question.to_owned())
     }
 
     /// Ends a run for good, and gives a live driver a few seconds to stop its workers.
     pub async fn cancel(&self, id: &Name) -> Result<RunView> {
-        if self.site.report(id).await?.status() != Status::Cancelled {
-            self.site.cancel(id).await?;
+        if self.backend.report(id).await?.status() != Status::Cancelled {
+            self.backend.cancel(id).await?;
         }
-        self.wind_up(id, &self.site.report(id).await?).await
+        self.wind_up(id, &self.backend.report(id).await?).await
     }
 
     pub(crate) fn playbook_path(&self) -> PathBuf {
@@ -282,7 +282,7 @@ impl Project {
     /// Fails if the run could then spend without a ceiling.
     fn budget_under(&self, limits: NewLimits, report: &Report) -> Result<(Order, Budget)> {
         let (order, budget) = (Order::of(&report.input()?)?, limits.apply(report.budget()));
-        Roster::of(&order, self.environment())?
+        Endpoints::of(&order, self.environment())?
             .check_budget(&order, budget)
             .map(|()| (order, budget))
     }

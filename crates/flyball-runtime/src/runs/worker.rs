@@ -11,7 +11,7 @@ use flyball_workbench::{Order, Repository, Workbench};
 
 use super::lock::Lock;
 use super::project::Project;
-use crate::config::Roster;
+use crate::config::Endpoints;
 use crate::{Error, Result};
 
 struct Bench {
@@ -67,6 +67,6 @@ impl Bench {
         for name in order.passed_variables().iter().filter(|name| environment.get(name).is_none()) {
             (self.log)(&format!("note: run {run} passes on {name}, which is not set here"));
         }
-        Roster::of(&order, environment)?.nodes(&workbench)
+        Endpoints::of(&order, environment)?.nodes(&workbench)
     }
 }

@@ -93,7 +93,7 @@ impl Preview {
         let limit = budget.usd().filter(|_| budget.mode() == BudgetMode::Enforce);
         let mut notes: Vec<_> =
             children.iter().filter_map(|(_, terms)| agent_note(terms)).collect();
-        let keys = prepared.roster.models.values().filter_map(|endpoint| endpoint.key_env());
+        let keys = prepared.endpoints.models.values().filter_map(|endpoint| endpoint.key_env());
         let missing_keys =
             keys.filter(|key| environment.get(key).is_none()).map(str::to_owned).collect();
         let too_dear =
@@ -126,7 +126,7 @@ impl Preview {
         if matches!(order.confined(), Confined::Off | Confined::Unavailable) {
             notes.push(format!("confined: {}", order.confined()));
         }
-        notes.extend(prepared.roster.models.iter().flat_map(|(name, it)| model_notes(name, it)));
+        notes.extend(prepared.endpoints.models.iter().flat_map(|(name, it)| model_notes(name, it)));
         notes.sort();
         notes.dedup();
 
@@ -140,7 +140,7 @@ impl Preview {
                 _ => Some(Usd::ZERO),
             });
         let by_attempts =
-            by_attempts.sum::<Option<Usd>>().filter(|_| prepared.roster.paid_model().is_none());
+            by_attempts.sum::<Option<Usd>>().filter(|_| prepared.endpoints.paid_model().is_none());
         Ok(Self {
             goal: task.goal().to_owned(),
             base: order.base().to_owned(),
@@ -165,13 +165,15 @@ impl Preview {
 
 fn models(prepared: &Prepared, has_tool_loop: bool) -> Result<Vec<ModelPreview>> {
     // A bound needs no key, and nothing is sent.
-    let is_key = |name: &str| prepared.roster.models.values().any(|it| it.key_env() == Some(name));
+    let is_key =
+        |name: &str| prepared.endpoints.models.values().any(|it| it.key_env() == Some(name));
     let connected =
-        prepared.roster.connect_with(|name| is_key(name).then(|| "unused".to_owned()))?;
+        prepared.endpoints.connect_with(|name| is_key(name).then(|| "unused".to_owned()))?;
     let mut models = Vec::new();
     for &node in Role::ALL.iter().filter(|role| has_tool_loop || **role != Role::Implement) {
         for name in prepared.staff.models(node) {
-            let Some((model, endpoint)) = connected.get(name).zip(prepared.roster.models.get(name))
+            let Some((model, endpoint)) =
+                connected.get(name).zip(prepared.endpoints.models.get(name))
             else {
                 continue;
             };

@@ -36,13 +36,13 @@ impl Role {
     /// About what one call in this role reserves once its prompt is as long as it may be.
     #[doc(hidden)]
     pub fn largest_bound(self, model: &Arc<dyn Model>) -> Result<Spend, ModelError> {
-        let seat = Seat::new(self, model.clone(), None);
-        model.bound(&Request::new("x".repeat(seat.room + FIXED_BYTES), seat.cap))
+        let client = RoleClient::new(self, model.clone(), None);
+        model.bound(&Request::new("x".repeat(client.room + FIXED_BYTES), client.cap))
     }
 }
 
 /// A model in a role, with limits that adapt to what it turns out to need.
-pub(crate) struct Seat {
+pub(crate) struct RoleClient {
     model: Arc<dyn Model>,
     /// The most bytes of conversation.
     pub(crate) room: usize,
@@ -66,7 +66,7 @@ pub(crate) struct Opinion<T> {
     pub(crate) seen: String,
 }
 
-impl Seat {
+impl RoleClient {
     pub(crate) fn new(role: Role, model: Arc<dyn Model>, patience: Option<Duration>) -> Self {
         let ((room, answer), profile) = (role.limits(), model.profile());
         let (answer, cap) = (answer.min(profile.max_output_tokens()), profile.cap_for(answer));

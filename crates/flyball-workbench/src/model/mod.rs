@@ -5,5 +5,5 @@
 mod client;
 mod prompt;
 
-pub(crate) use client::{Question, Seat, size_of_message};
+pub(crate) use client::{Question, RoleClient, size_of_message};
 pub(crate) use prompt::{Prompt, bullets, clip};

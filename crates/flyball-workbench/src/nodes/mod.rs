@@ -29,7 +29,7 @@ pub(crate) use workspace::Workspace;
 use crate::checkout::{Checkout, Pool};
 use crate::checks::CheckResult;
 use crate::git::Repository;
-use crate::model::Seat;
+use crate::model::RoleClient;
 use crate::name::Name;
 use crate::sandbox::Confined;
 use crate::spec::{Frame, Models, Role, Terms};
@@ -127,16 +127,17 @@ impl Job {
         }
     }
 
-    /// The model for one seat in a role, if the role has any. Only a panel has more than one seat.
-    fn model(&self, role: Role, seat: usize) -> Result<Option<&Arc<dyn Model>>> {
-        let name = self.frame.staff.models(role).iter().cycle().nth(seat);
+    /// The model for a role, if it has any. A panel's voters take the role's models in turn, each by
+    /// its `index`; every other node passes 0.
+    fn model(&self, role: Role, index: usize) -> Result<Option<&Arc<dyn Model>>> {
+        let name = self.frame.staff.models(role).iter().cycle().nth(index);
         let missing = |name| Error::invalid(format!("the workbench was given no model `{name}`"));
         name.map(|name| self.models.get(name).ok_or_else(|| missing(name))).transpose()
     }
 
-    fn seat(&self, role: Role, seat: usize) -> Result<Option<Seat>> {
+    fn client(&self, role: Role, index: usize) -> Result<Option<RoleClient>> {
         let patience = self.frame.rules.patience;
-        Ok(self.model(role, seat)?.map(|model| Seat::new(role, model.clone(), patience)))
+        Ok(self.model(role, index)?.map(|model| RoleClient::new(role, model.clone(), patience)))
     }
 
     fn guidance(&self, role: Role) -> &str {

@@ -49,7 +49,7 @@ struct Planned {
 
 pub(super) async fn plan(job: Job, research: Brief) -> Result<Brief> {
     let brief = Brief::new(job.root.id())?;
-    let Some(seat) = job.seat(Role::Plan, 0)? else { return Ok(brief) };
+    let Some(client) = job.client(Role::Plan, 0)? else { return Ok(brief) };
     let listed = job.listed_children()?;
     let last: Option<Brief> = job.cx.output_of("plan")?;
     let prompt = job
@@ -68,7 +68,7 @@ pub(super) async fn plan(job: Job, research: Brief) -> Result<Brief> {
         true => parts(&plan.children).map(|_| plan).map_err(|error| error.to_string()),
         false => Ok(Plan { children: Vec::new(), ..plan }),
     };
-    let plan = seat.consult(&job.cx, question, accept).await?.value.unwrap_or_else(|flaw| Plan {
+    let plan = client.consult(&job.cx, question, accept).await?.value.unwrap_or_else(|flaw| Plan {
         approach: format!("The model gave no usable plan ({flaw}), so the task is taken as it is."),
         children: Vec::new(),
     });

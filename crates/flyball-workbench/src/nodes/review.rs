@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Attempt, Job, findings};
-use crate::model::{Prompt, Question, Seat, clip};
+use crate::model::{Prompt, Question, RoleClient, clip};
 use crate::spec::Role;
 use crate::{Error, Result};
 
@@ -40,9 +40,9 @@ enum Choice {
 }
 
 pub(super) async fn review(job: Job, outcome: Outcome) -> Result<Verdict> {
-    let seat = job.seat(Role::Review, 0)?.ok_or_else(|| Error::invalid("no model reviews"))?;
+    let client = job.client(Role::Review, 0)?.ok_or_else(|| Error::invalid("no model reviews"))?;
     match job.attempt_in(Some(outcome)).await? {
-        Some(attempt) => job.judge(seat, Role::Review, REVIEW, &attempt).await,
+        Some(attempt) => job.judge(client, Role::Review, REVIEW, &attempt).await,
         None => Ok(job.cx.verdict(Ruling::Pass)),
     }
 }
@@ -61,8 +61,8 @@ pub(super) async fn parsimony(job: Job, outcome: Outcome) -> Result<Verdict> {
             .verdict(Ruling::Reject)
             .with_findings(findings(Severity::Warn, [message])?));
     }
-    match job.seat(Role::Parsimony, 0)? {
-        Some(seat) => job.judge(seat, Role::Parsimony, PARSIMONY, &attempt).await,
+    match job.client(Role::Parsimony, 0)? {
+        Some(client) => job.judge(client, Role::Parsimony, PARSIMONY, &attempt).await,
         None => Ok(job.cx.verdict(Ruling::Pass)),
     }
 }
@@ -70,7 +70,7 @@ pub(super) async fn parsimony(job: Job, outcome: Outcome) -> Result<Verdict> {
 impl Job {
     async fn judge(
         &self,
-        seat: Seat,
+        client: RoleClient,
         role: Role,
         task: &str,
         attempt: &Attempt,
@@ -100,7 +100,7 @@ impl Job {
         });
         let (call, instructions) = (&role.to_string(), &format!("{task}\n{FORM}"));
         let question = Question { call, instructions, prompt: &prompt, schema };
-        let opinion = seat.consult(&self.cx, question, ruled).await?;
+        let opinion = client.consult(&self.cx, question, ruled).await?;
         let is_partial = !opinion.seen.contains(diff.trim_end());
         let verdict = match opinion.value {
             Ok((ruling, found)) => self.cx.verdict(ruling).with_findings(found),

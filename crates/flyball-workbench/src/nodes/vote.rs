@@ -31,8 +31,8 @@ pub(super) async fn vote(job: Job, plan: Brief) -> Result<Verdict> {
         .with("Children", bullets(job.listed_children()?.iter().map(describe)));
     let prompt = with_survey(prompt, &earlier(&job.cx, "research")?);
 
-    let seats = roles.iter().enumerate();
-    let cast = join_all(seats.map(|(seat, role)| job.ballot(config, seat, role, &prompt))).await;
+    let voters = roles.iter().enumerate();
+    let cast = join_all(voters.map(|(index, role)| job.ballot(config, index, role, &prompt))).await;
     // When no voter can be reached, the plan is not at fault.
     if let Some(Err(error)) = cast.first().filter(|_| cast.iter().all(Result::is_err)) {
         return Err(error.clone());
@@ -58,7 +58,7 @@ impl Job {
     async fn ballot(
         &self,
         config: &VoteConfig,
-        seat: usize,
+        index: usize,
         role: &str,
         prompt: &Prompt,
     ) -> Result<Ballot> {
@@ -79,8 +79,9 @@ impl Job {
         });
         let call = &format!("{role} ballot");
         let question = Question { call, instructions: &instructions, prompt, schema };
-        let seat = self.seat(Role::Vote, seat)?.ok_or_else(|| Error::invalid("no model votes"))?;
-        let opinion = seat.consult(&self.cx, question, Ok::<Cast, _>).await?;
+        let client =
+            self.client(Role::Vote, index)?.ok_or_else(|| Error::invalid("no model votes"))?;
+        let opinion = client.consult(&self.cx, question, Ok::<Cast, _>).await?;
         let ballot = match opinion.value {
             Ok(cast) => Ballot::new(role, cast.vote, clip(&cast.reasoning, MAX_REASONING_BYTES)),
             Err(flaw) => Ballot::failed(role, flaw),

@@ -30,6 +30,7 @@ pub(crate) struct Frame {
 /// What a run has been told to do. It is the payload of the run's task.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[doc(alias = "RunSpec")]
 pub struct Order {
     pub(crate) frame: Frame,
     /// None if they are left to the plan.

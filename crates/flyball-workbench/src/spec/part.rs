@@ -11,6 +11,7 @@ const MAX_COMMAND_BYTES: usize = 100_000;
 /// One child of an [`Assignment`](crate::Assignment). Unless it is given a worker of its own, the
 /// [staff's](crate::Staff) agent or model works on it.
 #[derive(Debug, Clone, PartialEq)]
+#[doc(alias = "Subtask")]
 pub struct Part {
     task: Task,
     pub(crate) worker: Option<Worker>,

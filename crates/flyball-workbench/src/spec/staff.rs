@@ -42,6 +42,7 @@ impl fmt::Display for Role {
 /// A run stores this. A node with no model does what it can without one.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, default)]
+#[doc(alias = "Roles")]
 pub struct Staff {
     models: BTreeMap<Role, Vec<String>>,
     agent: Option<Agent>,

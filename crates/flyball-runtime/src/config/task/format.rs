@@ -10,7 +10,7 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::TaskFile;
-use super::workers::{Crew, ModelTable, RoleTable};
+use super::workers::{ModelTable, RoleTable, WorkerConfig};
 use crate::config::limits::{
     NewLimits, dollars, duration, not_blank, parallel_children, patience, within,
 };
@@ -168,9 +168,11 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     assignment = assignment.with_confinement(file.confine.confinement(source)?);
 
     refuse_two_workers(source, file.run.as_ref(), file.agent.as_ref())?;
-    let mut crew = Crew::define(source, file.models, file.agents)?;
-    crew = source.fold(crew, file.model, Crew::with_model)?;
-    crew = source.fold(crew, file.agent, Crew::with_agent)?.with_roles(source, file.model_for)?;
+    let mut workers = WorkerConfig::define(source, file.models, file.agents)?;
+    workers = source.fold(workers, file.model, WorkerConfig::with_model)?;
+    workers = source
+        .fold(workers, file.agent, WorkerConfig::with_agent)?
+        .with_roles(source, file.model_for)?;
 
     let misplaced = |why| Error::input(why).with_hint("move this key into a [[child]]");
     let whole = file
@@ -186,13 +188,13 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     let max_usd = file
         .max_usd
         .map(|max| {
-            source.convert(max, |max| match has_command && crew.agent.is_none() {
+            source.convert(max, |max| match has_command && workers.agent.is_none() {
                 true => Err(misplaced("this `max_usd` is for agents, and does not reach a `run`")),
                 false => dollars(max),
             })
         })
         .transpose()?;
-    let parts = parts(source, file.child, &goal, &crew)?;
+    let parts = parts(source, file.child, &goal, &workers)?;
     let parallel =
         file.parallel.map(|count| source.convert(count, parallel_children)).transpose()?;
     let settings = match file.r#loop {
@@ -205,7 +207,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
         whole,
         max_usd,
         parts,
-        crew,
+        workers,
         settings,
         parallel,
         on_escalation: OnEscalation::Ask,
@@ -216,7 +218,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
 pub(super) struct Shared {
     pub(super) protect: Vec<String>,
     pub(super) confinement: Option<Confinement>,
-    pub(super) crew: Crew,
+    pub(super) workers: WorkerConfig,
 }
 
 impl Shared {
@@ -235,7 +237,7 @@ impl Shared {
         Ok(Self {
             protect,
             confinement: confine.confinement(source)?,
-            crew: Crew::define(source, models, agents)?,
+            workers: WorkerConfig::define(source, models, agents)?,
         })
     }
 }
@@ -259,7 +261,7 @@ fn parts(
     source: &TomlFile,
     children: Vec<Child>,
     goal: &str,
-    crew: &Crew,
+    workers: &WorkerConfig,
 ) -> Result<Vec<(Part, Option<Agent>)>> {
     if let Some(extra) = children.get(MAX_CHILDREN) {
         let error = Error::input(format!(
@@ -271,7 +273,7 @@ fn parts(
     let ids: Vec<_> = children.iter().map(|child| child.id.clone()).collect();
     let parts = children
         .into_iter()
-        .map(|child| child.part(source, goal, crew))
+        .map(|child| child.part(source, goal, workers))
         .collect::<Result<Vec<_>>>()?;
     task_order(parts.iter().map(|(part, _)| part.task())).map_err(|error| {
         let blamed = ids.iter().rfind(|id| Some(id.get_ref().as_str()) == error.subject());
@@ -286,10 +288,10 @@ impl Child {
         self,
         source: &TomlFile,
         task_goal: &str,
-        crew: &Crew,
+        workers: &WorkerConfig,
     ) -> Result<(Part, Option<Agent>)> {
         refuse_two_workers(source, self.run.as_ref(), self.agent.as_ref())?;
-        let agent = self.agent.map(|name| source.convert(name, |name| crew.agent_named(&name)));
+        let agent = self.agent.map(|name| source.convert(name, |name| workers.agent_named(&name)));
         let goal = self
             .goal
             .map(|goal| source.convert(goal, |goal| not_blank("goal", goal)))

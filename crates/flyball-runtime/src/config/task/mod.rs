@@ -9,9 +9,9 @@ use flyball_contracts::{Budget, BudgetMode, Playbook, Usd};
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
 use flyball_workbench::{Agent, Assignment, Environment, Part, Staff, Workbench};
 use serde_json::Value;
-use workers::Crew;
+use workers::WorkerConfig;
 
-use super::endpoints::{Roster, attachment};
+use super::endpoints::{Endpoints, attachment};
 use super::limits::{NewLimits, dollars, patience};
 use super::settings::loop_config;
 use super::toml_file::TomlFile;
@@ -28,7 +28,7 @@ pub struct TaskFile {
     max_usd: Option<Usd>,
     /// Each with its own agent, if it has one.
     parts: Vec<(Part, Option<Agent>)>,
-    crew: Crew,
+    workers: WorkerConfig,
     /// The keys under `[loop]`, or `null`.
     settings: Value,
     parallel: Option<usize>,
@@ -39,7 +39,7 @@ pub struct TaskFile {
 pub(crate) struct Prepared {
     pub(crate) assignment: Assignment,
     pub(crate) staff: Staff,
-    pub(crate) roster: Roster,
+    pub(crate) endpoints: Endpoints,
     pub(crate) config: LoopConfig,
     pub(crate) graph: Graph,
 }
@@ -67,7 +67,7 @@ impl TaskFile {
             whole: None,
             max_usd: None,
             parts: Vec::new(),
-            crew: Crew::default(),
+            workers: WorkerConfig::default(),
             settings: Value::Null,
             parallel: None,
             on_escalation: OnEscalation::Ask,
@@ -77,10 +77,10 @@ impl TaskFile {
     /// Takes `protect`, `[confine]`, `[models]` and `[agents]` from a task file, and nothing else.
     /// Call it before choosing a model or an agent.
     pub fn with_shared_settings(self, path: impl AsRef<Path>) -> Result<Self> {
-        let format::Shared { protect, confinement, crew } =
+        let format::Shared { protect, confinement, workers } =
             format::Shared::read(&TomlFile::read(path.as_ref())?)?;
         let assignment = protect.into_iter().try_fold(self.assignment, Assignment::with_protect)?;
-        Ok(Self { assignment: assignment.with_confinement(confinement), crew, ..self })
+        Ok(Self { assignment: assignment.with_confinement(confinement), workers, ..self })
     }
 
     /// Has one command do all of the work, in place of any children. Fails if it is blank.
@@ -91,12 +91,12 @@ impl TaskFile {
 
     /// Replaces `model`. Fails unless it is a name under `[models]`, or `provider/model`.
     pub fn with_model(self, name: &str) -> Result<Self> {
-        Ok(Self { crew: self.crew.with_model(name.to_owned())?, ..self })
+        Ok(Self { workers: self.workers.with_model(name.to_owned())?, ..self })
     }
 
     /// Replaces `agent`. Fails unless it is a preset or a name under `[agents]`.
     pub fn with_agent(self, name: &str) -> Result<Self> {
-        Ok(Self { crew: self.crew.with_agent(name.to_owned())?, ..self })
+        Ok(Self { workers: self.workers.with_agent(name.to_owned())?, ..self })
     }
 
     /// Replaces `max_usd`: what one attempt may cost, of the task's own command or of an agent whose
@@ -157,21 +157,22 @@ impl TaskFile {
         let is_timed_only = budget.usd().is_none()
             && budget.time().is_some()
             && budget.mode() == BudgetMode::Enforce;
-        let hire = |agent: &Agent| match is_timed_only && !agent.has_key(environment) {
+        let with_billing = |agent: &Agent| match is_timed_only && !agent.has_key(environment) {
             true => agent.clone().with_subscription(true),
             false => agent.clone(),
         };
-        let staff = self.crew.staff(config.vote().provider_diverse());
-        let staff = self.crew.agent.iter().map(hire).fold(staff, Staff::with_agent);
+        let staff = self.workers.staff(config.vote().provider_diverse());
+        let staff = self.workers.agent.iter().map(with_billing).fold(staff, Staff::with_agent);
         if self.whole.is_none() && self.parts.is_empty() && !staff.can_implement() {
             return Err(Error::input("the task has nothing to do the work").with_hint(
                 "pass --model or --agent, or in the task file add `model`, `agent` or `run` below `checks`",
             ));
         }
         let parts = self.parts.iter();
-        let parts =
-            parts.map(|(part, agent)| agent.iter().map(hire).fold(part.clone(), Part::with_agent));
-        let roster = self.crew.roster(&staff, environment)?;
+        let parts = parts.map(|(part, agent)| {
+            agent.iter().map(with_billing).fold(part.clone(), Part::with_agent)
+        });
+        let endpoints = self.workers.endpoints_for(&staff, environment)?;
         let whole =
             self.whole.clone().map(|it| self.max_usd.into_iter().fold(it, Part::with_max_usd));
         let assignment =
@@ -180,21 +181,25 @@ impl TaskFile {
             .chain(whole)
             .fold(assignment, Assignment::with_part)
             .with_playbook(playbook)
-            .with_attachment(attachment(&roster, &self.settings));
+            .with_attachment(attachment(&endpoints, &self.settings));
         let graph = Workbench::graph(&config, &staff)?.on_escalation(self.on_escalation);
         let graph = self.parallel.into_iter().fold(graph, |graph, count| graph.parallel(count));
-        Ok(Prepared { assignment, staff, roster, config, graph: graph.build()? })
+        Ok(Prepared { assignment, staff, endpoints, config, graph: graph.build()? })
     }
 }
 
 /// The endpoint of one model, which the task file at `path` may define. The file need not exist.
-pub(crate) fn endpoint_of(model: &str, path: &Path, environment: &Environment) -> Result<Roster> {
-    let crew = if path.exists() {
-        format::Shared::read(&TomlFile::read(path)?)?.crew
+pub(crate) fn endpoint_of(
+    model: &str,
+    path: &Path,
+    environment: &Environment,
+) -> Result<Endpoints> {
+    let workers = if path.exists() {
+        format::Shared::read(&TomlFile::read(path)?)?.workers
     } else {
-        Crew::default()
+        WorkerConfig::default()
     };
-    crew.roster(&Staff::new().with_model(model), environment)
+    workers.endpoints_for(&Staff::new().with_model(model), environment)
 }
 
 #[cfg(test)]

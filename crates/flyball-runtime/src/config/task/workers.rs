@@ -9,7 +9,7 @@ use flyball_workbench::{Agent, AgentSpec, Environment, Role, Staff};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::config::endpoints::Roster;
+use crate::config::endpoints::Endpoints;
 use crate::config::limits::{not_blank, within};
 use crate::config::toml_file::TomlFile;
 use crate::{Error, Result};
@@ -58,7 +58,7 @@ enum Names {
 
 /// The models and agents that a file defines, and the choices among them.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Crew {
+pub(crate) struct WorkerConfig {
     endpoints: BTreeMap<String, Endpoint>,
     agents: BTreeMap<String, Agent>,
     model: Option<String>,
@@ -66,21 +66,21 @@ pub(crate) struct Crew {
     pub(super) agent: Option<Agent>,
 }
 
-impl Crew {
+impl WorkerConfig {
     pub(super) fn define(
         source: &TomlFile,
         models: BTreeMap<Text, ModelTable>,
         agents: BTreeMap<Text, AgentSpec>,
     ) -> Result<Self> {
-        let mut crew = Self::default();
+        let mut workers = Self::default();
         for (name, table) in models {
-            crew.endpoints.insert(name.get_ref().clone(), table.endpoint(source, name)?);
+            workers.endpoints.insert(name.get_ref().clone(), table.endpoint(source, name)?);
         }
         for (name, spec) in agents {
             let agent = source.convert(name, |name| Agent::new(&name, spec))?;
-            crew.agents.insert(agent.name().to_owned(), agent);
+            workers.agents.insert(agent.name().to_owned(), agent);
         }
-        Ok(crew)
+        Ok(workers)
     }
 
     pub(super) fn with_model(self, name: String) -> Result<Self> {
@@ -141,13 +141,17 @@ impl Crew {
         self.model_for.iter().fold(staff, |staff, (role, names)| staff.with_role(*role, names))
     }
 
-    pub(super) fn roster(&self, staff: &Staff, environment: &Environment) -> Result<Roster> {
-        let mut roster = Roster::default();
+    pub(super) fn endpoints_for(
+        &self,
+        staff: &Staff,
+        environment: &Environment,
+    ) -> Result<Endpoints> {
+        let mut endpoints = Endpoints::default();
         for name in Role::ALL.iter().flat_map(|role| staff.models(*role)) {
             let variable = |name: &str| environment.get(name).map(str::to_owned);
-            roster.models.insert(name.clone(), self.endpoint(name)?.redirected(variable)?);
+            endpoints.models.insert(name.clone(), self.endpoint(name)?.redirected(variable)?);
         }
-        roster.with_prices_of(environment)
+        endpoints.with_prices_of(environment)
     }
 }
 

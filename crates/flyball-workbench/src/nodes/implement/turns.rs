@@ -12,7 +12,7 @@ use flyball_contracts::model::{Finish, Message, Reply, Request};
 
 use super::{Attempt, Ending, Work, tools};
 use crate::git::Draft;
-use crate::model::{Seat, bullets, clip, size_of_message};
+use crate::model::{RoleClient, bullets, clip, size_of_message};
 use crate::nodes::earlier;
 use crate::nodes::opening::with_survey;
 use crate::spec::Role;
@@ -32,22 +32,22 @@ const MAX_IDLE_TURNS: u32 = 2;
 impl Work<'_> {
     pub(super) async fn by_model(&self) -> Result<Attempt> {
         let job = self.job;
-        let seat = job.seat(Role::Implement, 0)?;
-        let mut seat = seat.ok_or_else(|| Error::invalid("no model implements"))?;
+        let client = job.client(Role::Implement, 0)?;
+        let mut client = client.ok_or_else(|| Error::invalid("no model implements"))?;
         let mut draft = Draft::of(job.repository(), &self.start).await?;
-        let mut request = self.open(&seat, &draft, &[]).await?;
+        let mut request = self.open(&client, &draft, &[]).await?;
         let (mut last, mut idle_turns) = (None, 0);
         let mut ending = stopped(format!("used all of its {} turns", job.frame.rules.max_turns));
 
         for turn in 1..=job.frame.rules.max_turns {
-            let reply = seat.ask(&job.cx, &format!("turn {turn}"), &request).await?;
+            let reply = client.ask(&job.cx, &format!("turn {turn}"), &request).await?;
             let has_no_calls = reply.tool_calls().is_empty();
             let messages = match reply.finish() {
                 Finish::Complete if has_no_calls => {
                     ending = Ending { output: clip(reply.text(), 4000), ..Ending::default() };
                     break;
                 }
-                Finish::Complete => self.answer(&mut draft, &reply, seat.room).await?,
+                Finish::Complete => self.answer(&mut draft, &reply, client.room).await?,
                 Finish::CutOff => {
                     let said = Reply::new(clip(reply.text(), 500));
                     vec![Message::Assistant(said), Message::User(CUT_OFF.to_owned())]
@@ -61,7 +61,7 @@ impl Work<'_> {
 
             let calls =
                 reply.tool_calls().iter().map(|it| (it.name().to_owned(), it.arguments().clone()));
-            let state = Some((calls.collect::<Vec<_>>(), draft.tree.clone(), seat.room));
+            let state = Some((calls.collect::<Vec<_>>(), draft.tree.clone(), client.room));
             idle_turns = if state == last { idle_turns + 1 } else { 0 };
             last = state;
             if idle_turns == MAX_IDLE_TURNS {
@@ -74,16 +74,21 @@ impl Work<'_> {
             }
 
             let size: usize = request.messages().iter().chain(&messages).map(size_of_message).sum();
-            request = match size <= seat.room && !messages.is_empty() {
+            request = match size <= client.room && !messages.is_empty() {
                 true => messages.into_iter().fold(request, Request::with_message),
-                false => self.open(&seat, &draft, &messages).await?,
+                false => self.open(&client, &draft, &messages).await?,
             };
         }
         self.commit(&draft.tree, ending).await
     }
 
     /// The start of a conversation. `last_turn` is what did not fit in the one before.
-    async fn open(&self, seat: &Seat, draft: &Draft<'_>, last_turn: &[Message]) -> Result<Request> {
+    async fn open(
+        &self,
+        client: &RoleClient,
+        draft: &Draft<'_>,
+        last_turn: &[Message],
+    ) -> Result<Request> {
         let diff = self.job.repository().readable_diff(&self.base, &draft.tree).await?;
         let last_turn = last_turn.iter().filter_map(|message| match message {
             Message::Assistant(reply) => {
@@ -98,7 +103,7 @@ impl Work<'_> {
         let prompt = with_survey(self.prompt()?, &earlier(&self.job.cx, "research")?)
             .with("Your changes so far", diff)
             .with("Your last turn, and its results", last_turn.collect::<Vec<_>>().join("\n"));
-        let request = seat.request(INSTRUCTIONS, prompt.render(seat.room / 2));
+        let request = client.request(INSTRUCTIONS, prompt.render(client.room / 2));
         Ok(tools::specs()?.into_iter().fold(request, Request::with_tool))
     }
 
