@@ -20,13 +20,20 @@ impl Setup {
             Some(project.repository().root().join(COWORKER_FILE)).filter(|path| path.exists());
         let mut file =
             self.config.or(usual).map(CoworkerFile::read).transpose()?.unwrap_or_default();
-        file = self.model.into_iter().fold(file, CoworkerFile::with_model);
-        let method =
-            self.method.map(|name| if name == "direct" { Method::Direct } else { Method::Staged });
-        file = method.into_iter().fold(file, CoworkerFile::with_method);
-        file = self.budget.into_iter().try_fold(file, CoworkerFile::with_usd_a_day)?;
+        if let Some(model) = self.model {
+            file = file.with_model(model);
+        }
+        if let Some(name) = self.method {
+            file = file.with_method(if name == "direct" { Method::Direct } else { Method::Staged });
+        }
+        if let Some(budget) = self.budget {
+            file = file.with_usd_a_day(budget)?;
+        }
         file = self.source.into_iter().try_fold(file, CoworkerFile::with_source)?;
-        self.deliver.into_iter().try_fold(file, CoworkerFile::with_delivery)
+        if let Some(command) = self.deliver {
+            file = file.with_delivery(command)?;
+        }
+        Ok(file)
     }
 }
 

@@ -123,11 +123,21 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
         }
         Some(goal) => TaskFile::new(goal, &args.check)?,
     };
-    task = args.command.iter().try_fold(task, |task, command| task.with_command(command))?;
-    task = args.patience_minutes.into_iter().try_fold(task, TaskFile::with_patience_minutes)?;
-    task = args.model.iter().try_fold(task, |task, name| task.with_model(name))?;
-    task = args.agent.iter().try_fold(task, |task, name| task.with_agent(name))?;
-    task = args.max_usd.into_iter().try_fold(task, TaskFile::with_max_usd)?;
+    if let Some(command) = &args.command {
+        task = task.with_command(command)?;
+    }
+    if let Some(minutes) = args.patience_minutes {
+        task = task.with_patience_minutes(minutes)?;
+    }
+    if let Some(name) = &args.model {
+        task = task.with_model(name)?;
+    }
+    if let Some(name) = &args.agent {
+        task = task.with_agent(name)?;
+    }
+    if let Some(max) = args.max_usd {
+        task = task.with_max_usd(max)?;
+    }
     task = args.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
     task = args.setup.iter().try_fold(task, |task, command| task.with_setup(command))?;
     task = args.copy.iter().try_fold(task, |task, path| task.with_copy(path))?;

@@ -255,15 +255,19 @@ impl Endpoint {
     pub fn profile(&self) -> Profile {
         let host = self.base_url.split('/').nth(2).unwrap_or(&self.base_url);
         let thinking = providers::thinking_tokens(self.effort.as_deref());
-        let profile = Profile::new(self.provider().unwrap_or(host), &self.name)
+        let mut profile = Profile::new(self.provider().unwrap_or(host), &self.name)
             .with_thinking_tokens(self.thinking_tokens.unwrap_or(thinking));
         let listed = || {
             let (usage, now) = (Usage::default(), SystemTime::now());
             self.price_list.find(self.provider()?, &self.name, usage, now).ok()?.context_tokens()
         };
-        let context = self.context_tokens.or_else(listed);
-        let profile = context.into_iter().fold(profile, Profile::with_context_tokens);
-        self.max_output_tokens.into_iter().fold(profile, Profile::with_max_output_tokens)
+        if let Some(tokens) = self.context_tokens.or_else(listed) {
+            profile = profile.with_context_tokens(tokens);
+        }
+        if let Some(tokens) = self.max_output_tokens {
+            profile = profile.with_max_output_tokens(tokens);
+        }
+        profile
     }
 
     /// The most that the model's tokens may cost. OpenRouter's hosts charge different prices for one

@@ -303,9 +303,17 @@ pub(crate) struct Limits {
 
 impl Limits {
     pub(crate) fn checked(&self) -> Result<NewLimits, Error> {
-        let limits = self.budget.into_iter().try_fold(NewLimits::new(), NewLimits::with_usd)?;
-        let limits = self.tokens.into_iter().try_fold(limits, NewLimits::with_tokens)?;
-        self.minutes.into_iter().try_fold(limits, NewLimits::with_minutes)
+        let mut limits = NewLimits::new();
+        if let Some(usd) = self.budget {
+            limits = limits.with_usd(usd)?;
+        }
+        if let Some(tokens) = self.tokens {
+            limits = limits.with_tokens(tokens)?;
+        }
+        if let Some(minutes) = self.minutes {
+            limits = limits.with_minutes(minutes)?;
+        }
+        Ok(limits)
     }
 }
 

@@ -55,11 +55,21 @@ fn settings(place: &Place) -> Result<Settings, Error> {
     let variables =
         variables.filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let mut settings = Settings::from_variables(variables)?;
-    settings = place.temporal.iter().fold(settings, Settings::with_address);
-    settings = place.namespace.iter().fold(settings, Settings::with_namespace);
-    settings = place.queue().into_iter().fold(settings, Settings::with_queue);
-    settings = place.patience.map(seconds).into_iter().fold(settings, Settings::with_patience);
-    settings = place.heartbeat.map(seconds).into_iter().fold(settings, Settings::with_heartbeat);
+    if let Some(address) = &place.temporal {
+        settings = settings.with_address(address);
+    }
+    if let Some(namespace) = &place.namespace {
+        settings = settings.with_namespace(namespace);
+    }
+    if let Some(queue) = place.queue() {
+        settings = settings.with_queue(queue);
+    }
+    if let Some(patience) = place.patience {
+        settings = settings.with_patience(seconds(patience));
+    }
+    if let Some(heartbeat) = place.heartbeat {
+        settings = settings.with_heartbeat(seconds(heartbeat));
+    }
     Ok(if place.tls { settings.with_tls() } else { settings })
 }
 

@@ -35,7 +35,10 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
             applied
         }
         Command::Add { guidance, set, why, from } => {
-            let mut new = why.iter().fold(Submission::new(), |new, why| new.with_summary(why));
+            let mut new = Submission::new();
+            if let Some(why) = &why {
+                new = new.with_summary(why);
+            }
             new = guidance.iter().chain(&set).try_fold(new, Submission::with_change)?;
             proposals.submit(from.into_iter().fold(new, Submission::with_evidence)).await?
         }
@@ -57,9 +60,13 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
                 .map(|()| exit_code(drafted.status));
         }
         Command::Trial { id, budget, tasks, again, skip } => {
-            let mut how =
-                budget.into_iter().try_fold(TrialOptions::new(), TrialOptions::with_budget)?;
-            how = tasks.into_iter().try_fold(how, TrialOptions::with_max_tasks)?;
+            let mut how = TrialOptions::new();
+            if let Some(budget) = budget {
+                how = how.with_budget(budget)?;
+            }
+            if let Some(tasks) = tasks {
+                how = how.with_max_tasks(tasks)?;
+            }
             let how = if skip { how.skipping_next() } else { how };
             let trial = proposals
                 .trial(id, if again { how.afresh() } else { how }, interrupted()?, progress())
@@ -83,11 +90,15 @@ pub(crate) fn of_user(project: &Project) -> Result<Proposals<'_>, Error> {
 
 /// Unless it is to have `all`, only those that still need something done.
 pub(crate) fn query(all: bool, limit: u32, after: Option<i64>) -> Query {
-    let statuses =
-        [ProposalStatus::PendingReview, ProposalStatus::Approved].into_iter().filter(|_| !all);
-    after
-        .into_iter()
-        .fold(statuses.fold(Query::new().with_limit(limit), Query::with_status), Query::with_after)
+    let mut query = Query::new().with_limit(limit);
+    if !all {
+        query =
+            query.with_status(ProposalStatus::PendingReview).with_status(ProposalStatus::Approved);
+    }
+    if let Some(id) = after {
+        query = query.with_after(id);
+    }
+    query
 }
 
 fn progress() -> impl FnMut(&TrialView) {

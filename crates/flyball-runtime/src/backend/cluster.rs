@@ -106,7 +106,10 @@ impl Backend for Remote {
         if !watch.is_detached {
             self.workbench()?;
         }
-        let resume = |run| budget.into_iter().fold(run, Run::budget).resume();
+        let resume = |run| match budget {
+            Some(budget) => Run::budget(run, budget).resume(),
+            None => Run::resume(run),
+        };
         self.follow(id, watch, resume).await.map_err(Error::on_cluster)
     }
 

@@ -91,7 +91,10 @@ impl Backend for Local {
         watch: Watch<'_>,
     ) -> Result<Report> {
         let _lock = RunLock::shared(self.workbench.repository(), id).await?;
-        let run = budget.into_iter().fold(self.engine.run(id.as_str()), |run, new| run.budget(new));
+        let mut run = self.engine.run(id.as_str());
+        if let Some(budget) = budget {
+            run = run.budget(budget);
+        }
         let nodes = self.nodes(order)?;
         Ok(watch.follow(run, |run| run.resume(&nodes)).await?)
     }

@@ -48,9 +48,16 @@ impl NewLimits {
         if self.usd.is_some() || self.tokens.is_some() {
             budget = budget.with_mode(BudgetMode::Enforce);
         }
-        budget = self.usd.into_iter().fold(budget, Budget::with_usd);
-        budget = self.tokens.into_iter().fold(budget, Budget::with_tokens);
-        self.time.into_iter().fold(budget, Budget::with_time)
+        if let Some(usd) = self.usd {
+            budget = budget.with_usd(usd);
+        }
+        if let Some(tokens) = self.tokens {
+            budget = budget.with_tokens(tokens);
+        }
+        if let Some(time) = self.time {
+            budget = budget.with_time(time);
+        }
+        budget
     }
 }
 

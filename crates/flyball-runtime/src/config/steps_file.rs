@@ -59,6 +59,9 @@ impl Written {
     fn checked(self, place: i64) -> Result<Step> {
         let step = Step::new(self.name, self.description, self.order.unwrap_or(place));
         let step = step.map_err(Error::input)?.with_required(self.required.unwrap_or(true));
-        self.schema.into_iter().try_fold(step, Step::with_schema).map_err(Error::input)
+        match self.schema {
+            Some(schema) => step.with_schema(schema).map_err(Error::input),
+            None => Ok(step),
+        }
     }
 }

@@ -34,8 +34,11 @@ impl TomlFile {
             let span = error.span().unwrap_or_default();
             let explained = explain(error.message(), homes);
             let pasted = self.text.get(span.start..).and_then(|rest| pasted(rest.lines().next()?));
-            let hint = pasted.filter(|_| explained.hint().is_none());
-            hint.into_iter().fold(explained, Error::with_hint).at(self.place(span))
+            let hinted = match pasted {
+                Some(hint) if explained.hint().is_none() => explained.with_hint(hint),
+                _ => explained,
+            };
+            hinted.at(self.place(span))
         })
     }
 

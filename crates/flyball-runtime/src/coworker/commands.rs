@@ -158,8 +158,14 @@ fn entry_in(line: &str) -> Result<Entry, BoxError> {
         other => other.to_string(),
     };
     let entry = Entry::new(Source::new(kind, name(id), name(version))?, &content);
-    let entry = score.into_iter().fold(tags.iter().fold(entry, Entry::with_tag), Entry::with_score);
-    Ok(certainty.into_iter().fold(entry, Entry::with_certainty))
+    let mut entry = tags.iter().fold(entry, Entry::with_tag);
+    if let Some(score) = score {
+        entry = entry.with_score(score);
+    }
+    if let Some(certainty) = certainty {
+        entry = entry.with_certainty(certainty);
+    }
+    Ok(entry)
 }
 
 #[cfg(test)]

@@ -45,7 +45,10 @@ impl CoworkerFile {
         let keys: Keys = source.parse(&[])?;
         let zone =
             keys.zone.map(|zone| source.convert(zone, |name| name.parse::<Zone>())).transpose()?;
-        let mut settings = zone.clone().into_iter().fold(Settings::new(), Settings::with_day_zone);
+        let mut settings = Settings::new();
+        if let Some(zone) = &zone {
+            settings = settings.with_day_zone(zone.clone());
+        }
         settings = source.fold(settings, keys.hours, |settings, hours| {
             let malformed =
                 || Error::input("these are not hours").with_hint("write them like \"09:00-18:00\"");

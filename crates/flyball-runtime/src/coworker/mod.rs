@@ -30,7 +30,9 @@ impl Project {
         let mut coworker = Coworker::new(self.inbox()?, WallClock::new(), file.settings.clone())
             .with_sources(records);
         coworker = file.sources.iter().map(shell).fold(coworker, Coworker::with_sources);
-        coworker = file.deliver.iter().map(shell).fold(coworker, Coworker::with_delivery);
+        if let Some(script) = &file.deliver {
+            coworker = coworker.with_delivery(shell(script));
+        }
         let Some(name) = &file.model else { return Ok(coworker) };
 
         let budget = file.usd_a_day.map_or_else(Budget::new, Budget::from);

@@ -78,7 +78,10 @@ impl Bench {
         let left = trial.budget.map(|budget| budget.saturating_sub(spent_elsewhere));
         let budget = match left.filter(|left| own_usd.is_none_or(|own| *left < own)) {
             Some(left) if own.mode() == BudgetMode::Enforce => own.with_usd(left),
-            Some(left) => own.time().into_iter().fold(left.into(), Budget::with_time),
+            Some(left) => match own.time() {
+                Some(time) => Budget::from(left).with_time(time),
+                None => left.into(),
+            },
             None => own,
         };
 

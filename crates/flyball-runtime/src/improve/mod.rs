@@ -110,7 +110,11 @@ impl Proposals<'_> {
     }
 
     fn note(&self, why: Option<&str>) -> Note {
-        why.into_iter().fold(Note::new(&self.by, now()), Note::with_why)
+        let note = Note::new(&self.by, now());
+        match why {
+            Some(why) => note.with_why(why),
+            None => note,
+        }
     }
 }
 

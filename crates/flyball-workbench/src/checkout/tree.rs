@@ -48,7 +48,10 @@ impl<'a> Checkout<'a> {
 
     /// Where commands start.
     pub(crate) fn workdir(&self) -> PathBuf {
-        self.pool.rules.workdir.iter().fold(self.tree(), |tree, folder| tree.join(folder))
+        match &self.pool.rules.workdir {
+            Some(folder) => self.tree().join(folder),
+            None => self.tree(),
+        }
     }
 
     /// The place in the checkout that matches one among the user's files, if it has one.

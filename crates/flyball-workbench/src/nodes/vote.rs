@@ -39,7 +39,10 @@ pub(super) async fn vote(job: Job, plan: Brief) -> Result<Verdict> {
     }
     let ballots = roles.iter().zip(cast).map(|(role, ballot)| {
         let ballot = ballot.unwrap_or_else(|error| Ballot::failed(*role, error.to_string()));
-        job.frame.staff.track_record(role).into_iter().fold(ballot, Ballot::with_track_record)
+        match job.frame.staff.track_record(role) {
+            Some(record) => ballot.with_track_record(record),
+            None => ballot,
+        }
     });
     let verdict =
         config.count(&ballots.collect::<Vec<_>>()).verdict(job.cx.task_id(), job.cx.step())?;
@@ -86,8 +89,10 @@ impl Job {
             Ok(cast) => Ballot::new(role, cast.vote, clip(&cast.reasoning, MAX_REASONING_BYTES)),
             Err(flaw) => Ballot::failed(role, flaw),
         };
-        let class = opinion.served.filter(|_| config.provider_diverse());
-        Ok(class.into_iter().fold(ballot, Ballot::with_served))
+        match opinion.served {
+            Some(served) if config.provider_diverse() => Ok(ballot.with_served(served)),
+            _ => Ok(ballot),
+        }
     }
 }
 

@@ -159,7 +159,9 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     assignment = source.fold(assignment, file.reruns, |assignment, reruns| {
         within("reruns", reruns, 0..=MAX_RERUNS).map(|reruns| assignment.with_reruns(reruns))
     })?;
-    assignment = file.max_diff_lines.into_iter().fold(assignment, Assignment::with_max_diff_lines);
+    if let Some(lines) = file.max_diff_lines {
+        assignment = assignment.with_max_diff_lines(lines);
+    }
     assignment = assignment.with_budget(file.budget.budget(source)?);
 
     assignment = source.fold(assignment, file.max_turns, |assignment, turns| {

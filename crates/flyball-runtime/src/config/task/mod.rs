@@ -161,29 +161,34 @@ impl TaskFile {
             true => agent.clone().with_subscription(true),
             false => agent.clone(),
         };
-        let staff = self.workers.staff(config.vote().provider_diverse());
-        let staff = self.workers.agent.iter().map(with_billing).fold(staff, Staff::with_agent);
+        let mut staff = self.workers.staff(config.vote().provider_diverse());
+        if let Some(agent) = &self.workers.agent {
+            staff = staff.with_agent(with_billing(agent));
+        }
         if self.whole.is_none() && self.parts.is_empty() && !staff.can_implement() {
             return Err(Error::input("the task has nothing to do the work").with_hint(
                 "pass --model or --agent, or in the task file add `model`, `agent` or `run` below `checks`",
             ));
         }
-        let parts = self.parts.iter();
-        let parts = parts.map(|(part, agent)| {
-            agent.iter().map(with_billing).fold(part.clone(), Part::with_agent)
-        });
         let endpoints = self.workers.endpoints_for(&staff, environment)?;
-        let whole =
-            self.whole.clone().map(|it| self.max_usd.into_iter().fold(it, Part::with_max_usd));
-        let assignment =
-            self.max_usd.into_iter().fold(self.assignment.clone(), Assignment::with_max_usd);
+        let (mut assignment, mut whole) = (self.assignment.clone(), self.whole.clone());
+        if let Some(max) = self.max_usd {
+            assignment = assignment.with_max_usd(max);
+            whole = whole.map(|part| part.with_max_usd(max));
+        }
+        let parts = self.parts.iter().map(|(part, agent)| match agent {
+            Some(agent) => part.clone().with_agent(with_billing(agent)),
+            None => part.clone(),
+        });
         let assignment = parts
             .chain(whole)
             .fold(assignment, Assignment::with_part)
             .with_playbook(playbook)
             .with_attachment(attachment(&endpoints, &self.settings));
-        let graph = Workbench::graph(&config, &staff)?.on_escalation(self.on_escalation);
-        let graph = self.parallel.into_iter().fold(graph, |graph, count| graph.parallel(count));
+        let mut graph = Workbench::graph(&config, &staff)?.on_escalation(self.on_escalation);
+        if let Some(count) = self.parallel {
+            graph = graph.parallel(count);
+        }
         Ok(Prepared { assignment, staff, endpoints, config, graph: graph.build()? })
     }
 }

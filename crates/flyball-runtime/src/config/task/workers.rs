@@ -133,7 +133,10 @@ impl WorkerConfig {
     /// The models for each role. A panel that is to be diverse takes all that are defined, unless
     /// its own are named.
     pub(super) fn staff(&self, is_diverse: bool) -> Staff {
-        let mut staff = self.model.iter().fold(Staff::new(), |staff, name| staff.with_model(name));
+        let mut staff = Staff::new();
+        if let Some(name) = &self.model {
+            staff = staff.with_model(name);
+        }
         if let Some(name) = self.model.as_ref().filter(|_| is_diverse) {
             let others = self.endpoints.keys().filter(|other| *other != name);
             staff = staff.with_role(Role::Vote, [name].into_iter().chain(others));
@@ -173,11 +176,21 @@ impl ModelTable {
             }
         };
         endpoint = source.fold(endpoint, self.key_env, Endpoint::with_key_env)?;
-        endpoint = self.price.into_iter().fold(endpoint, Endpoint::with_rates);
-        endpoint = self.provider.into_iter().fold(endpoint, Endpoint::with_provider);
-        endpoint = self.cap_field.into_iter().fold(endpoint, Endpoint::with_cap_field);
-        endpoint = self.effort.into_iter().fold(endpoint, Endpoint::with_effort);
-        endpoint = self.tier.into_iter().fold(endpoint, Endpoint::with_tier);
+        if let Some(rates) = self.price {
+            endpoint = endpoint.with_rates(rates);
+        }
+        if let Some(provider) = self.provider {
+            endpoint = endpoint.with_provider(provider);
+        }
+        if let Some(cap_field) = self.cap_field {
+            endpoint = endpoint.with_cap_field(cap_field);
+        }
+        if let Some(effort) = self.effort {
+            endpoint = endpoint.with_effort(effort);
+        }
+        if let Some(tier) = self.tier {
+            endpoint = endpoint.with_tier(tier);
+        }
         endpoint = source.fold(endpoint, self.price_percent, |endpoint, percent| {
             within("price_percent", percent, 1..=10_000).map(|it| endpoint.with_price_percent(it))
         })?;
@@ -214,6 +227,10 @@ fn hosted(api: Option<Api>, name: &str) -> Result<Endpoint> {
         .or_else(at_maker)
         .map_err(|error| Error::input(error).with_hint("or add `base_url` to this table"))?;
     // A provider that has only Anthropic's API, or only OpenAI's, keeps to that.
-    let choice = api.filter(|api| *api != Api::Anthropic && endpoint.api() != Api::Anthropic);
-    Ok(choice.into_iter().fold(endpoint, Endpoint::with_api))
+    match api {
+        Some(api) if api != Api::Anthropic && endpoint.api() != Api::Anthropic => {
+            Ok(endpoint.with_api(api))
+        }
+        _ => Ok(endpoint),
+    }
 }
