@@ -5,6 +5,7 @@
 pub mod confine;
 #[cfg(all(feature = "process", unix))]
 pub mod disk;
+pub mod lock;
 #[cfg(all(feature = "process", unix))]
 pub mod process;
 #[cfg(feature = "sqlite")]

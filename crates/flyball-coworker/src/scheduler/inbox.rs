@@ -1,10 +1,10 @@
 //! The SQLite store: messages, state, the reasons for silences, and the user's notes.
 
-use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use flyball_contracts::Timestamp;
+use flyball_support::lock::FileLock;
 use flyball_support::sqlite::{self, Schema};
 use rusqlite::{Connection, Params, TransactionBehavior, params};
 use serde::de::DeserializeOwned;
@@ -61,16 +61,6 @@ pub struct Note {
     pub id: i64,
     /// What it says.
     pub text: String,
-}
-
-/// The right to review and to deliver, which one process has at a time.
-pub(super) struct Turn(File);
-
-/// Closing is not enough: a process that is being spawned shares the file until it has started.
-impl Drop for Turn {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
 }
 
 fn storage(error: impl std::fmt::Display) -> Error {
@@ -199,14 +189,9 @@ impl Inbox {
         Code::RevisionConflict.because("the inbox keeps changing; try again")
     }
 
-    /// `None` if another co-worker has it. The system takes it back when a process dies.
-    pub(super) fn take_turn(&self) -> Result<Option<Turn>> {
-        let file = File::options().append(true).create(true).open(&self.lock).map_err(storage)?;
-        match file.try_lock() {
-            Ok(()) => Ok(Some(Turn(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(storage(error)),
-        }
+    /// Takes the right to review and to deliver, or returns `None` if another co-worker has it.
+    pub(super) fn take_turn(&self) -> Result<Option<FileLock>> {
+        FileLock::open(&self.lock).and_then(FileLock::try_exclusive).map_err(storage)
     }
 
     fn select<T: DeserializeOwned>(&self, query: &str, values: impl Params) -> Result<Vec<T>> {

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 pub use attempt::Attempt;
 use flyball_contracts::{Clock, Timestamp};
+use flyball_support::lock::FileLock;
 pub use inbox::{Inbox, Note, Silence};
 pub use reviewers::{ModelReviewer, Reviewer, Rules};
 use state::Basis;
@@ -189,7 +190,7 @@ impl Coworker {
         Err(Pause::new(Code::Delivered, format!("message {id} was delivered"), None))
     }
 
-    fn turn(&self) -> Result<inbox::Turn, Pause> {
+    fn turn(&self) -> Result<FileLock, Pause> {
         self.inbox.take_turn()?.ok_or_else(|| {
             Pause::new(Code::ReviewAttemptConflict, "another process is at work", None)
         })

@@ -3,18 +3,18 @@
 //! The engine's lease keeps a second driver out. This keeps `clean` away from the checkouts of a run
 //! that is being taken up, keeps two new runs from choosing one id, and says which processes to wake.
 
-use std::fs::{File, TryLockError};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use flyball_support::lock::FileLock;
 use flyball_workbench::{Name, Repository};
 
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct RunLock {
-    file: File,
+    lock: FileLock,
     path: PathBuf,
 }
 
@@ -23,27 +23,28 @@ impl RunLock {
     pub(crate) async fn shared(repository: &Repository, run: &Name) -> Result<Self> {
         // The ids of earlier drivers are cleared, since other processes may have them by now.
         if let Some(alone) = Self::exclusive(repository, run)? {
-            alone.file.set_len(0).map_err(|error| Error::io(&alone.path, error))?;
+            alone.lock.file().set_len(0).map_err(|error| Error::io(&alone.path, error))?;
         }
-        let lock = Self::open(repository, run)?;
-        while !lock.is_taken(lock.file.try_lock_shared())? {
-            tokio::time::sleep(Duration::from_millis(20)).await;
-        }
+        let held = loop {
+            match Self::try_with(repository, run, FileLock::try_shared)? {
+                Some(held) => break held,
+                None => tokio::time::sleep(Duration::from_millis(20)).await,
+            }
+        };
         // Without this line the driver only cannot be woken, which is no reason not to start.
-        let _ = (&lock.file).write_all(format!("{}\n", std::process::id()).as_bytes());
-        Ok(lock)
+        let _ = held.lock.file().write_all(format!("{}\n", std::process::id()).as_bytes());
+        Ok(held)
     }
 
     /// `None` if anyone else holds it.
     pub(crate) fn exclusive(repository: &Repository, run: &Name) -> Result<Option<Self>> {
-        let lock = Self::open(repository, run)?;
-        Ok(lock.is_taken(lock.file.try_lock())?.then_some(lock))
+        Self::try_with(repository, run, FileLock::try_exclusive)
     }
 
     /// Lets drivers in.
     pub(crate) fn share(self) -> Result<Self> {
-        self.file.lock_shared().map_err(|error| Error::io(&self.path, error))?;
-        Ok(self)
+        let lock = self.lock.shared().map_err(|error| Error::io(&self.path, error))?;
+        Ok(Self { lock, path: self.path })
     }
 
     /// Continues a driver that was suspended, so that it can obey a cancellation.
@@ -57,19 +58,15 @@ impl RunLock {
         let _ = std::fs::remove_file(path(repository, run));
     }
 
-    fn open(repository: &Repository, run: &Name) -> Result<Self> {
+    fn try_with(
+        repository: &Repository,
+        run: &Name,
+        take: fn(FileLock) -> io::Result<Option<FileLock>>,
+    ) -> Result<Option<Self>> {
         let path = path(repository, run);
         let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let file = made.and_then(|()| File::options().append(true).create(true).open(&path));
-        Ok(Self { file: file.map_err(|error| Error::io(&path, error))?, path })
-    }
-
-    fn is_taken(&self, attempt: Result<(), TryLockError>) -> Result<bool> {
-        match attempt {
-            Ok(()) => Ok(true),
-            Err(TryLockError::WouldBlock) => Ok(false),
-            Err(TryLockError::Error(error)) => Err(Error::io(&self.path, error)),
-        }
+        let taken = made.and_then(|()| FileLock::open(&path)).and_then(take);
+        Ok(taken.map_err(|error| Error::io(&path, error))?.map(|lock| Self { lock, path }))
     }
 }
 

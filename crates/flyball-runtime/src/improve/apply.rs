@@ -7,12 +7,12 @@ use std::path::PathBuf;
 
 use flyball_contracts::{Playbook, ProposalStatus};
 use flyball_proposals::{Change, Effect, Trial};
+use flyball_support::lock::FileLock;
 use serde::{Deserialize, Serialize};
 
 use super::{ProposalView, Proposals};
 use crate::config::{PLAYBOOK_FILE, PlaybookFile};
 use crate::files;
-use crate::runs::Lock;
 use crate::{Error, Result};
 
 /// What it takes to apply a proposal, besides a person's approval.
@@ -161,8 +161,8 @@ impl Proposals<'_> {
     }
 
     /// Waits for any other process that is changing the playbook, and settles what one has left.
-    pub(super) fn lock_playbook(&self) -> Result<Lock> {
-        let lock = self.project.lock("playbook")?.wait()?;
+    pub(super) fn lock_playbook(&self) -> Result<FileLock> {
+        let lock = self.project.lock("playbook")?;
         self.settle().map(|()| lock)
     }
 

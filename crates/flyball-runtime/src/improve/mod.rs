@@ -75,7 +75,7 @@ impl Proposals<'_> {
         let mut view =
             ProposalView::new(self.entry(id)?, self.store.trials(id)?, self.store.history(id)?);
         if let Some(trial) = view.trials.last_mut().filter(|trial| trial.comparison.is_none())
-            && self.project.lock(&format!("trial-{id}"))?.is_held()
+            && self.project.is_locked(&format!("trial-{id}"))?
         {
             trial.status = RunStatus::Running;
         }

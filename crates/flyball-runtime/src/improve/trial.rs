@@ -67,7 +67,7 @@ impl Proposals<'_> {
         mut on_progress: impl FnMut(&TrialView) + Send,
     ) -> Result<TrialView> {
         let change = self.change_to_try(id)?;
-        let _lock = self.project.lock(&format!("trial-{id}"))?.take()?.ok_or_else(|| {
+        let _lock = self.project.try_lock(&format!("trial-{id}"))?.ok_or_else(|| {
             Error::new(ErrorKind::Busy, format!("a trial of proposal {id} is running"))
                 .with_hint("wait for it")
         })?;

@@ -1,42 +1,29 @@
-//! Locks on a project's state folder.
+//! Named locks in a project's state folder.
 
-use std::fs::{File, TryLockError};
-use std::path::PathBuf;
+use std::io;
+
+use flyball_support::lock::FileLock;
 
 use super::project::Project;
 use crate::{Error, Result};
 
-/// A file that is only ever locked. The system releases it when its process dies.
-pub(crate) struct Lock {
-    file: File,
-    path: PathBuf,
-}
-
 impl Project {
-    /// The lock of this name, not yet taken.
-    pub(crate) fn lock(&self, name: &str) -> Result<Lock> {
+    /// Takes the lock of this name, or returns `None` if someone else holds it.
+    pub(crate) fn try_lock(&self, name: &str) -> Result<Option<FileLock>> {
+        self.with_lock_file(name, FileLock::try_exclusive)
+    }
+
+    /// Blocks until it holds the lock of this name.
+    pub(crate) fn lock(&self, name: &str) -> Result<FileLock> {
+        self.with_lock_file(name, FileLock::exclusive)
+    }
+
+    pub(crate) fn is_locked(&self, name: &str) -> Result<bool> {
+        Ok(self.with_lock_file(name, FileLock::try_shared)?.is_none())
+    }
+
+    fn with_lock_file<T>(&self, name: &str, take: fn(FileLock) -> io::Result<T>) -> Result<T> {
         let path = self.state.join(format!("{name}.lock"));
-        let file = File::options().append(true).create(true).open(&path);
-        Ok(Lock { file: file.map_err(|error| Error::io(&path, error))?, path })
-    }
-}
-
-impl Lock {
-    pub(crate) fn wait(self) -> Result<Self> {
-        self.file.lock().map_err(|error| Error::io(&self.path, error))?;
-        Ok(self)
-    }
-
-    /// `None` if another has it.
-    pub(crate) fn take(self) -> Result<Option<Self>> {
-        match self.file.try_lock() {
-            Ok(()) => Ok(Some(self)),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(Error::io(&self.path, error)),
-        }
-    }
-
-    pub(crate) fn is_held(&self) -> bool {
-        self.file.try_lock_shared().is_err()
+        FileLock::open(&path).and_then(take).map_err(|error| Error::io(&path, error))
     }
 }

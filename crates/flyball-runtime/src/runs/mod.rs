@@ -15,7 +15,6 @@ mod voters;
 mod worker;
 
 pub use clean::AtRisk;
-pub(crate) use lock::Lock;
 pub use naming::ReservedName;
 pub use project::Project;
 pub(crate) use project::TRIALS;

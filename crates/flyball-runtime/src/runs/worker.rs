@@ -6,10 +6,10 @@ use std::sync::Arc;
 use flyball_contracts::Task;
 use flyball_engine::Nodes;
 use flyball_engine::machine::Charter;
+use flyball_support::lock::FileLock;
 use flyball_temporal::{Cluster, Worker};
 use flyball_workbench::{Order, Repository, Workbench};
 
-use super::lock::Lock;
 use super::project::Project;
 use crate::config::Endpoints;
 use crate::{Error, Result};
@@ -18,7 +18,7 @@ struct Bench {
     repository: Repository,
     folder: PathBuf,
     log: Box<dyn Fn(&str) + Send + Sync>,
-    _lock: Lock,
+    _lock: FileLock,
 }
 
 impl Project {
@@ -34,7 +34,7 @@ impl Project {
         log: impl Fn(&str) + Send + Sync + 'static,
     ) -> Result<Worker> {
         let repository = self.repository().clone().with_remote(remote).await?;
-        let lock = self.lock("worker")?.take()?.ok_or_else(|| {
+        let lock = self.try_lock("worker")?.ok_or_else(|| {
             Error::input("this repository has a worker already")
                 .with_hint("give each worker a clone of its own, or give that one more slots")
         })?;

@@ -3,10 +3,12 @@
 //! The only bookkeeping is a lock file for each. Whatever runs in a checkout keeps that lock open,
 //! so a checkout is free exactly when its earlier processes are gone, across crashes too.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
+
+use flyball_support::lock::FileLock;
 
 use crate::Result;
 use crate::error::At;
@@ -40,12 +42,9 @@ impl Pool<'_> {
                 (number, has_waited) = (1, true);
                 continue;
             }
-            let lock =
-                File::options().read(true).append(true).create(true).open(&path).at(&path)?;
-            match lock.try_lock() {
-                Ok(()) => return Ok((dir, lock)),
-                Err(TryLockError::WouldBlock) => number += 1,
-                Err(TryLockError::Error(error)) => return Err(error).at(&path),
+            match FileLock::open(&path).and_then(FileLock::try_exclusive).at(&path)? {
+                Some(lock) => return Ok((dir, lock.into_inheritable().at(&path)?)),
+                None => number += 1,
             }
         }
     }
