@@ -8,6 +8,7 @@ pub mod disk;
 pub mod lock;
 #[cfg(all(feature = "process", unix))]
 pub mod process;
+pub mod repair;
 #[cfg(feature = "sqlite")]
 pub mod sqlite;
 #[cfg(feature = "stopwatch")]

@@ -6,6 +6,7 @@ use flyball_contracts::model::{Message, Model, Reply, Request};
 use flyball_contracts::{Playbook, Timestamp};
 use flyball_engine::{BoxError, Call, Context, OnChange};
 use flyball_reasoning::{Cycle, Steps};
+use flyball_support::repair::Repairs;
 use flyball_workbench::Role;
 use serde_json::{Value, json};
 
@@ -14,7 +15,6 @@ use crate::config::{loop_config, playbook};
 
 /// A person is waiting for the draft.
 const PATIENCE: Duration = Duration::from_secs(60);
-const MAX_REPAIRS: u32 = 2;
 
 const INSTRUCTIONS: &str = "You improve the playbook of a system that does programming tasks \
     unattended. The playbook has guidance for the steps plan, vote, implement, review and parsimony, and \
@@ -58,7 +58,7 @@ pub(super) async fn walk(
     let cap = model.profile().cap_for(4096);
     let mut request =
         Request::new(format!("The records: {records}"), cap).with_system(INSTRUCTIONS);
-    let (mut steps, mut repairs, mut objection) = (steps()?, 0, None);
+    let (mut steps, mut repairs, mut objection) = (steps()?, Repairs::default(), None);
     while let (Some(step), Some(tool)) = (steps.current().cloned(), steps.tool()) {
         let form = tool.spec().parameters();
         let ask = objection.take().unwrap_or_else(|| {
@@ -80,14 +80,11 @@ pub(super) async fn walk(
                     .map(|_| after)
             });
         match accepted {
-            Ok(after) => (steps, repairs) = (after, 0),
-            Err(flaw) if repairs == MAX_REPAIRS => {
-                return Ok(Err(format!("at {}, {flaw}", step.name())));
-            }
-            Err(flaw) => {
-                (objection, repairs) =
-                    (Some(format!("That cannot be used: {flaw}. Answer again.")), repairs + 1)
-            }
+            Ok(after) => (steps, repairs) = (after, Repairs::default()),
+            Err(flaw) => match repairs.objection_to(&flaw) {
+                Some(mend) => objection = Some(mend),
+                None => return Ok(Err(format!("at {}, {flaw}", step.name()))),
+            },
         }
     }
     Ok(Ok(steps.outputs().map(|(_, output)| output.clone()).collect()))

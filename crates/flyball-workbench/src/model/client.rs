@@ -6,6 +6,7 @@ use std::time::Duration;
 use flyball_contracts::model::{Finish, Message, Model, ModelError, Reply, Request};
 use flyball_contracts::{Served, Spend};
 use flyball_engine::{Call, Context, OnChange};
+use flyball_support::repair::Repairs;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -13,7 +14,6 @@ use super::prompt::{Prompt, clip};
 use crate::Result;
 use crate::spec::Role;
 
-const MAX_REPAIRS: u32 = 2;
 /// For the instructions, and the tools or the schema.
 const FIXED_BYTES: usize = 3000;
 const MAX_QUOTED_BYTES: usize = 300;
@@ -114,7 +114,7 @@ impl RoleClient {
         question: Question<'_>,
         accept: impl Fn(T) -> Result<U, String>,
     ) -> Result<Opinion<U>> {
-        let (mut objection, mut repairs) = (Vec::new(), 0);
+        let (mut objection, mut repairs) = (Vec::new(), Repairs::default());
         loop {
             let seen = question.prompt.render(self.room);
             let request = self.request(question.instructions, seen.clone());
@@ -122,22 +122,18 @@ impl RoleClient {
             let request = request.with_schema(question.schema.clone());
             let reply = self.ask(cx, question.call, &request).await?;
             let value = reply.parse().map_err(|error| error.to_string()).and_then(&accept);
-            match value {
-                Err(flaw) if repairs < MAX_REPAIRS && reply.finish() != Finish::Refused => {
-                    if reply.finish() != Finish::ContextFull {
-                        let said = Reply::new(clip(reply.text(), self.room / 8));
-                        let mend = format!(
-                            "That reply cannot be used: {flaw}. Answer again, briefly, with only the JSON."
-                        );
-                        objection = vec![Message::Assistant(said), Message::User(mend)];
-                    }
-                    repairs += 1;
-                }
-                value => {
-                    let said = clip(reply.text().trim(), MAX_QUOTED_BYTES);
-                    let value = value.map_err(|flaw| format!("{flaw}; the model said {said:?}"));
-                    return Ok(Opinion { value, served: reply.served().cloned(), seen });
-                }
+            let mend = match &value {
+                Err(flaw) if reply.finish() != Finish::Refused => repairs.objection_to(flaw),
+                _ => None,
+            };
+            let Some(mend) = mend else {
+                let said = clip(reply.text().trim(), MAX_QUOTED_BYTES);
+                let value = value.map_err(|flaw| format!("{flaw}; the model said {said:?}"));
+                return Ok(Opinion { value, served: reply.served().cloned(), seen });
+            };
+            if reply.finish() != Finish::ContextFull {
+                let said = Reply::new(clip(reply.text(), self.room / 8));
+                objection = vec![Message::Assistant(said), Message::User(mend)];
             }
         }
     }
