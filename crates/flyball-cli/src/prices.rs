@@ -1,9 +1,8 @@
 //! `flyball prices`.
 
-use std::time::SystemTime;
-
 use flyball::contracts::model::Usage;
-use flyball::contracts::{Timestamp, Usd};
+use flyball::contracts::{Clock, Timestamp, Usd};
+use flyball::coworker::WallClock;
 use flyball::models::Endpoint;
 use flyball::runtime::{Error, ErrorKind, price_list, update_prices};
 use serde_json::json;
@@ -43,7 +42,7 @@ fn show_model(options: &Options, name: &str) -> Result<(), Error> {
 
 /// Such as `2026-10-30 (60 days old)`.
 pub(crate) fn dated(date: Timestamp) -> String {
-    let now = Timestamp::default() + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let now = WallClock::new().now();
     let day = jiff::Timestamp::from_millisecond(date.as_millis().cast_signed()).unwrap_or_default();
     let day = day.to_zoned_datetime(jiff::tz::TimeZone::UTC);
     let age = match now.since(date).as_secs() / (24 * 3600) {

@@ -4,9 +4,11 @@ use std::time::SystemTime;
 
 use async_trait::async_trait;
 use flyball_contracts::{Clock, Timestamp};
+use flyball_coworker::WallClock;
 use flyball_support::stopwatch::Stopwatch;
 
-/// It stands still while a driver is suspended, so that Ctrl-Z uses up none of a run's minutes.
+/// A clock that starts at the system's time and stands still while a driver is suspended, so that
+/// Ctrl-Z uses up none of a run's minutes. [`WallClock`] does the opposite, to keep a schedule.
 pub(crate) struct AwakeClock {
     origin: Timestamp,
     stopwatch: Stopwatch,
@@ -14,7 +16,7 @@ pub(crate) struct AwakeClock {
 
 impl AwakeClock {
     pub(crate) fn new() -> Self {
-        Self { origin: timestamp(SystemTime::now()), stopwatch: Stopwatch::start() }
+        Self { origin: now(), stopwatch: Stopwatch::start() }
     }
 }
 
@@ -29,6 +31,12 @@ impl Clock for AwakeClock {
     }
 }
 
+/// The system's time.
+pub(crate) fn now() -> Timestamp {
+    WallClock::new().now()
+}
+
+/// Converts a file's date.
 pub(crate) fn timestamp(time: SystemTime) -> Timestamp {
     Timestamp::default() + time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }

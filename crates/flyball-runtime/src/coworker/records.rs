@@ -7,11 +7,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use flyball_contracts::{Clock, Fingerprint, ProposalStatus, Timestamp, Usd};
-use flyball_coworker::{BoxError, Entry, Inbox, Note, Source, Sources, WallClock};
+use flyball_contracts::{Fingerprint, ProposalStatus, Timestamp, Usd};
+use flyball_coworker::{BoxError, Entry, Inbox, Note, Source, Sources};
 use flyball_proposals::Query;
 use serde_json::{Value, json};
 
+use crate::clock;
 use crate::improve::ListedProposal;
 use crate::runs::Project;
 use crate::views::{ChildStatus, ListedRun, RunStatus, RunView};
@@ -176,7 +177,7 @@ fn failing_checks(runs: &[Arc<RunView>]) -> Result<Vec<Entry>> {
 fn unusual_costs(runs: &[ListedRun]) -> Result<Vec<Entry>> {
     let paid = runs.iter().filter_map(|run| Some((run, run.created?, run.spend?.usd())));
     let paid: Vec<_> = paid.filter(|(.., usd)| *usd > Usd::ZERO).collect();
-    let (mut entries, now) = (Vec::new(), WallClock::new().now());
+    let (mut entries, now) = (Vec::new(), clock::now());
     for (index, (run, created, usd)) in
         paid.iter().enumerate().filter(|(_, it)| now.since(it.1) < NEWS_FOR)
     {

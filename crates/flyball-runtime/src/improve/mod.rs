@@ -17,13 +17,13 @@ use std::path::Path;
 
 pub use apply::Proof;
 pub use draft::Drafted;
-use flyball_contracts::{Clock, ProposalStatus, Timestamp};
-use flyball_engine::SystemClock;
+use flyball_contracts::ProposalStatus;
 use flyball_proposals::{Entry, Imported, Note, ProposalStore, Query};
 pub use submission::Submission;
 pub use trial::TrialOptions;
 pub use view::{ListedProposal, ProposalView, Totals, TrialView};
 
+use crate::clock::now;
 use crate::runs::Project;
 use crate::views::RunStatus;
 use crate::{Error, Result};
@@ -116,8 +116,4 @@ impl Proposals<'_> {
             None => note,
         }
     }
-}
-
-fn now() -> Timestamp {
-    SystemClock::new().now()
 }

@@ -1,7 +1,8 @@
 use flyball_contracts::{Playbook, Proposal};
 use flyball_proposals::Change;
 
-use super::{ProposalView, Proposals, now};
+use super::{ProposalView, Proposals};
+use crate::clock::now;
 use crate::config::playbook;
 use crate::{Error, Result};
 

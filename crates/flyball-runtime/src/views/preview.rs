@@ -1,14 +1,13 @@
 //! What a run would do, without doing any of it.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use flyball_contracts::{Budget, BudgetMode, Spend, Task, Timestamp, Usd};
 use flyball_models::Endpoint;
 use flyball_workbench::{Confined, Environment, Order, Role, Terms, Worker};
 use serde::Serialize;
 
-use crate::clock::timestamp;
+use crate::clock::now;
 use crate::config::Prepared;
 use crate::{Error, Result};
 
@@ -194,7 +193,7 @@ fn model_notes(name: &str, endpoint: &Endpoint) -> impl Iterator<Item = String> 
             "the shutdown date of model `{name}` is {date}; from then on its provider refuses it"
         )
     });
-    let age = endpoint.price().date().map(|date| timestamp(SystemTime::now()).since(date));
+    let age = endpoint.price().date().map(|date| now().since(date));
     let days = age.map(|age| age.as_secs() / (24 * 3600)).filter(|days| *days > STALE_DAYS);
     let stale = days.map(|days| {
         format!("the price of model `{name}` is {days} days old; `flyball prices update` fetches today's")
