@@ -3,7 +3,7 @@
 //! A version holds only what makes the matter a new one, and never a count or a time that moves.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -45,6 +45,7 @@ pub(super) struct Records {
 impl Sources for Records {
     async fn entries(&self) -> Result<Vec<Entry>> {
         let runs: Vec<_> = self.project.list().await?.into_iter().rev().take(RECENT_RUNS).collect();
+        self.forget_all_but(&runs);
         let (mut entries, mut ended) = (unusual_costs(&runs)?, Vec::new());
         for run in &runs {
             // One that cannot be read says so in a listing, and must not hide the others.
@@ -70,15 +71,24 @@ impl Records {
         Self { project, inbox, finished: Mutex::default() }
     }
 
-    async fn view(&self, run: &ListedRun) -> Result<Arc<RunView>> {
-        let (key, finished) = ((run.id.clone(), run.created), || {
-            self.finished.lock().unwrap_or_else(PoisonError::into_inner)
+    fn finished(&self) -> MutexGuard<'_, HashMap<RunKey, Arc<RunView>>> {
+        self.finished.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Drops the views of runs that were deleted or are no longer recent.
+    fn forget_all_but(&self, runs: &[ListedRun]) {
+        self.finished().retain(|(id, created), _| {
+            runs.iter().any(|run| run.id == *id && run.created == *created)
         });
-        if let Some(view) = finished().get(&key) {
+    }
+
+    async fn view(&self, run: &ListedRun) -> Result<Arc<RunView>> {
+        let key = (run.id.clone(), run.created);
+        if let Some(view) = self.finished().get(&key) {
             return Ok(view.clone());
         }
         let view = Arc::new(self.project.view(&run.id.parse()?).await?);
-        finished().extend(run.status.is_final().then(|| (key, view.clone())));
+        self.finished().extend(run.status.is_final().then(|| (key, view.clone())));
         Ok(view)
     }
 
@@ -198,4 +208,34 @@ fn unusual_costs(runs: &[ListedRun]) -> Result<Vec<Entry>> {
         }
     }
     Ok(entries)
+}
+
+#[cfg(test)]
+mod tests {
+    use flyball_workbench::{Environment, Repository};
+
+    use super::*;
+    use crate::{AtRisk, TaskFile, Watch};
+
+    #[tokio::test]
+    async fn a_run_that_is_no_longer_listed_leaves_the_cache() {
+        let (folder, checkouts) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::fs::write(folder.path().join("README"), "").unwrap();
+        let environment = Environment::new(std::env::vars_os());
+        Repository::create(&folder, environment.clone(), "Start").await.unwrap();
+        let project = Project::open(&folder, None, &checkouts, environment).await.unwrap();
+        let task = TaskFile::new("Work", ["true"]).unwrap().with_command("touch made").unwrap();
+        for id in ["kept", "deleted"] {
+            project.start(&id.parse().unwrap(), &task, Watch::new()).await.unwrap();
+        }
+        let records = Records::new(project.clone(), project.inbox().unwrap());
+        let cached = async || {
+            records.entries().await.unwrap();
+            records.finished().keys().map(|(id, _)| id.clone()).collect::<BTreeSet<_>>()
+        };
+
+        assert_eq!(Vec::from_iter(cached().await), ["deleted", "kept"]);
+        project.delete(&"deleted".parse().unwrap(), AtRisk::Keep).await.unwrap();
+        assert_eq!(Vec::from_iter(cached().await), ["kept"]);
+    }
 }

@@ -1,7 +1,6 @@
 //! Stacking the children's commits, and checking the result on a fresh checkout.
 
 use std::collections::HashSet;
-use std::sync::PoisonError;
 
 use flyball_contracts::{Outcome, OutcomeStatus, Ruling, Severity, Signal, Verdict};
 use flyball_engine::{Child, task_order};
@@ -163,9 +162,8 @@ impl Job {
         attempt: &Attempt,
     ) -> Result<Result<Oid, String>> {
         let (repository, key) = (self.repository(), (tip.to_owned(), attempt.commit.clone()));
-        let stacked = || self.workspace.stacked.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(commit) = stacked().get(&key) {
-            return Ok(Ok(commit.clone()));
+        if let Some(commit) = self.workspace.stacked.get(&key) {
+            return Ok(Ok(commit));
         }
         let commit = if repository.changes(&attempt.base, &attempt.commit).await?.is_empty() {
             tip.to_owned()
@@ -191,7 +189,7 @@ impl Job {
                 }
             }
         };
-        stacked().insert(key, commit.clone());
+        self.workspace.stacked.insert(key, commit.clone());
         Ok(Ok(commit))
     }
 

@@ -10,6 +10,7 @@ mod plan;
 mod quality;
 mod retrospect;
 mod review;
+mod stack_cache;
 mod vote;
 mod workspace;
 

@@ -1,13 +1,13 @@
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use tempfile::TempDir;
 
+use super::stack_cache::StackCache;
 use crate::Result;
 use crate::error::At;
 use crate::files::remove_folder;
-use crate::git::{Oid, Repository};
+use crate::git::Repository;
 use crate::name::Name;
 use crate::sandbox::Overlaps;
 
@@ -17,9 +17,7 @@ pub(crate) struct Workspace {
     pub(crate) repository: Repository,
     checkouts: PathBuf,
     _temporary: Option<Arc<TempDir>>,
-    /// The result of putting a child's commit on top of another, so that reopening one child does
-    /// not mean merging all those before it again.
-    pub(super) stacked: Arc<Mutex<HashMap<(Oid, Oid), Oid>>>,
+    pub(super) stacked: Arc<StackCache>,
     pub(super) overlaps: Arc<Overlaps>,
 }
 
