@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use flyball_contracts::{Budget, BudgetMode, Usd};
-use flyball_engine::Nodes;
+use flyball_engine::{LoopConfig, Nodes};
 use flyball_models::{Endpoint, HttpModel};
 use flyball_workbench::{Environment, Models, Order, Terms, Workbench, Worker};
 use serde::{Deserialize, Serialize};
@@ -94,7 +94,12 @@ impl Endpoints {
     }
 
     /// Fails if the run could spend money without a ceiling, and nobody has said that it may.
-    pub(crate) fn check_budget(&self, order: &Order, budget: Budget) -> Result<()> {
+    pub(crate) fn check_budget(
+        &self,
+        order: &Order,
+        config: &LoopConfig,
+        budget: Budget,
+    ) -> Result<()> {
         if budget.mode() == BudgetMode::Unlimited {
             return Ok(());
         }
@@ -102,8 +107,12 @@ impl Endpoints {
         if let Some(name) = self.paid_model().filter(|_| budget.usd().is_none()) {
             return unbounded(format!("model `{name}` costs money"), "");
         }
-        let all_terms: Vec<_> =
+        let mut all_terms: Vec<_> =
             order.children().map(|(_, terms)| terms).chain(order.planned().cloned()).collect();
+        // The order does not list specialists, since a fork or a trial's playbook can add them.
+        if config.specialists().next().is_some() {
+            all_terms.extend(order.staff_terms().cloned());
+        }
         let billed_agent = |terms: &Terms| match terms.worker() {
             Worker::Agent(agent) if !agent.is_on_subscription() => Some(agent.name().to_owned()),
             _ => None,

@@ -32,10 +32,7 @@ impl Proposals<'_> {
                 suggested += 1;
             } else if !differs(&past.order, baseline, &changed)? {
                 unaffected += 1;
-            } else if Endpoints::of(&past.order, self.project.environment())?
-                .check_budget(&past.order, budget)
-                .is_ok()
-            {
+            } else if self.is_held_by(budget, &past.order, [baseline, &changed])? {
                 return Ok(true);
             } else if options.budget.is_some() {
                 unbounded += 1;
@@ -56,6 +53,18 @@ impl Proposals<'_> {
             .with_hint("run other tasks first; a task's own [loop] overrides the playbook's"));
         }
         Ok(tasks.into_iter().map(|past| past.view.id).collect())
+    }
+
+    /// Whether the budget limits all that a task can spend, under each of the playbooks.
+    fn is_held_by(&self, budget: Budget, order: &Order, playbooks: [&Playbook; 2]) -> Result<bool> {
+        let endpoints = Endpoints::of(order, self.project.environment())?;
+        for playbook in playbooks {
+            let config = loop_config(own_settings(order), playbook)?;
+            if endpoints.check_budget(order, &config, budget).is_err() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }
 

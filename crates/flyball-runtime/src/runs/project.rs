@@ -84,7 +84,7 @@ impl Project {
         self.check_id_is_free(id).await?;
         let assignment = prepared.assignment.clone().with_staff(prepared.staff.clone());
         let task = self.backend.workbench()?.task(id, &assignment).await?;
-        prepared.endpoints.check_budget(&Order::of(&task)?, task.budget())?;
+        prepared.endpoints.check_budget(&Order::of(&task)?, &prepared.config, task.budget())?;
         Ok(task)
     }
 
@@ -282,8 +282,10 @@ impl Project {
     /// Fails if the run could then spend without a ceiling.
     fn budget_under(&self, limits: NewLimits, report: &Report) -> Result<(Order, Budget)> {
         let (order, budget) = (Order::of(&report.input()?)?, limits.apply(report.budget()));
+        // A graph with settings of another kind is not the standard loop, and has no specialists.
+        let config = report.graph().config().parse().unwrap_or_default();
         Endpoints::of(&order, self.environment())?
-            .check_budget(&order, budget)
+            .check_budget(&order, &config, budget)
             .map(|()| (order, budget))
     }
 }
