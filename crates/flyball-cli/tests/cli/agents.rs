@@ -188,3 +188,50 @@ fn a_flood_of_output_takes_no_room_on_the_disk() {
     flyball(&sandbox, &format!("{GOAL} --agent claude --budget 2"), "sk-secret").exits(0);
     assert!(sandbox.git("show flyball/t:made").parse::<u32>().unwrap() < 2000);
 }
+
+#[test]
+fn an_agent_that_only_a_specialist_uses_needs_a_budget_too() {
+    let task = "goal = 'g'\nchecks = ['./check']\nagent = 'claude'\n[[child]]\nid = 'a'\nrun = 'touch made'";
+    let sandbox = with_program("claude", CLAUDE)
+        .task(&format!("loop.node_overrides.fanout.specialists = ['docs']\n{task}"));
+    flyball(&sandbox, "run ../t.toml", "sk-secret").exits(2).says("no limit in dollars");
+
+    let sandbox = sandbox.task(task);
+    flyball(&sandbox, "run ../t.toml", "sk-secret").exits(0);
+    let mut fork = sandbox.command("fork t --at decompose --id f --set");
+    let specialists = r#"node_overrides.fanout.specialists=["docs"]"#;
+    Ran::from(fork.arg(specialists).output().unwrap()).exits(0);
+    flyball(&sandbox, "resume f", "sk-secret").exits(2).says("no limit in dollars");
+    assert_eq!(sandbox.lines(".claude/log"), [""; 0]);
+}
+
+#[test]
+fn an_overrun_is_charged_although_the_files_cannot_be_committed() {
+    let script = r#"
+        echo '* filter=broken' > .gitattributes
+        echo '{"is_error":false,"result":"ok","total_cost_usd":5}'"#;
+    let sandbox = with_program("claude", script);
+    sandbox.git("config filter.broken.clean false");
+    sandbox.git("config filter.broken.required true");
+    let ran = flyball(&sandbox, &format!("{GOAL} --agent claude --budget 2"), "sk-secret");
+    let run = ran.exits(1).json();
+    assert_eq!(run["spend"]["usd"], 5.0);
+    let pinned = sandbox.git("for-each-ref --format=%(objectname) refs/flyball/runs/t");
+    assert_eq!(pinned, sandbox.git("rev-parse main"), "an attempt was committed");
+}
+
+#[test]
+fn an_early_rate_limit_is_free_only_if_the_agent_reports_no_spend() {
+    let codex = r#"{"type":"turn.failed","error":{"message":"Rate limit reached"}}"#;
+    let claude = r#"{"is_error":true,"result":"Rate limit reached","total_cost_usd":0}"#;
+    for (name, report, usd) in [("codex", codex, 1.0), ("claude", claude, 0.0)] {
+        let sandbox = with_program(name, &format!("echo '{report}'; exit 1"));
+        let ran = flyball(&sandbox, &format!("{GOAL} --agent {name} --budget 2"), "sk-secret");
+        let run = ran.exits(1).says("Rate limit reached").json();
+        assert_eq!(
+            (&run["status"], &run["spend"]["usd"]),
+            (&json!("error"), &json!(usd)),
+            "{name}"
+        );
+    }
+}

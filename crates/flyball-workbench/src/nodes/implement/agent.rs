@@ -11,7 +11,7 @@ use crate::agent::{Agent, Obstacle, Report};
 use crate::checkout::{Checkout, Rights};
 use crate::sandbox::Confined;
 
-/// An agent that gives up sooner than this, with nothing to show, was refused at its first request.
+/// An agent that gives up later than this has probably had some of its requests answered.
 const REFUSED_WITHIN: Duration = Duration::from_secs(30);
 
 impl Work<'_> {
@@ -62,25 +62,19 @@ impl Work<'_> {
         let obstacle = report.obstacle.and(failure.as_ref()).map(|why| {
             format!("the agent cannot work; check that it is installed, logged in and within its quota: {why}")
         });
+        let may_be_free = obstacle.is_some() && suggests_no_spend(agent, &report, was_quick);
         let has_failed = failure.is_some();
-        let attempt = self.commit_files(checkout, Ending { failure, warning: None, output }).await;
+        let charge = || self.charge(&permit, agent, &report, has_failed);
+        // A cost is charged before the commit, which may fail or be interrupted.
+        let mut warning = if may_be_free { None } else { charge() };
         let attempt =
-            attempt.inspect_err(|_| drop(self.charge(&permit, agent, &report, has_failed)))?;
-
-        let is_sure =
-            was_quick || (report.obstacle == Some(Obstacle::Start) && report.usd.is_some());
-        let has_nothing = report.tokens == 0 && report.usd.is_none_or(|usd| usd == Usd::ZERO);
-        let was_refused = obstacle.is_some()
-            && is_sure
-            && has_nothing
-            && self.job.repository().changes(&self.start, &attempt.commit).await?.is_empty();
-        let warning = match was_refused {
-            true => {
-                permit.charge(Spend::ZERO);
-                None
+            self.commit_files(checkout, Ending { failure, warning: None, output }).await?;
+        if may_be_free {
+            match self.job.repository().changes(&self.start, &attempt.commit).await?.is_empty() {
+                true => permit.charge(Spend::ZERO),
+                false => warning = charge(),
             }
-            false => self.charge(&permit, agent, &report, attempt.failure.is_some()),
-        };
+        }
         let fault = fault.map(|fault| format!("the agent failed, as {fault}"));
         Ok(Attempt { obstacle: fault.or(obstacle), warning, ..attempt })
     }
@@ -114,5 +108,19 @@ impl Work<'_> {
         let rules = "Change the files in this folder to reach the goal of your part. Do not commit, \
                      and do not weaken or skip tests. Nobody is there to answer questions.";
         Ok(format!("{rules}\n\n{}", self.prompt()?.render(200_000)))
+    }
+}
+
+/// Whether an agent that met an obstacle was, by its report, refused at its very first request.
+fn suggests_no_spend(agent: &Agent, report: &Report, was_quick: bool) -> bool {
+    if report.tokens > 0 || report.usd.is_some_and(|usd| usd > Usd::ZERO) {
+        return false;
+    }
+    let reports_zero = report.usd.is_some();
+    match report.obstacle {
+        Some(Obstacle::Start) => was_quick || reports_zero,
+        // A rate limit can follow billed requests at once, and some agents count only when they finish.
+        Some(Obstacle::Service) => was_quick && (reports_zero || agent.is_on_subscription()),
+        None => false,
     }
 }
