@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, each, task};
 
@@ -86,13 +86,20 @@ fn spending_needs_a_limit_or_leave_to_go_without() {
 
 #[test]
 fn the_time_limit_stops_a_run_until_it_is_raised() {
-    let slow_once = "run = 'test -e $OUT/go || sleep 600; touch a'";
+    let slow_once = r#"run = """echo try >> $OUT/tries; test -e $OUT/go || sleep 600
+        touch a; echo '{"usd": 0.03}' > $FLYBALL_USAGE"""
+        max_usd = 0.10"#;
     let sandbox = Sandbox::with_task(&task(
-        "checks = ['true']\n[budget]\nminutes = 0.02",
+        "checks = ['true']\n[budget]\nminutes = 0.1\nusd = 1",
         &[("a", slow_once)],
     ));
-    sandbox.run().exits(4).says("time limit");
+    // The dollars that were spent, those among them that were presumed, and the worker's starts.
+    let totals = |run: Value| {
+        json!([run["spend"]["usd"], run["presumed"]["usd"], sandbox.lines("tries").len()])
+    };
+    assert_eq!(totals(sandbox.run().exits(4).says("time limit").json()), json!([0.1, 0.1, 1]));
     std::fs::write(sandbox.path("go"), "").unwrap();
-    sandbox.flyball("resume t").exits(4);
-    sandbox.flyball("resume t --minutes 10").exits(0);
+    assert_eq!(totals(sandbox.flyball("resume t --json").exits(4).json()), json!([0.1, 0.1, 1]));
+    let run = sandbox.flyball("resume t --minutes 10 --json").exits(0).json();
+    assert_eq!(totals(run), json!([0.13, 0.1, 2]));
 }
