@@ -85,7 +85,7 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
             match options.json || std::io::stdout().is_terminal() {
                 true => options
                     .say(&json!({"id": run, "child": child, "diff": text}), || plain(&text))?,
-                // Byte for byte, for `git apply`.
+                // The patch is printed byte for byte, so that `git apply` takes it.
                 false => print(&patch)?,
             }
         }

@@ -12,7 +12,7 @@ use crate::args::Options;
 pub(crate) struct Next {
     flyball: String,
     git: String,
-    /// These come after the command.
+    /// The options for Temporal, which are written after the subcommand.
     place: String,
     lacks_remote: bool,
 }
@@ -96,7 +96,8 @@ pub(crate) fn more_room(run: &RunView) -> Vec<(&'static str, String)> {
         }
         Some(Shortfall::Spend { reserve, .. }) => {
             let usd = run.spend.usd() + std::iter::repeat_n(reserve.usd(), held_back).sum::<Usd>();
-            // One more call of a model gets nowhere, so offer room for as much again.
+            // Room for only one more call of a model would be of little use, so the offer doubles
+            // what was spent.
             let has_model = reserve.tokens() > 0;
             let cents = (usd + run.spend.usd()).as_nanos().div_ceil(Usd::cents(1).as_nanos());
             let offered = if has_model { Usd::cents(cents) } else { usd };

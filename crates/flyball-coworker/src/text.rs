@@ -13,7 +13,7 @@ pub(crate) fn chars_as_json(value: &impl serde::Serialize) -> usize {
     serde_json::json!(value).to_string().chars().count()
 }
 
-/// As RFC 3339, in UTC.
+/// Formats a time as RFC 3339, in UTC.
 pub(crate) fn in_words(at: flyball_contracts::Timestamp) -> String {
     instant(at).to_string()
 }

@@ -85,7 +85,7 @@ impl Error {
         self
     }
 
-    /// Says in what it is, where there is no line to point to.
+    /// Names the file or address that the error is about, where there is no line to point to.
     pub(crate) fn within(mut self, what: impl fmt::Display) -> Self {
         self.0.message = format!("{what}: {}", self.0.message);
         self

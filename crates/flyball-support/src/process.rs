@@ -51,7 +51,7 @@ pub type OnLine<'a> = &'a mut (dyn FnMut(&[u8]) + Send);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[expect(clippy::exhaustive_enums, reason = "internal")]
 pub enum Exit {
-    /// By itself, or by someone else's signal.
+    /// The command exited, or was ended by someone else's signal.
     Status(ExitStatus),
     /// It was killed at its time limit.
     TimedOut,

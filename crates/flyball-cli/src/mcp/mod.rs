@@ -82,7 +82,8 @@ impl ServerHandler for Server {
         let guided = self.guide().call(&call.name, &arguments);
         if self.offer == Offer::ToolPerStep && matches!(guided, Some(Ok(_))) {
             self.tools_changed.send_replace(());
-            // For a client from before subscriptions. One that has gone needs no news.
+            // This notifies clients that predate subscriptions. An error means only that the client
+            // has gone.
             let _ = context.peer.notify_tool_list_changed().await;
         }
         let result = match guided {

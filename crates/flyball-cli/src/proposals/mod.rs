@@ -88,7 +88,7 @@ pub(crate) fn of_user(project: &Project) -> Result<Proposals<'_>, Error> {
     project.proposals(user.unwrap_or("the user"))
 }
 
-/// Unless it is to have `all`, only those that still need something done.
+/// A query for the proposals that are pending or approved, or with `all` for every one.
 pub(crate) fn query(all: bool, limit: u32, after: Option<i64>) -> Query {
     let mut query = Query::new().with_limit(limit);
     if !all {

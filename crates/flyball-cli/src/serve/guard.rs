@@ -37,7 +37,8 @@ pub(super) async fn guard(app: State, mut request: Request, next: Next) -> Respo
 fn admit(request: &Request, token: &str) -> Result<Uri, &'static str> {
     let all = |name| request.headers().get_all(name).into_iter().map(HeaderValue::as_bytes);
 
-    // Any port, so that a tunnel works. Another name may be one that a foreign site has rebound.
+    // Any port is allowed, so that a tunnel works. Other host names are refused, to stop DNS
+    // rebinding.
     let is_loopback = |host: &&[u8]| {
         let name = Authority::try_from(*host).ok().filter(|_| !host.contains(&b'@'));
         name.is_some_and(|name| ["127.0.0.1", "localhost", "[::1]"].contains(&name.host()))

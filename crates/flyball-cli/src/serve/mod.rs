@@ -70,7 +70,7 @@ fn routes(app: &Arc<App>) -> Router {
         .route("/messages/{id}/dismiss", post(actions::dismiss))
         .fallback(pages::missing)
         .with_state(app.clone());
-    // Around the routes and not on them, so that nothing is looked at before the token is.
+    // The guard wraps the whole router, so that the token is checked before any routing.
     Router::new()
         .fallback_service(routes)
         .layer(axum::middleware::from_fn_with_state(app.clone(), guard::guard))

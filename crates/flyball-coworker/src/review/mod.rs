@@ -68,7 +68,7 @@ pub struct Review {
 
 /// Why a walk through the stages has not reached a decision.
 enum Stop {
-    /// With the number of saved stages that still hold.
+    /// A stage needs a reply. The number says how many of the saved stages are still valid.
     Unanswered(usize, Stage, Box<Request>),
     Invalid(crate::Error),
 }

@@ -16,7 +16,8 @@ const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Progress {
     format: u32,
-    /// Of the review's id, the model's settings, the context less its time, and the history.
+    /// A fingerprint of the review's id, the model's settings, the history, and the context without
+    /// its time.
     pub(super) binding: String,
     pub(super) reference_time: Timestamp,
     pub(super) expires_at: Timestamp,
@@ -27,7 +28,7 @@ pub struct Progress {
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub(super) struct Saved {
     pub(super) key: Stage,
-    /// Of the binding and the request.
+    /// A fingerprint of the binding and the request.
     pub(super) fingerprint: String,
     pub(super) reply: String,
     pub(super) accepted_at: Timestamp,

@@ -46,7 +46,7 @@ fn or_null(kind: &str) -> Value {
     json!({"type": [kind, "null"]})
 }
 
-/// By alias, with no id or version to miscopy.
+/// Lists the entries by their aliases, so that the model has no id or version to miscopy.
 fn aliased<'a>(context: &Context, entries: impl IntoIterator<Item = &'a Entry>) -> Value {
     let shown = |Entry { source, content, tags, score, certainty }: &Entry| {
         let alias = context.alias_of(source);

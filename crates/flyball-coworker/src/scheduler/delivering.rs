@@ -18,7 +18,8 @@ impl Coworker {
 
     fn end(&self, message: &Message, ending: MessageStatus) -> Result<()> {
         let status = self.inbox.update(|state, changed| {
-            // If the user may have had it, it counts, and is not raised again.
+            // If the user may have received the message, it counts as delivered and is not raised
+            // again.
             let status = if std::mem::take(&mut state.is_handing_over) {
                 MessageStatus::Delivered
             } else {
@@ -109,7 +110,7 @@ impl Coworker {
         self.inbox.update(|state, changed| {
             (state.delivery, state.is_handing_over) = (None, false);
             state.today(&self.settings, began).messages += 1;
-            // One that was dismissed meanwhile stays so.
+            // A message that was dismissed meanwhile stays dismissed.
             changed.extend(
                 self.inbox.pending()?.map(|it| Message { status: MessageStatus::Delivered, ..it }),
             );

@@ -17,7 +17,7 @@ const MAX_STARVED_DAYS: u32 = 3;
 const NOTICE_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
 impl Coworker {
-    /// What has been paid for is kept, unless it is of no more use.
+    /// Ends a review early. Its paid replies are kept, unless they are of no more use.
     pub(super) fn interrupt(&self, why: Error, basis: Basis) -> Result<Pause> {
         let is_void = matches!(why.code(), Code::Superseded | Code::ProgressExpired);
         let starved = self.inbox.update(|state, _| {

@@ -135,7 +135,8 @@ impl Inbox {
         Ok(self.select("SELECT json FROM messages WHERE status = 'pending'", [])?.pop())
     }
 
-    /// Without the messages about its own failures, which would make saved progress look stale.
+    /// The recent messages, without those about the co-worker's own failures, which would make
+    /// saved progress look stale.
     pub(super) fn history(&self) -> Result<History> {
         let reviewed = format!("FROM messages WHERE json ->> '$.sources[0].kind' <> '{OWN_KIND}'");
         let told = format!(

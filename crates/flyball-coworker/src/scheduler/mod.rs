@@ -1,4 +1,6 @@
 //! The scheduler. Each round hands over the live message if there is one, or else reviews if that is due.
+//!
+//! This folder must not know where entries come from or how a message reaches the user.
 
 mod attempt;
 mod delivering;
@@ -174,7 +176,8 @@ impl Coworker {
                 Err(pause) => return Err(pause),
             };
             *shown = self.inbox.pending()?;
-            // After a failure too, as there may be a message about it.
+            // Delivery is tried after a failed review too, as there may be a message about that
+            // failure.
             let delivered = self.deliver(trigger, shown).await;
             reviewed?;
             if !delivered? {

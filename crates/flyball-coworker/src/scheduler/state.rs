@@ -26,14 +26,14 @@ pub(super) struct State {
     pub(super) reviewed: BTreeSet<Source>,
     pub(super) next_review_at: Option<Timestamp>,
     pub(super) attempt: Option<Reserved>,
-    /// Of reviews; a commit ends it.
+    /// The current series of failed reviews. A committed review ends it.
     pub(super) failure: Option<Failure>,
-    /// Of reading the sources; a good read ends it.
+    /// The current series of failures to read the sources. A successful read ends it.
     pub(super) unreadable: Option<Failure>,
     pub(super) starved: Option<Starved>,
     /// Whether the live message may have been handed over, by a process that then died.
     pub(super) is_handing_over: bool,
-    /// Of the live message's delivery.
+    /// When to try again to deliver the live message.
     pub(super) delivery: Option<Backoff>,
     day: Day,
 }
@@ -97,7 +97,7 @@ impl Backoff {
 }
 
 impl Failure {
-    /// What the one message about it cites.
+    /// The source that the single message about this failure cites.
     pub(super) fn source(&self) -> Result<Source> {
         Source::new(OWN_KIND, "failure", self.since.as_millis().to_string())
     }
@@ -132,7 +132,7 @@ impl Settings {
 }
 
 impl State {
-    /// No day is this long.
+    /// Whether this day ends so far ahead that the clock must have been wrong when it began.
     pub(super) fn is_from_a_wrong_clock(&self, now: Timestamp) -> bool {
         self.day.counts.until > now + 3 * DAY
     }

@@ -43,7 +43,7 @@ pub(super) fn finish_of(refusal: &Refusal) -> Option<Finish> {
     }
 }
 
-/// The same for the text of an error.
+/// Like `finish_of`, for the text of an error.
 pub(super) fn finish_in(error: &str) -> Option<Finish> {
     let filtered = || mentions(error, FILTERED).then_some(Finish::Refused);
     mentions(error, TOO_LONG).then_some(Finish::ContextFull).or_else(filtered)

@@ -23,7 +23,7 @@ pub(super) enum Format {
 }
 
 impl Form {
-    /// The strongest that the server is not known to refuse.
+    /// The strongest form of request that the server is not known to refuse.
     pub(super) fn first(endpoint: &Endpoint) -> Self {
         let is_deepseek = endpoint.provider() == Some("deepseek") && endpoint.api() == Api::OpenAi;
         let format = if is_deepseek { Format::Object } else { Format::Schema };

@@ -195,7 +195,8 @@ impl HttpModel {
         let reply = protocol::reply(self.endpoint.api(), &body);
         let is_again = std::mem::replace(&mut self.learned().was_unreadable, reply.is_none());
         let Some(mut reply) = reply else {
-            // Once may be an accident, and twice is the server's way.
+            // One unreadable reply may be an accident, but a second means that the server always
+            // answers so.
             let message = format!("the reply cannot be read: {}", failure::excerpt(text.trim()));
             let error = match is_again {
                 true => ModelError::new(format!("{message}; check the model's address and `api`")),

@@ -23,7 +23,7 @@ pub(super) fn body(
         body["stream"] = true.into();
     }
     if endpoint.provider() == Some("openai") && endpoint.api() != Api::Anthropic {
-        // Left out, it follows the project's settings, which may choose a dearer tier.
+        // If the tier were left out, the provider's project settings could choose a dearer one.
         body["service_tier"] = "default".into();
     }
     Ok(body)

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub(crate) struct Remote {
     pub(crate) cluster: Cluster,
-    /// Its runs have their refs and branches in the same repository.
+    /// The local backend, whose runs have their refs and branches in the same repository.
     pub(crate) local: Arc<dyn Backend>,
     /// `None` without a git remote.
     pub(crate) workbench: Option<Workbench>,

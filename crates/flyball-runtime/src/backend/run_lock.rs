@@ -19,7 +19,7 @@ pub(crate) struct RunLock {
 }
 
 impl RunLock {
-    /// Holds it beside any others that are about to drive the run. It waits for a `clean` to finish.
+    /// Takes the lock beside any other drivers of the run. It waits for a `clean` to finish.
     pub(crate) async fn shared(repository: &Repository, run: &Name) -> Result<Self> {
         // The ids of earlier drivers are cleared, since other processes may have them by now.
         if let Some(alone) = Self::exclusive(repository, run)? {
@@ -31,7 +31,7 @@ impl RunLock {
                 None => tokio::time::sleep(Duration::from_millis(20)).await,
             }
         };
-        // Without this line the driver only cannot be woken, which is no reason not to start.
+        // If this write fails, `cancel` cannot wake this driver, which is no reason not to start.
         let _ = held.lock.file().write_all(format!("{}\n", std::process::id()).as_bytes());
         Ok(held)
     }
@@ -41,7 +41,7 @@ impl RunLock {
         Self::try_with(repository, run, FileLock::try_exclusive)
     }
 
-    /// Lets drivers in.
+    /// Turns an exclusive lock into a shared one, so that drivers can take it too.
     pub(crate) fn share(self) -> Result<Self> {
         let lock = self.lock.shared().map_err(|error| Error::io(&self.path, error))?;
         Ok(Self { lock, path: self.path })
@@ -53,7 +53,7 @@ impl RunLock {
         holders.lines().filter_map(|id| id.parse().ok()).for_each(flyball_support::process::wake);
     }
 
-    /// For a run that is deleted.
+    /// Removes the lock file of a run that has been deleted.
     pub(crate) fn remove(repository: &Repository, run: &Name) {
         let _ = std::fs::remove_file(path(repository, run));
     }

@@ -1,6 +1,7 @@
 //! What Flyball itself knows: runs, proposals and the user's notes.
 //!
-//! A version holds only what makes the matter a new one, and never a count or a time that moves.
+//! A source's version changes only when there is something new to tell. It never holds a running
+//! count or the current time.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -22,7 +23,8 @@ pub(super) const KINDS: &[&str] =
     &["run", "check", "cost", "proposal", "note", "source", "coworker"];
 
 const RECENT_RUNS: usize = 200;
-/// A longer series is no news, and would look new once its start is out of sight.
+/// A longer series of failures is not reported: it would look new once its first run is no longer
+/// recent.
 const FAILURES_IN_A_ROW: std::ops::RangeInclusive<usize> = 3..=20;
 const USUAL_RUNS: std::ops::RangeInclusive<usize> = 5..=20;
 const UNUSUAL_FACTOR: u64 = 3;
@@ -31,7 +33,7 @@ const NEWS_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
 
 type Result<T> = std::result::Result<T, BoxError>;
 
-/// The time tells a run from a deleted namesake.
+/// A run's id and creation time. The time tells it from a deleted run that had the same id.
 type RunKey = (String, Option<Timestamp>);
 
 pub(super) struct Records {
@@ -48,7 +50,8 @@ impl Sources for Records {
         self.forget_all_but(&runs);
         let (mut entries, mut ended) = (unusual_costs(&runs)?, Vec::new());
         for run in &runs {
-            // One that cannot be read says so in a listing, and must not hide the others.
+            // A run that cannot be read is skipped, so that it does not hide the others. `flyball
+            // runs` reports it.
             let Ok(view) = self.view(run).await else { continue };
             entries.extend(stuck(run, &view)?);
             ended.extend(

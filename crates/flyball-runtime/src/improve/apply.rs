@@ -148,7 +148,7 @@ impl Proposals<'_> {
     ) -> Result<ProposalView> {
         let detail = serde_json::to_value(&edit).map_err(Error::input)?;
         self.store.begin(id, to, &self.note(why).with_detail(detail))?;
-        // The store may have kept this waiting.
+        // The file is read again, since it may have changed while this waited for the store.
         if PlaybookFile::read(&edit.path)?.text != edit.before {
             self.store.settle(id, false)?;
             return Err(Error::input(format!("conflict: {PLAYBOOK_FILE} is being edited"))

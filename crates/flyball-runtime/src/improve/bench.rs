@@ -20,7 +20,7 @@ use crate::views::{RunStatus, RunView};
 
 /// Why a task has no pair.
 pub(super) enum Halt {
-    /// It fails before the playbook has any say.
+    /// The task fails before the playbook can affect it.
     Dropped(String),
     Stopped(RunStatus, Option<String>),
 }
@@ -44,7 +44,7 @@ impl Bench {
             ("without", trial.baseline.clone()),
             ("with", trial.baseline.clone().changed_by(change)),
         ];
-        // Each goes first in turn, so that neither always finds the caches warm.
+        // The two sides take turns to go first, so that neither always finds the caches warm.
         sides.rotate_left(index % 2);
         let mut arms = Vec::new();
         for (side, playbook) in sides {

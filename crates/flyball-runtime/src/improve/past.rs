@@ -18,7 +18,7 @@ pub(super) struct PastTask {
     pub(super) task: Task,
     pub(super) order: Order,
     pub(super) view: RunView,
-    /// The same for every run of one task from one commit.
+    /// A fingerprint that is the same for every run of one task from one commit.
     pub(super) identity: Fingerprint,
 }
 

@@ -78,7 +78,7 @@ impl Proposals<'_> {
             runs: self.project.apart(TRIALS)?,
             prefix: format!("trial.{id}.{}.", trial.number),
         };
-        // Once it is ready it stays so, since it may come just as a run ends by itself.
+        // An interruption is remembered, since it may come just as a run ends by itself.
         let (mut interrupt, mut is_interrupted) = (pin!(interrupt), false);
         let mut interrupt = pin!(std::future::poll_fn(move |task| {
             is_interrupted = is_interrupted || interrupt.as_mut().poll(task).is_ready();

@@ -62,7 +62,7 @@ pub struct ProposalView {
 
 impl ProposalView {
     pub(super) fn new(entry: Entry, trials: Vec<Trial>, mut history: Vec<Transition>) -> Self {
-        // What undoes a change is nobody else's business.
+        // The detail holds the data for a rollback, which is not shown.
         history.iter_mut().for_each(|line| drop(line.note.detail.take()));
         let trials = trials.into_iter().map(|trial| TrialView::new(entry.id, trial)).collect();
         Self { entry, trials, history }

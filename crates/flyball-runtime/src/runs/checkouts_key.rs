@@ -23,7 +23,8 @@ pub(crate) fn checkouts_key(state: &Path) -> io::Result<String> {
     let mut key = match read(state) {
         Some((key, path)) if path == own_path => return Ok(key),
         Some((key, path)) if !is_kept_at(&path, &key) => key,
-        // The first release went by the path alone.
+        // A state folder from the first release has no key file, and its key is the hash of its
+        // path.
         None if state.join("runs.db").exists() => hash(""),
         _ => hash(&format!("{:?}", SystemTime::now())),
     };

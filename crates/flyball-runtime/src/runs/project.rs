@@ -31,7 +31,8 @@ pub struct Project {
 }
 
 impl Project {
-    /// The same repository with other runs, in a folder inside this project's state.
+    /// Opens the same repository with a separate set of runs, kept in a folder inside this
+    /// project's state.
     pub(crate) fn apart(&self, folder: &str) -> Result<Self> {
         let checkouts = self.own_checkouts.with_file_name("");
         Self::with_state(self.repository().clone(), self.state.join(folder), &checkouts)
@@ -155,7 +156,8 @@ impl Project {
         Ok(())
     }
 
-    /// All state folders of a repository share its refs.
+    /// Whether a run of this id has a journal here, or commits pinned from any state folder of the
+    /// repository.
     pub(crate) async fn has_remains(&self, id: &Name) -> Result<bool> {
         Ok(self.backend.has_run(id).await? || self.repository().has_pins(id).await?)
     }
@@ -193,7 +195,8 @@ impl Project {
         let mut runs = Vec::new();
         for (id, summary) in self.engine.list().await? {
             let mut run = ListedRun::new(id, summary);
-            // A summary does not say this, so the journal is read for the few runs that may be one.
+            // A summary does not say whether a run is a new fork, so the journal is read for the
+            // few that may be.
             if run.status == RunStatus::Interrupted && run.spend.is_some_and(Spend::is_zero) {
                 let report = self.engine.report(&run.id).await;
                 run.is_new_fork = report.is_ok_and(|report| is_new_fork(&report));

@@ -212,7 +212,8 @@ impl RunView {
     }
 }
 
-/// A failure that may pass, after which its child or the main chain has begun nothing.
+/// Finds a transient failure that is still being waited out: its child, or the main chain, has
+/// begun nothing since.
 pub(crate) fn outage_in(history: &[Event]) -> Option<String> {
     let mut seen = HashSet::new();
     history.iter().rev().find_map(|event| match event.kind() {

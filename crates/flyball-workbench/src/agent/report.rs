@@ -62,7 +62,7 @@ impl Layout {
         let has_values = json_values(stdout).next().is_some();
         let mut errors = Vec::new();
         for path in &self.error {
-            // Some write their last error to the other stream.
+            // Some agents write their last error to standard error.
             errors.extend(last_text(path, stdout)?.or(last_text(path, stderr)?));
         }
         let stated = self.error_pattern.as_deref().map(pattern).transpose()?;
@@ -126,7 +126,7 @@ fn is_too_large(text: &[u8]) -> bool {
     text.len() == MAX_VALUE_BYTES && first_value(text).is_err_and(|error| error.is_eof())
 }
 
-/// One at a time, since a parsed value takes many times the memory of its text.
+/// Parses the values one at a time, since a parsed value takes many times the memory of its text.
 fn json_values(output: &str) -> impl DoubleEndedIterator<Item = Value> {
     candidates(output).filter_map(|text| Some(Value::Array(vec![first_value(text).ok()?])))
 }

@@ -44,7 +44,8 @@ impl Pool<'_> {
     /// Takes a checkout out of use, with its files as they are. This needs no room on the disk.
     pub(crate) async fn set_aside(&self, checkout: &Checkout<'_>, name: &str) -> Result<PathBuf> {
         let dir = self.dir.join(format!("{UNSAVED}{name}"));
-        // An earlier one of this name is what this one started from.
+        // A checkout that was set aside under this name before is no longer needed: this one began
+        // from it.
         remove_folder(&dir).await?;
         fs::rename(&checkout.dir, &dir).at(&dir)?;
         Ok(dir.join("tree"))

@@ -68,7 +68,7 @@ impl Ran {
         !matches!(self.exit, Exit::Status(status) if status.code().is_some_and(|code| code < 128))
     }
 
-    /// Whether it gave no answer.
+    /// Whether the command could not start or timed out, and so gave no verdict.
     pub(crate) fn could_not_run(&self) -> bool {
         self.could_not_start() || self.exit == Exit::TimedOut
     }
@@ -96,7 +96,8 @@ impl Checkout<'_> {
                 "the repository is no longer at {root}; resume from its new place"
             ));
         }
-        // The words alone prove nothing, since a test may be about a full disk.
+        // The output alone does not prove that the disk is full, since a test may be about a full
+        // disk.
         let says_so = ran.fails_with(&["no space left", "enospc", "disk is full"]);
         let least = if says_so { NEARLY_FULL_BYTES } else { FULL_BYTES };
         let temporary = repository.environment.get("TMPDIR").unwrap_or("/tmp");

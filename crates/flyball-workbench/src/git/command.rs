@@ -89,7 +89,8 @@ impl Git {
         self
     }
 
-    /// Whatever git did, if it ran at all.
+    /// Runs git and returns its output, whatever its exit code. Fails only if git cannot be
+    /// started.
     pub(crate) async fn output(&mut self) -> Result<Output> {
         let missing = |error| Error::system(format!("cannot run git: {error}; is it installed?"));
         let child = self.command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();

@@ -21,7 +21,8 @@ const MAX_MATCHES_IN_A_FILE: &str = "20";
 const PLAIN_FILE: &str = "100644";
 const PROGRAM: &str = "100755";
 
-/// The inner error is the asker's fault, in words for a model. The outer one is git's or the disk's.
+/// The inner error explains a bad request to the model. The outer one is a failure of git or the
+/// disk.
 pub(crate) type Answer<T> = Result<Result<T, String>>;
 
 pub(crate) struct Draft<'a> {

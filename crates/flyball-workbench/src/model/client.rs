@@ -14,7 +14,7 @@ use super::prompt::{Prompt, clip};
 use crate::Result;
 use crate::spec::Role;
 
-/// For the instructions, and the tools or the schema.
+/// The room in a request that is kept for the instructions, and for the tools or the schema.
 const FIXED_BYTES: usize = 3000;
 const MAX_QUOTED_BYTES: usize = 300;
 const MIN_ROOM_BYTES: usize = 1000;
@@ -139,8 +139,8 @@ impl RoleClient {
     }
 }
 
-/// What a provider wants back is left out. It is sealed reasoning and a second copy of the reply, and
-/// takes far less of the context than of the request.
+/// The size of a message without its provider state. That state is sealed reasoning and a second
+/// copy of the reply, and takes far less of the context than of the request.
 pub(crate) fn size_of_message(message: &Message) -> usize {
     let size = |json: serde_json::Result<String>| json.map_or(0, |json| json.len());
     let state = match message {

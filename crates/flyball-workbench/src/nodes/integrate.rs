@@ -107,7 +107,8 @@ pub(super) async fn integrate(job: Job, children: Vec<Child>) -> Result<Outcome>
     })?)
 }
 
-/// A child that is done although quality asked about an error had its loss of tests approved.
+/// If a child is done although the quality gate asked about an error, a person approved its lost
+/// tests.
 fn has_approved_loss(stack: &Stack<'_>) -> Result<bool> {
     for (child, _) in &stack.layers {
         if child

@@ -105,14 +105,14 @@ impl Job {
         &self.workspace.repository
     }
 
-    /// The attempt in one of implement's outcomes, with its commits at hand.
+    /// Reads the attempt in an outcome of `implement`, and fetches its commit if need be.
     async fn attempt_in(&self, outcome: Option<Outcome>) -> Result<Option<Attempt>> {
         let attempt = Attempt::of(outcome)?;
         self.repository().obtain(&self.run, attempt.iter().map(|it| &it.commit)).await?;
         Ok(attempt)
     }
 
-    /// Brings the commits of these children's attempts to hand.
+    /// Fetches the commits of these children's attempts, if they are not here yet.
     async fn obtain_work_of(&self, children: &[Child]) -> Result<()> {
         let attempts = children.iter().map(Attempt::of_child).collect::<Result<Vec<_>>>()?;
         self.repository().obtain(&self.run, attempts.iter().flatten().map(|it| &it.commit)).await
@@ -149,7 +149,7 @@ impl Job {
         self.frame.terms.clone().ok_or_else(|| Error::invalid("no model or agent implements"))
     }
 
-    /// A specialist comes with none, and may find nothing to do.
+    /// A specialist's task has no terms of its own, so it gets the staff's, and may change nothing.
     fn terms_of(&self, child: &Task) -> Result<Terms> {
         match child.payload()? {
             Some(terms) => Ok(terms),

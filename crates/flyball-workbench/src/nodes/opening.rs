@@ -28,7 +28,7 @@ pub(super) async fn frame(workspace: &Workspace, cx: &Context, task: Task) -> Re
     let run = cx.run_id().parse()?;
     workspace.repository.obtain(&run, [&frame.base]).await?;
     workspace.repository.pin(&run, &frame.base).await?;
-    // Any that are there belong to an earlier run of this name, and were set up by its rules.
+    // Existing checkouts belong to an earlier run of this name, and were set up by its rules.
     workspace.remove_checkouts(&run).await?;
     Ok(task.with_payload(&frame)?)
 }
@@ -60,8 +60,9 @@ pub(super) fn with_survey(prompt: Prompt, research: &Brief) -> Prompt {
 }
 
 impl Job {
-    /// The user's own code runs free first, which fetches what it needs. Then it runs as a model's
-    /// code will, so that no money is spent on failures that only confinement causes.
+    /// The checks first run unconfined, which lets them fetch what they need. Then they run
+    /// confined, as a model's code will, so that no money is spent on failures that only
+    /// confinement causes.
     async fn measure_baseline(&self) -> Result<Vec<CheckResult>> {
         let (pool, checks) = (self.pool(), self.task_checks());
         let free = Pool { confinement: None, ..self.pool() };
@@ -70,7 +71,8 @@ impl Job {
             return Err(Error::system(format!("setup failed, so no work was started: {why}")));
         }
         if let Err(error) = checkout.require_large_files().await {
-            // A resume must not find the pointers again.
+            // The checkout is removed, so that a resume does not reuse one that holds Git LFS
+            // pointers.
             return remove_folder(&checkout.dir).await.and(Err(error));
         }
         let baseline = checkout.check(&checks, |_| true).await?;

@@ -18,7 +18,8 @@ use crate::{Error, Result};
 const MAX_CHILDREN: usize = 8;
 const MAX_CHECKS: usize = 4;
 const MAX_APPROACH_BYTES: usize = 8000;
-/// A slice that affords fewer of the largest calls would only stop a child short.
+/// A child's own budget must afford this many of the largest calls, or it would only stop the child
+/// early.
 const MIN_CALLS_IN_A_SLICE: u64 = 20;
 
 const APPROACH: &str = "approach";
@@ -97,7 +98,7 @@ fn parts(children: &[Planned]) -> Result<Vec<Part>> {
         return Err(Error::invalid(format!("give from 1 to {MAX_CHILDREN} children")));
     }
     let part = |child: &Planned| {
-        // A dot is kept for the ids of specialists.
+        // A planned child's id may not hold a dot, which is reserved for the ids of specialists.
         if child.checks.len() > MAX_CHECKS || child.id.as_str().contains('.') {
             return Err(Error::invalid(format!(
                 "a child has at most {MAX_CHECKS} checks, and no dot in its id"

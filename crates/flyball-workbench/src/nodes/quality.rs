@@ -1,4 +1,4 @@
-//! The gate that no model has a say in.
+//! The quality gate, which judges an attempt by its changes and its checks, and asks no model.
 
 use flyball_contracts::{Finding, Outcome, Ruling, Severity, Task, Verdict};
 use flyball_engine::LoopConfig;

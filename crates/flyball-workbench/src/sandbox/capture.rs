@@ -11,7 +11,7 @@ const MIN_SECRET_BYTES: usize = 4;
 /// The start and the end of the output, where the first error and the summary usually are.
 #[derive(Default)]
 pub(crate) struct Capture {
-    /// Each with its mask, longest first.
+    /// Each secret with the text that replaces it, longest secret first.
     secrets: Vec<(String, String)>,
     head: String,
     tail: VecDeque<String>,

@@ -36,7 +36,7 @@ pub struct Confinement {
 }
 
 impl Confinement {
-    /// Nothing more.
+    /// A confinement that allows no network and no further writes.
     pub fn new() -> Self {
         Self::default()
     }
@@ -79,7 +79,7 @@ pub enum Confined {
     Unavailable,
     /// Commands can write only where they are allowed to.
     Files,
-    /// Besides, checks cannot use TCP.
+    /// Writes are confined, and checks cannot use TCP.
     FilesAndNetwork,
 }
 

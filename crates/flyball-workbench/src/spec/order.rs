@@ -23,7 +23,7 @@ pub(crate) struct Frame {
     pub(crate) rules: Rules,
     pub(crate) staff: Staff,
     pub(crate) confined: Confined,
-    /// For the children that are not listed, if the staff can work on any.
+    /// The terms of children that are not listed, or `None` if the staff cannot implement.
     pub(crate) terms: Option<Terms>,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Frame {
 #[doc(alias = "RunSpec")]
 pub struct Order {
     pub(crate) frame: Frame,
-    /// None if they are left to the plan.
+    /// The listed children. It is empty if a plan is to make them.
     pub(crate) children: Vec<Task>,
     pub(super) attachment: Value,
 }

@@ -111,7 +111,7 @@ impl Part {
     }
 }
 
-/// `like`, as a child of `parent`.
+/// Copies the task `like` as a child of `parent`, with `terms` as its payload.
 pub(crate) fn adopt(parent: &Task, like: &Task, terms: &Terms) -> Result<Task> {
     let mut task = parent.child(like.id(), like.goal())?.with_budget(like.budget());
     task = like.after().try_fold(task, Task::with_after)?;

@@ -50,7 +50,7 @@ pub struct Staff {
 }
 
 impl Staff {
-    /// Nobody.
+    /// A staff with no model and no agent.
     pub fn new() -> Self {
         Self::default()
     }
@@ -112,7 +112,7 @@ impl Staff {
 pub struct Models(BTreeMap<String, Arc<dyn Model>>);
 
 impl Models {
-    /// None yet.
+    /// An empty set of models.
     pub fn new() -> Self {
         Self::default()
     }

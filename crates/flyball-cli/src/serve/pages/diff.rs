@@ -80,7 +80,7 @@ impl<'a> File<'a> {
     fn of(patch: &'a str) -> Self {
         let mut lines = patch.split_terminator('\n').peekable();
         let names = lines.next().unwrap_or_default();
-        // Unless the file has moved, the line is its name twice.
+        // Unless the file has moved, the header line holds its name twice.
         let halves = names
             .strip_prefix("a/")
             .and_then(|it| it.split_at_checked(it.len().saturating_sub(3) / 2));

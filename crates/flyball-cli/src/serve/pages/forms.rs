@@ -92,7 +92,7 @@ fn stopped(app: &App, run: &RunView) -> Markup {
     }
 }
 
-/// One that has an offer is for raising its limit, and takes no less than there is.
+/// The input for one limit. With an `offer` it is for raising that limit, and takes no lower value.
 fn field(run: &RunView, limit: &str, offer: Option<&str>) -> Markup {
     let budget = run.budget;
     let (unit, now) = match limit {

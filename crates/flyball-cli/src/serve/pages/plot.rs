@@ -36,7 +36,7 @@ impl Measure {
         limit.filter(|_| budget.mode() == BudgetMode::Enforce)
     }
 
-    /// With any dollars that are unknown, which no plot can show.
+    /// The total in words. It mentions any unknown dollars, which the plot cannot show.
     fn total(self, spend: Spend) -> String {
         match self {
             Self::Dollars => spend.without_tokens().to_string(),

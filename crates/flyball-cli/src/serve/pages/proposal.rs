@@ -232,7 +232,8 @@ fn decision(app: &App, view: &ProposalView) -> Markup {
             @if let Some((action, words)) = usual {
                 div.buttons { button.primary name="action" value=(action) { (words) } }
             }
-            // Folded, so that a second click on the button before cannot land on one of these.
+            // These controls are folded away, so that a double click on an earlier button cannot
+            // land on one.
             details {
                 summary { (folded) }
                 div.buttons { @for (action, words) in others { button.danger name="action" value=(action) { (words) } } }

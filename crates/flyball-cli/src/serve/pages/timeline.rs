@@ -177,7 +177,7 @@ impl<'a> Timeline<'a> {
 }
 
 impl Bar<'_> {
-    /// Does nothing to one that has ended.
+    /// Ends the bar, unless it has ended already.
     fn end(&mut self, at: f64, state: State) {
         if self.state == State::Running {
             (self.to, self.state) = (at, state);

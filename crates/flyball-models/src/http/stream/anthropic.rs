@@ -62,7 +62,8 @@ impl Partial for Message {
     }
 
     fn into_body(self: Box<Self>) -> Map<String, Value> {
-        // The count at the start must not pass for that of a whole reply.
+        // The usage in the first event is partial, and must not be taken for that of the whole
+        // reply.
         let usage = (self.has_last_count || !self.is_whole()).then_some(self.usage);
         let blocks = self.blocks.into_values().map(|mut block| {
             if let Some(json) = block.remove("partial_json") {

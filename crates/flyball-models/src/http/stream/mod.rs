@@ -38,7 +38,8 @@ pub(super) struct Assembler {
 
 pub(super) struct Assembled {
     pub(super) body: Value,
-    /// If not, the reply is of no use, and any usage in the body is only a count so far.
+    /// Whether the reply is complete. If not, it is of no use, and any usage in the body is
+    /// partial.
     pub(super) is_whole: bool,
     pub(super) has_output: bool,
 }

@@ -85,7 +85,7 @@ struct File {
     max_turns: Option<Spanned<u32>>,
     #[serde(default)]
     budget: Limits,
-    /// Read as the loop would, so that an error has its place.
+    /// This is parsed as a `LoopConfig`, so that an error in it points to its line.
     r#loop: Option<LoopConfig>,
     #[serde(default)]
     confine: Confine,

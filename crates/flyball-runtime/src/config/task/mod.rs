@@ -21,12 +21,12 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 pub struct TaskFile {
     goal: String,
-    /// Without its parts and its staff, which depend on the environment.
+    /// The assignment without its parts and its staff, which depend on the environment.
     assignment: Assignment,
     /// The only child of a task that has a command of its own.
     whole: Option<Part>,
     max_usd: Option<Usd>,
-    /// Each with its own agent, if it has one.
+    /// The listed children, each with its own agent if it has one.
     parts: Vec<(Part, Option<Agent>)>,
     workers: WorkerConfig,
     /// The keys under `[loop]`, or `null`.
@@ -153,7 +153,8 @@ impl TaskFile {
         playbook: Playbook,
     ) -> Result<Prepared> {
         let (budget, config) = (self.budget(), loop_config(&self.settings, &playbook)?);
-        // With no key, no dollars and a deadline, only a login can be what pays.
+        // If an agent has no key, and the run has a time limit but no dollars, a subscription must
+        // be paying.
         let is_timed_only = budget.usd().is_none()
             && budget.time().is_some()
             && budget.mode() == BudgetMode::Enforce;

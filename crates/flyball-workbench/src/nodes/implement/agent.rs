@@ -103,7 +103,7 @@ impl Work<'_> {
         None
     }
 
-    /// An agent is also told what a command's author knows already.
+    /// What an agent reads on its standard input: the ground rules, and then the task.
     fn agent_briefing(&self) -> Result<String> {
         let rules = "Change the files in this folder to reach the goal of your part. Do not commit, \
                      and do not weaken or skip tests. Nobody is there to answer questions.";

@@ -45,7 +45,8 @@ impl Work<'_> {
         let attempt =
             self.commit_files(checkout, Ending { failure, warning, output: ran.output }).await?;
 
-        // With no change that could have caused it, every retry would be charged for the same.
+        // If the command cannot start and no file has changed, every retry would fail alike and be
+        // charged.
         let is_hopeless = could_not_start
             && self.job.repository().changes(&self.base, &attempt.commit).await?.is_empty();
         let obstacle = attempt.failure.as_ref().filter(|_| is_hopeless).map(|why| {

@@ -35,7 +35,7 @@ pub(crate) struct Attempt {
     /// Why the worker could not work, if that is not the work's fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     obstacle: Option<String>,
-    /// What the worker said, if it succeeded. A failure holds its own.
+    /// What the worker printed, if it succeeded. Otherwise the output is part of `failure`.
     pub(crate) output: String,
     /// The date of `commit` and of its copies, so that stacking it again gives the same commit.
     pub(super) made: Timestamp,
@@ -214,7 +214,8 @@ impl Work<'_> {
         attempt.map(Some).map_err(|error| not_committed(&error, &checkout.tree()))
     }
 
-    /// It differs for each attempt at each child.
+    /// The name under which uncommitted files are set aside. It differs for each attempt at each
+    /// child.
     fn name(&self, extent: Extent) -> String {
         let kind = match extent {
             Extent::Finished => "whole",

@@ -127,7 +127,7 @@ impl Work<'_> {
     }
 }
 
-/// No failure, as the checks may pass all the same.
+/// This is not a failure, as the checks may pass all the same.
 fn stopped(how: impl std::fmt::Display) -> Ending {
     Ending { warning: Some(format!("the model {how}")), ..Ending::default() }
 }
