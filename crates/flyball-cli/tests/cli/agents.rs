@@ -208,9 +208,11 @@ fn an_agent_that_only_a_specialist_uses_needs_a_budget_too() {
 #[test]
 fn an_overrun_is_charged_although_the_files_cannot_be_committed() {
     let script = r#"
-        echo '* filter=broken' > .gitattributes
+        echo work > made
         echo '{"is_error":false,"result":"ok","total_cost_usd":5}'"#;
     let sandbox = with_program("claude", script);
+    sandbox.shell("echo 'made filter=broken' > .gitattributes");
+    sandbox.commit();
     sandbox.git("config filter.broken.clean false");
     sandbox.git("config filter.broken.required true");
     let ran = flyball(&sandbox, &format!("{GOAL} --agent claude --budget 2"), "sk-secret");
