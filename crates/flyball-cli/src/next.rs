@@ -96,8 +96,8 @@ pub(crate) fn more_room(run: &RunView) -> Vec<(&'static str, String)> {
         }
         Some(Shortfall::Spend { reserve, .. }) => {
             let usd = run.spend.usd() + std::iter::repeat_n(reserve.usd(), held_back).sum::<Usd>();
-            // Room for only one more call of a model would be of little use, so the offer doubles
-            // what was spent.
+            // Room for only one more call of a model would be of little use, so the offer also
+            // adds as much again as was spent.
             let has_model = reserve.tokens() > 0;
             let cents = (usd + run.spend.usd()).as_nanos().div_ceil(Usd::cents(1).as_nanos());
             let offered = if has_model { Usd::cents(cents) } else { usd };
