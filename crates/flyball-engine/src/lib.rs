@@ -34,50 +34,33 @@
 //! For retries, gates and parallel children, describe the work as a [`Graph`] and serve it with
 //! [`Nodes`]. [`Graph::standard_loop`] is the plan, vote, implement and check loop.
 
-mod child;
 #[cfg(feature = "tokio")]
 mod clock;
-mod driver;
-mod engine;
 mod error;
-mod event;
-mod events;
-mod fork;
 mod graph;
 mod journal;
 pub mod machine;
 mod node;
-mod order;
-mod question;
-mod recording;
 mod replay;
 mod report;
 mod run;
-mod standard;
-mod status;
 pub mod store;
-mod stored;
-pub mod vote;
 
 /// For implementing [`Node`] and [`Store`](store::Store).
 pub use async_trait::async_trait;
-pub use child::{Child, ChildState};
 #[cfg(feature = "tokio")]
 pub use clock::SystemClock;
-pub use engine::Engine;
 pub use error::{BoxError, Error, ErrorKind, Result};
-pub use event::{CallFailure, CallResult, Charge, Event, EventKind};
-pub use events::Events;
 /// The shared words, so that one dependency is enough.
 pub use flyball_contracts as contracts;
-pub use fork::Fork;
-pub use graph::{Contract, FanOut, Gate, Graph, GraphBuilder, OnEscalation, Step};
+pub use graph::{
+    Contract, FanOut, Gate, Graph, GraphBuilder, LoopConfig, OnEscalation, Step, task_order, vote,
+};
+pub use journal::Recording;
 pub use node::{Activity, ActivityKind, Call, Context, Node, Nodes, OnChange, Permit, ok};
-pub use order::task_order;
-pub use question::{Decision, Question, Topic};
-pub use recording::Recording;
 pub use replay::{Divergence, Replayed};
-pub use report::{Report, Summary};
-pub use run::Run;
-pub use standard::LoopConfig;
-pub use status::{Cause, Escalation, Fault, FaultKind, Shortfall, Status};
+pub use report::{
+    CallFailure, CallResult, Cause, Charge, Child, ChildState, Decision, Escalation, Event,
+    EventKind, Fault, FaultKind, Question, Report, Shortfall, Status, Summary, Topic,
+};
+pub use run::{Engine, Events, Fork, Run};

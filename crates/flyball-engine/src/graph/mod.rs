@@ -3,6 +3,9 @@
 mod builder;
 mod check;
 mod stage;
+mod standard;
+mod task_order;
+pub mod vote;
 
 use std::sync::Arc;
 
@@ -11,8 +14,12 @@ use flyball_contracts::{Headroom, Payload};
 use serde::{Deserialize, Serialize};
 pub use stage::{Contract, FanOut, Gate, Step};
 pub(crate) use stage::{Kind, Rule, Stage};
+pub use standard::LoopConfig;
+pub(crate) use task_order::dependencies;
+pub use task_order::task_order;
 
-use crate::node::FUNCTION_STEP;
+/// The only step of a run that is a plain function.
+pub(crate) const FUNCTION_STEP: &str = "main";
 
 /// The shape of a run: which steps it takes, and where its gates send work back.
 ///

@@ -2,14 +2,14 @@
 
 use flyball_contracts::{BudgetMode, Fingerprint, Fit, Headroom, Payload, Spend};
 
-use super::lane::{CallRecord, CallState, Doubt};
+use super::flow::lane::{CallRecord, CallState, Doubt};
+use super::flow::state::State;
 use super::record::{Bound, LaneId, Slot};
-use super::state::State;
 use crate::{CallResult, Charge, EventKind};
 
 impl State {
     /// Slices bind only while the run's budget is enforced, and have no headroom.
-    pub(super) fn slice_fit(&self, lane: LaneId, bound: Spend) -> Fit {
+    pub(crate) fn slice_fit(&self, lane: LaneId, bound: Spend) -> Fit {
         let lane = &self.lanes[lane];
         match self.budget.mode() {
             BudgetMode::Enforce => lane.account.fit(&lane.slice(), Headroom::NONE, bound),
@@ -17,7 +17,7 @@ impl State {
         }
     }
 
-    pub(super) fn reserve(
+    pub(crate) fn reserve(
         &mut self,
         id: LaneId,
         slot: &Slot,
@@ -41,7 +41,7 @@ impl State {
     }
 
     /// The bound of a call that is in flight, and the journal position of its reservation.
-    pub(super) fn open_call(&self, lane: LaneId, slot: &Slot) -> Option<(Bound, u64)> {
+    pub(crate) fn open_call(&self, lane: LaneId, slot: &Slot) -> Option<(Bound, u64)> {
         let call = self.lanes[lane].node.as_ref()?.calls.get(slot)?;
         match call.state {
             CallState::Open(bound) => Some((bound, call.reserved_at)),
@@ -49,13 +49,13 @@ impl State {
         }
     }
 
-    pub(super) fn open_calls(&self, lane: LaneId) -> Vec<Slot> {
+    pub(crate) fn open_calls(&self, lane: LaneId) -> Vec<Slot> {
         let calls = self.lanes[lane].node.iter().flat_map(|node| &node.calls);
         let open = calls.filter(|(_, call)| matches!(call.state, CallState::Open(_)));
         open.map(|(slot, _)| slot.clone()).collect()
     }
 
-    pub(super) fn settle(
+    pub(crate) fn settle(
         &mut self,
         id: LaneId,
         slot: &Slot,
@@ -111,14 +111,14 @@ impl State {
             || matches!(bound, Bound::Full(bound) if passes(cost.tokens(), bound.tokens(), limits_tokens))
     }
 
-    pub(super) fn presume_open_calls(&mut self, lane: LaneId) {
+    pub(crate) fn presume_open_calls(&mut self, lane: LaneId) {
         for slot in self.open_calls(lane) {
             self.settle(lane, &slot, None, CallResult::InDoubt);
         }
     }
 
     /// Unique to the run, the node run and the call; the time tells a run from a deleted namesake.
-    pub(super) fn idempotency_key(&self, id: LaneId, slot: &Slot) -> String {
+    pub(crate) fn idempotency_key(&self, id: LaneId, slot: &Slot) -> String {
         let lane = &self.lanes[id];
         let call = lane.node.as_ref().and_then(|node| node.calls.get(slot));
         let generation = call.map_or(0, |call| call.generation);

@@ -7,7 +7,7 @@ use flyball_contracts::{Finding, Payload, Spend, Task};
 use serde::{Deserialize, Serialize};
 
 use super::record::{Bound, Exit, LaneId, Slot};
-use crate::child::Outputs;
+use crate::report::Outputs;
 use crate::{CallFailure, CallResult, Child, FaultKind, OnChange};
 
 /// One execution of a node. The machine ignores messages from an execution that it has replaced.

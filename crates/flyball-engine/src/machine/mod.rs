@@ -38,33 +38,29 @@
 //! ```
 
 mod charter;
-mod children;
-mod contract;
 mod flow;
 mod handover;
-mod lane;
 mod ledger;
 pub(crate) mod message;
 mod questions;
 pub(crate) mod record;
 mod requests;
-mod state;
-mod view;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 pub use charter::Charter;
+use flow::contract;
+use flow::lane::Phase;
+use flow::state::{Course, State};
 use flyball_contracts::{Budget, Payload, Spend, Task, Timestamp};
 pub use handover::Handover;
-use lane::Phase;
 use message::Action;
 pub use message::{Message, Order, Ticket};
 use record::{Exit, Fact, LaneId};
 pub use record::{Record, Signal};
 use requests::{Hold, Waiter};
 use serde::{Deserialize, Serialize};
-use state::{Course, State};
 
 pub use crate::journal::{Decoder, Encoder};
 pub use crate::node::Workers;

@@ -2,18 +2,18 @@
 
 use flyball_contracts::{Finding, Payload, Severity};
 
-use super::flow::Objection;
-use super::lane::{AskRecord, CallState, Doubt, Phase};
+use super::flow::gates::Objection;
+use super::flow::lane::{AskRecord, CallState, Doubt, Phase};
+use super::flow::state::State;
 use super::record::{LaneId, Slot};
-use super::state::State;
 use crate::{ChildState, Decision, Error, Escalation, EventKind, Question, Result, Topic};
 
 #[derive(Debug)]
-pub(super) struct OpenQuestion {
-    pub(super) lane: LaneId,
+pub(crate) struct OpenQuestion {
+    pub(crate) lane: LaneId,
     /// The node's question or call; none for an escalation.
     slot: Option<Slot>,
-    pub(super) question: Question,
+    pub(crate) question: Question,
 }
 
 impl State {
@@ -38,7 +38,7 @@ impl State {
         Question { id: id.to_owned(), child, topic, refusal: None }
     }
 
-    pub(super) fn ask(&mut self, lane: LaneId, slot: &Slot, prompt: &Payload) {
+    pub(crate) fn ask(&mut self, lane: LaneId, slot: &Slot, prompt: &Payload) {
         let id = self.new_question_id(lane, &slot.0);
         let topic = Topic::Asked { name: slot.0.clone(), prompt: prompt.clone() };
         self.open_question(lane, Some(slot), self.question(lane, &id, topic));
@@ -48,13 +48,13 @@ impl State {
         node.asks.insert(slot.clone(), ask);
     }
 
-    pub(super) fn withdraw(&mut self, lane: LaneId, slot: &Slot) {
+    pub(crate) fn withdraw(&mut self, lane: LaneId, slot: &Slot) {
         if let Some(ask) = self.lanes[lane].node().asks.remove(slot) {
             self.questions.remove(&ask.question);
         }
     }
 
-    pub(super) fn refuse(&mut self, lane: LaneId, slot: &Slot, reason: &str) {
+    pub(crate) fn refuse(&mut self, lane: LaneId, slot: &Slot, reason: &str) {
         let Some(ask) = self.lanes[lane].node().asks.get_mut(slot) else { return };
         ask.answer = None;
         let id = ask.question.clone();
@@ -63,7 +63,7 @@ impl State {
         self.open_question(lane, Some(slot), question);
     }
 
-    pub(super) fn doubt(&mut self, lane: LaneId, slot: &Slot) {
+    pub(crate) fn doubt(&mut self, lane: LaneId, slot: &Slot) {
         let id = self.new_question_id(lane, &slot.0);
         let question = self.question(lane, &id, Topic::InDoubt { call: slot.0.clone() });
         self.open_question(lane, Some(slot), question);
@@ -77,7 +77,7 @@ impl State {
         }
     }
 
-    pub(super) fn ask_for_ruling(&mut self, lane: LaneId, escalation: Escalation, by: Objection) {
+    pub(crate) fn ask_for_ruling(&mut self, lane: LaneId, escalation: Escalation, by: Objection) {
         let id = self.new_question_id(lane, &by.by);
         let Objection { findings, can_approve, .. } = by;
         let topic = Topic::Escalated { escalation, findings, can_approve };
@@ -85,7 +85,7 @@ impl State {
         self.set_phase(lane, Phase::Asking);
     }
 
-    pub(super) fn check_answer(&self, id: &str, answer: &Payload) -> Result<()> {
+    pub(crate) fn check_answer(&self, id: &str, answer: &Payload) -> Result<()> {
         let Some(open) = self.questions.get(id) else {
             let open: Vec<_> = self.questions.keys().take(10).map(String::as_str).collect();
             let open = if open.is_empty() { "none".to_owned() } else { open.join(", ") };
@@ -109,7 +109,7 @@ impl State {
         }
     }
 
-    pub(super) fn answer(&mut self, id: &str, answer: &Payload) -> Result<()> {
+    pub(crate) fn answer(&mut self, id: &str, answer: &Payload) -> Result<()> {
         let Some(OpenQuestion { lane, slot, question }) = self.questions.remove(id) else {
             return Ok(());
         };
@@ -146,7 +146,7 @@ impl State {
     }
 
     /// Forgets a node run that is over, and withdraws the questions that it left open.
-    pub(super) fn drop_node_run(&mut self, lane: LaneId) {
+    pub(crate) fn drop_node_run(&mut self, lane: LaneId) {
         let Some(node) = self.lanes[lane].node.take() else { return };
         for ask in node.asks.values() {
             self.questions.remove(&ask.question);

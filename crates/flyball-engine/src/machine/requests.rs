@@ -4,8 +4,8 @@ use flyball_contracts::{Fit, Payload, Spend};
 use serde::{Deserialize, Serialize};
 
 use super::Machine;
-use super::contract::{check_feed, conform};
-use super::lane::{CallState, Doubt};
+use super::flow::contract::{check_feed, conform};
+use super::flow::lane::{CallState, Doubt};
 use super::message::{Action, Body, Message, Reply, Request, Reservation, Ticket};
 use super::record::{Exit, Fact, LaneId, MAIN, Slot};
 use crate::{CallFailure, CallResult, Cause, Contract, FaultKind, OnChange, Result};

@@ -27,11 +27,9 @@ use serde::de::DeserializeOwned;
 pub use workers::Workers;
 
 use crate::error::describe;
+use crate::graph::FUNCTION_STEP;
 use crate::machine::message::JobInput;
 use crate::{BoxError, Error, ErrorKind, FaultKind, Graph, Result};
-
-/// The only step of a run that is a plain function.
-pub(crate) const FUNCTION_STEP: &str = "main";
 
 /// `Ok`, with the error type filled in, so that a closure that uses `?` needs no annotation.
 pub fn ok<T>(value: T) -> Result<T, BoxError> {

@@ -5,25 +5,25 @@ use std::sync::Arc;
 use flyball_contracts::{Finding, Fit, Payload, Ruling, Spend, Verdict};
 
 use super::lane::Phase;
-use super::record::{Exit, LaneId, MAIN};
 use super::state::State;
 use crate::graph::{Rule, position_of};
+use crate::machine::record::{Exit, LaneId, MAIN};
 use crate::{Cause, ChildState, Escalation, EventKind, Fault, FaultKind, OnEscalation, Result};
 
 /// A node that takes its worker down must not go on to take all the others.
 const MAX_LOSSES: u32 = 3;
 
 /// A ruling that keeps a chain from going on. The chain is at the gate whose retries apply.
-pub(super) struct Objection {
+pub(crate) struct Objection {
     /// The gate, or the step that reopened the child.
-    pub(super) by: Arc<str>,
-    pub(super) findings: Vec<Finding>,
-    pub(super) can_approve: bool,
+    pub(crate) by: Arc<str>,
+    pub(crate) findings: Vec<Finding>,
+    pub(crate) can_approve: bool,
 }
 
 impl State {
     /// Moves a chain to a position, or past it if the stage there is skipped.
-    pub(super) fn enter(&mut self, lane: LaneId, mut position: usize) -> Result<()> {
+    pub(crate) fn enter(&mut self, lane: LaneId, mut position: usize) -> Result<()> {
         self.drop_node_run(lane);
         while let Some(stage) = self.chain(lane).get(position).filter(|stage| stage.skipped) {
             self.emit(lane, EventKind::Skipped { step: stage.name.clone() });
@@ -40,11 +40,11 @@ impl State {
         }
     }
 
-    pub(super) fn advance(&mut self, lane: LaneId) -> Result<()> {
+    pub(crate) fn advance(&mut self, lane: LaneId) -> Result<()> {
         self.enter(lane, self.lanes[lane].position + 1)
     }
 
-    pub(super) fn exit(&mut self, lane: LaneId, exit: &Exit) -> Result<()> {
+    pub(crate) fn exit(&mut self, lane: LaneId, exit: &Exit) -> Result<()> {
         self.presume_open_calls(lane);
         match exit {
             Exit::Returned(output) => self.finish(lane, output),
@@ -93,7 +93,7 @@ impl State {
         }
     }
 
-    pub(super) fn block(&mut self, lane: LaneId, objection: Objection) -> Result<()> {
+    pub(crate) fn block(&mut self, lane: LaneId, objection: Objection) -> Result<()> {
         if self.slice_fit(lane, Spend::ZERO) == Fit::Never {
             let escalation = self.escalation(lane, &objection.by, Cause::OutOfSlice);
             return self.halt(lane, escalation);
@@ -117,14 +117,14 @@ impl State {
     }
 
     /// Sends the work back with all of the gate's retries restored.
-    pub(super) fn start_over(&mut self, lane: LaneId) -> Result<()> {
+    pub(crate) fn start_over(&mut self, lane: LaneId) -> Result<()> {
         let (from, _) = self.retry_point(lane);
         self.lanes[lane].steps[from].retries = 0;
         self.enter(lane, from)
     }
 
     /// Resumes a main chain that halted.
-    pub(super) fn go_on_from(&mut self, cause: Cause) -> Result<()> {
+    pub(crate) fn go_on_from(&mut self, cause: Cause) -> Result<()> {
         if cause != Cause::Overrun {
             return self.start_over(MAIN);
         }

@@ -3,7 +3,6 @@
 mod config;
 
 pub use config::LoopConfig;
-pub(crate) use config::some;
 use flyball_contracts::Payload;
 
 use crate::{Contract, FanOut, Gate, Graph, GraphBuilder, Result, Step};

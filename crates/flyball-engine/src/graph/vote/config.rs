@@ -1,6 +1,4 @@
-use serde::{Deserialize, Serialize};
-
-use crate::standard::some;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// How a panel is made up, and how its ballots are [counted](VoteConfig::count).
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,4 +143,11 @@ impl VoteConfig {
     pub(super) fn required_classes(&self) -> usize {
         self.min_distinct_classes.unwrap_or(if self.panel == Panel::Seven { 2 } else { 0 })
     }
+}
+
+/// Refuses `null` for a key that may only be absent.
+pub(crate) fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    input: D,
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(input).map(Some)
 }

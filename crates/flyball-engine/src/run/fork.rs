@@ -1,8 +1,9 @@
 use flyball_contracts::Budget;
 
 use crate::journal::Encoder;
+use crate::journal::stored;
 use crate::machine::Machine;
-use crate::{Engine, Error, Event, EventKind, Graph, Report, Result, stored};
+use crate::{Engine, Error, Event, EventKind, Graph, Report, Result};
 
 /// A run that is about to be made from another's history. The original is left as it is.
 ///

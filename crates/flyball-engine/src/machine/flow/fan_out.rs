@@ -5,17 +5,17 @@ use std::sync::Arc;
 use flyball_contracts::{Finding, Payload, Task};
 
 use super::contract::child_tasks;
-use super::flow::Objection;
+use super::gates::Objection;
 use super::lane::{ChildOf, Lane, Phase};
-use super::record::{LaneId, MAIN};
 use super::state::State;
+use crate::graph::dependencies;
 use crate::graph::{Rule, source_of};
-use crate::order::dependencies;
+use crate::machine::record::{LaneId, MAIN};
 use crate::{ChildState, Error, EventKind, Result};
 
 impl State {
     /// Makes the children of the fan-out that the main chain is at.
-    pub(super) fn fan_out(&mut self) -> Result<()> {
+    pub(crate) fn fan_out(&mut self) -> Result<()> {
         let fan_out = self.lanes[MAIN].position;
         let listed = self.output_before(MAIN, fan_out).unwrap_or(&self.input);
         let tasks: Vec<Task> = child_tasks(listed, self.stage(MAIN), self.root.as_ref())?;
@@ -54,7 +54,7 @@ impl State {
     }
 
     /// Ends a chain. For a child, that starts or skips those that come after it.
-    pub(super) fn end(&mut self, lane: LaneId, state: ChildState) -> Result<()> {
+    pub(crate) fn end(&mut self, lane: LaneId, state: ChildState) -> Result<()> {
         self.drop_node_run(lane);
         self.set_phase(lane, Phase::Ended(state));
         let mut ended = vec![lane];
@@ -91,7 +91,7 @@ impl State {
     }
 
     /// The fan-out and the lane of a child that the node of `lane` may reopen.
-    pub(super) fn reopenable(&self, lane: LaneId, id: &str) -> Result<(usize, LaneId)> {
+    pub(crate) fn reopenable(&self, lane: LaneId, id: &str) -> Result<(usize, LaneId)> {
         let source =
             source_of(self.chain(lane), self.lanes[lane].position).filter(|_| lane == MAIN);
         let Some((&fan_out, lanes)) = source.and_then(|at| self.children.get_key_value(&at)) else {
@@ -107,7 +107,7 @@ impl State {
     }
 
     /// Reopening counts as a block at the child's first gate that can send work back.
-    pub(super) fn reopen(
+    pub(crate) fn reopen(
         &mut self,
         lane: LaneId,
         id: &str,
@@ -135,7 +135,7 @@ impl State {
     }
 
     /// The output that the stage at `position` receives, unless that is the chain's own input.
-    pub(super) fn output_before(&self, lane: LaneId, position: usize) -> Option<&Payload> {
+    pub(crate) fn output_before(&self, lane: LaneId, position: usize) -> Option<&Payload> {
         self.lanes[lane].steps[source_of(self.chain(lane), position)?].output.as_ref()
     }
 }

@@ -6,12 +6,11 @@ use flyball_contracts::{Budget, Clock, Payload};
 use futures_util::future::select;
 use serde::Serialize;
 
+use crate::journal::stored;
 use crate::journal::{Decoder, Encoder};
 use crate::machine::{Machine, Signal};
 use crate::store::Store;
-use crate::{
-    Error, ErrorKind, Event, Fork, Recording, Report, Result, Run, Status, Summary, stored,
-};
+use crate::{Error, ErrorKind, Event, Fork, Recording, Report, Result, Run, Status, Summary};
 
 /// A store and a clock: the place where runs are started, resumed, read and answered.
 ///

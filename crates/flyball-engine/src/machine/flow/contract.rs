@@ -6,7 +6,7 @@ use crate::graph::{Kind, Stage, source_of};
 use crate::{Contract, Error, Graph, Result, task_order};
 
 /// The value to record: `value` itself, or for a verdict or an outcome, `value` with its cost.
-pub(super) fn conform(contract: Contract, value: Payload, spend: Spend) -> Result<Payload> {
+pub(crate) fn conform(contract: Contract, value: Payload, spend: Spend) -> Result<Payload> {
     let checked = match contract {
         Contract::Any => Ok(value),
         Contract::Task => value.parse::<Task>().map(|_| value),
@@ -26,7 +26,7 @@ pub(super) fn conform(contract: Contract, value: Payload, spend: Spend) -> Resul
 
 /// Checks a list of tasks against the fan-out that it will feed, if there is one. `source` is the
 /// position in the main chain that the list comes from; `None` is the run's input.
-pub(super) fn check_feed(
+pub(crate) fn check_feed(
     graph: &Graph,
     source: Option<usize>,
     listed: &Payload,
@@ -39,7 +39,7 @@ pub(super) fn check_feed(
 }
 
 /// The listed tasks, then one for each of the fan-out's specialists.
-pub(super) fn child_tasks(
+pub(crate) fn child_tasks(
     listed: &Payload,
     fan_out: &Stage,
     root: Option<&Task>,

@@ -11,9 +11,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::journal::Encoder;
+use crate::journal::stored;
 use crate::machine::{Commands, Input, Machine, Signal, Workers};
 use crate::store::Lease;
-use crate::{Engine, Event, Report, Result, Status, Summary, stored};
+use crate::{Engine, Event, Report, Result, Status, Summary};
 
 /// With this many records waiting for the disk, the nodes wait too, which bounds memory.
 const MAX_WAITING_RECORDS: usize = 512;

@@ -6,7 +6,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::vote::VoteConfig;
+use crate::graph::vote::{VoteConfig, some};
 use crate::{Error, Result};
 
 /// The settings of the [standard loop](crate::Graph::standard_loop).
@@ -240,13 +240,6 @@ fn at_least_one<'de, D: Deserializer<'de>>(input: D) -> Result<NonZeroU32, D::Er
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
-}
-
-/// Refuses `null` for a key that may only be absent.
-pub(crate) fn some<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
-    input: D,
-) -> Result<Option<T>, D::Error> {
-    T::deserialize(input).map(Some)
 }
 
 /// Refuses a list, which serde would otherwise read as a struct's fields in order.

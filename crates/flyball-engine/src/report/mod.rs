@@ -1,3 +1,10 @@
+//! What a run looks like from outside. These are plain values, and hold no rules.
+
+mod child;
+mod event;
+mod question;
+mod status;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -5,8 +12,12 @@ use flyball_contracts::{Account, Budget, Finding, Payload, Spend, Timestamp};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::child::Outputs;
-use crate::{Child, Error, Escalation, Fault, Graph, Question, Result, Shortfall, Status};
+use crate::{Error, Graph, Result};
+pub(crate) use child::Outputs;
+pub use child::{Child, ChildState};
+pub use event::{CallFailure, CallResult, Charge, Event, EventKind};
+pub use question::{Decision, Question, Topic};
+pub use status::{Cause, Escalation, Fault, FaultKind, Shortfall, Status};
 
 /// A run as it stands: how it stopped, what it made and what it cost.
 #[derive(Debug, Clone, PartialEq)]

@@ -8,49 +8,49 @@ use std::time::Duration;
 use flyball_contracts::{Account, Budget, Fit, Payload, Spend, Task, Timestamp};
 
 use super::lane::{Lane, Phase};
-use super::questions::OpenQuestion;
-use super::record::{Fact, LaneId, MAIN, Record, Signal};
 use crate::graph::Stage;
+use crate::machine::questions::OpenQuestion;
+use crate::machine::record::{Fact, LaneId, MAIN, Record, Signal};
 use crate::{Contract, Error, Event, EventKind, FaultKind, Graph, Result, Status};
 
 #[derive(Debug)]
-pub(super) struct State {
-    pub(super) run: Arc<str>,
-    pub(super) created: Timestamp,
-    pub(super) graph: Graph,
-    pub(super) input: Payload,
+pub(crate) struct State {
+    pub(crate) run: Arc<str>,
+    pub(crate) created: Timestamp,
+    pub(crate) graph: Graph,
+    pub(crate) input: Payload,
     /// The input, where that is a task.
-    pub(super) root: Option<Task>,
-    pub(super) status: Status,
-    pub(super) budget: Budget,
-    pub(super) account: Account,
-    pub(super) forked_from: Option<Arc<str>>,
+    pub(crate) root: Option<Task>,
+    pub(crate) status: Status,
+    pub(crate) budget: Budget,
+    pub(crate) account: Account,
+    pub(crate) forked_from: Option<Arc<str>>,
 
-    pub(super) lanes: Vec<Lane>,
+    pub(crate) lanes: Vec<Lane>,
     /// The latest children of each fan-out, by its position.
-    pub(super) children: BTreeMap<usize, Range<LaneId>>,
+    pub(crate) children: BTreeMap<usize, Range<LaneId>>,
     /// Lanes that have begun sort first, so that a child keeps its slot from step to step.
-    pub(super) ready: BTreeSet<(bool, LaneId)>,
-    pub(super) running: BTreeSet<LaneId>,
+    pub(crate) ready: BTreeSet<(bool, LaneId)>,
+    pub(crate) running: BTreeSet<LaneId>,
     /// Running children that have a time limit, by the elapsed time at which it is reached.
-    pub(super) deadlines: BTreeSet<(Duration, LaneId)>,
-    pub(super) questions: BTreeMap<String, OpenQuestion>,
+    pub(crate) deadlines: BTreeSet<(Duration, LaneId)>,
+    pub(crate) questions: BTreeMap<String, OpenQuestion>,
     /// How many questions have had each stem of an id.
-    pub(super) question_counts: HashMap<String, u32>,
-    pub(super) course: Course,
+    pub(crate) question_counts: HashMap<String, u32>,
+    pub(crate) course: Course,
 
     /// The number of records applied.
-    pub(super) position: u64,
+    pub(crate) position: u64,
     starts: u64,
-    pub(super) signals: usize,
-    pub(super) now: Timestamp,
-    pub(super) elapsed: Duration,
+    pub(crate) signals: usize,
+    pub(crate) now: Timestamp,
+    pub(crate) elapsed: Duration,
     /// What the records applied so far have to tell, until the machine takes it.
-    pub(super) events: Vec<Event>,
+    pub(crate) events: Vec<Event>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Course {
+pub(crate) enum Course {
     Onward,
     /// A node reported an abort. The others may finish, and none starts.
     Draining,
@@ -58,7 +58,7 @@ pub(super) enum Course {
 }
 
 impl State {
-    pub(super) fn new(first: &Record) -> Result<Self> {
+    pub(crate) fn new(first: &Record) -> Result<Self> {
         let Record(at, Fact::Created { run, graph, input, budget }) = first else {
             return Err(Error::corrupt("it does not begin with the run's creation"));
         };
@@ -92,7 +92,7 @@ impl State {
     }
 
     /// Fails only for a record that the machine could not have made in this state.
-    pub(super) fn apply(&mut self, Record(at, fact): &Record) -> Result<()> {
+    pub(crate) fn apply(&mut self, Record(at, fact): &Record) -> Result<()> {
         if !matches!(fact, Fact::Opened { .. } | Fact::Forked { .. }) {
             self.elapsed = self.elapsed_at(*at);
         }
@@ -188,7 +188,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn check(&self, signal: &Signal) -> Result<()> {
+    pub(crate) fn check(&self, signal: &Signal) -> Result<()> {
         if self.status.is_final() || self.course == Course::Cancelled {
             return Err(Error::invalid(format!("run `{}` is over, and cannot change", self.run)));
         }
@@ -211,7 +211,7 @@ impl State {
     }
 
     /// Lets a node know that what it waited for may have come.
-    pub(super) fn wake(&mut self, lane: LaneId) {
+    pub(crate) fn wake(&mut self, lane: LaneId) {
         match self.lanes[lane].phase {
             Phase::Parked(_) => self.set_phase(lane, Phase::Ready),
             Phase::Running { .. } => self.lanes[lane].node().has_news = true,
@@ -244,7 +244,7 @@ impl State {
     }
 
     /// Also keeps the indexes of ready and running lanes true.
-    pub(super) fn set_phase(&mut self, id: LaneId, phase: Phase) {
+    pub(crate) fn set_phase(&mut self, id: LaneId, phase: Phase) {
         let lane = &mut self.lanes[id];
         let is_new = lane.steps.iter().all(|step| step.visits == 0);
         let time_left = |lane: &Lane| Some(lane.slice().time()?.saturating_sub(lane.elapsed));
@@ -275,26 +275,26 @@ impl State {
         lane.phase = phase;
     }
 
-    pub(super) fn elapsed_at(&self, now: Timestamp) -> Duration {
+    pub(crate) fn elapsed_at(&self, now: Timestamp) -> Duration {
         match self.status {
             Status::Running => self.elapsed + now.since(self.now),
             _ => self.elapsed,
         }
     }
 
-    pub(super) fn run_fit(&self, bound: Spend) -> Fit {
+    pub(crate) fn run_fit(&self, bound: Spend) -> Fit {
         self.account.fit(&self.budget, self.graph.0.headroom, bound)
     }
 
-    pub(super) fn chain(&self, lane: LaneId) -> &[Stage] {
+    pub(crate) fn chain(&self, lane: LaneId) -> &[Stage] {
         self.graph.chain(self.lanes[lane].fan_out())
     }
 
-    pub(super) fn stage(&self, lane: LaneId) -> &Stage {
+    pub(crate) fn stage(&self, lane: LaneId) -> &Stage {
         &self.chain(lane)[self.lanes[lane].position]
     }
 
-    pub(super) fn emit(&mut self, lane: LaneId, kind: EventKind) {
+    pub(crate) fn emit(&mut self, lane: LaneId, kind: EventKind) {
         let child = self.lanes[lane].child.as_ref().map(|child| child.id.clone());
         self.events.push(Event { at: self.now, child, kind });
     }

@@ -3,15 +3,15 @@
 use flyball_contracts::{Fit, Outcome, Payload, Spend};
 
 use super::lane::Phase;
-use super::message::{Job, JobInput};
-use super::record::{LaneId, MAIN};
 use super::state::{Course, State};
-use crate::child::Outputs;
 use crate::graph::source_of;
+use crate::machine::message::{Job, JobInput};
+use crate::machine::record::{LaneId, MAIN};
+use crate::report::Outputs;
 use crate::{Child, ChildState, Contract, Report, Shortfall, Status, Summary};
 
 impl State {
-    pub(super) fn job(&self, id: LaneId) -> Job {
+    pub(crate) fn job(&self, id: LaneId) -> Job {
         let lane = &self.lanes[id];
         let source = source_of(self.chain(id), lane.position);
         let children = source.filter(|_| id == MAIN).and_then(|at| self.children.get(&at));
@@ -84,7 +84,7 @@ impl State {
     }
 
     /// How a run stands in which nothing is running and nothing can start.
-    pub(super) fn resting_status(&self) -> Status {
+    pub(crate) fn resting_status(&self) -> Status {
         let any = |test: fn(&Phase) -> bool| self.lanes.iter().any(|lane| test(&lane.phase));
         match self.lanes[MAIN].phase {
             Phase::Ended(ChildState::Done) => Status::Completed,
@@ -118,7 +118,7 @@ impl State {
         (self.status == Status::Completed).then(last)
     }
 
-    pub(super) fn report(&self) -> Report {
+    pub(crate) fn report(&self) -> Report {
         let main = &self.lanes[MAIN];
         let mut questions: Vec<_> = self.questions.values().collect();
         questions.sort_by_key(|open| open.lane);
@@ -153,7 +153,7 @@ impl State {
         }
     }
 
-    pub(super) fn summary(&self) -> Summary {
+    pub(crate) fn summary(&self) -> Summary {
         let outcome = self.output().and_then(|output| output.parse::<Outcome>().ok());
         Summary {
             status: self.status,

@@ -6,14 +6,14 @@ use futures_channel::mpsc;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 
-use crate::driver::Driver;
+use super::driver::Driver;
 use crate::journal::Encoder;
+use crate::journal::stored;
 use crate::machine::{Commands, Input, Machine, Workers};
 use crate::node::OnActivity;
 use crate::store::Lease;
 use crate::{
     Activity, BoxError, Context, Engine, ErrorKind, Event, Events, Graph, Nodes, Report, Result,
-    stored,
 };
 
 /// A run that is about to be driven.

@@ -1,0 +1,9 @@
+//! A run's records as text, in a store or in a file. It must not know how a run is driven.
+
+mod codec;
+mod recording;
+pub(crate) mod stored;
+
+pub use codec::{Decoder, Encoder};
+pub(crate) use codec::{FORMAT, check_format};
+pub use recording::Recording;
