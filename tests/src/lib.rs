@@ -5,7 +5,9 @@
 #[doc = include_str!("../../docs/composing.md")]
 #[doc = include_str!("../../docs/coworker.md")]
 #[doc = include_str!("../../docs/models.md")]
+#[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/reasoning.md")]
+#[doc = include_str!("../../docs/service.md")]
 #[doc = include_str!("../../docs/testing.md")]
 #[doc = include_str!("../../docs/tracing.md")]
 struct Manual;

@@ -16,7 +16,7 @@ use crate::{Budget, BudgetMode, Error, Result, Spend, Usd};
 /// account.settle(bound, Usd::cents(10).into());
 /// assert_eq!(account.fit(&budget, Headroom::NONE, bound), Fit::Now);
 /// ```
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {
     settled: Spend,
     presumed: Spend,

@@ -77,14 +77,26 @@ pub struct Fingerprint([u8; 16]);
 impl Fingerprint {
     /// The fingerprint of these bytes.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
-        let hash = Sha256::digest(bytes);
+        Self::of_parts([bytes.as_ref()])
+    }
+
+    /// The fingerprint of these bytes, one part after another.
+    #[doc(hidden)]
+    pub fn of_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let hash = parts.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize();
         Self(std::array::from_fn(|index| hash[index]))
+    }
+
+    /// Its bits.
+    #[doc(hidden)]
+    pub fn as_number(self) -> u128 {
+        u128::from_be_bytes(self.0)
     }
 }
 
 /// 32 hexadecimal digits.
 impl fmt::Display for Fingerprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:032x}", u128::from_be_bytes(self.0))
+        write!(f, "{:032x}", self.as_number())
     }
 }

@@ -61,3 +61,13 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// The type `impl Future<Output = T>`, borrowing nothing from a function's reference arguments.
+///
+/// Edition 2024 makes such a type borrow all of them, and `use<>` cannot say otherwise where an
+/// argument is an `impl Trait`. A type that a macro writes follows the edition of the macro's crate.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! future_of {
+    ($output:ty) => { impl ::core::future::Future<Output = $output> };
+}

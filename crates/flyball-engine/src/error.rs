@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::{Arc, Weak};
 
 use crate::CallFailure;
 
@@ -17,6 +18,7 @@ struct Inner {
     subject: Option<String>,
     cause: Option<BoxError>,
     failure: Option<CallFailure>,
+    life: Option<Arc<()>>,
 }
 
 /// The kinds of [`Error`] that a caller may want to tell apart.
@@ -49,13 +51,25 @@ pub enum ErrorKind {
     CallFailed,
     /// A node could not go on.
     Node,
+    /// A call did not fit the budget of a [scope](crate::Context::scope), and was not made.
+    /// [`Error::subject`] is the call.
+    OverBudget,
+    /// An answer came too late: its question was answered, has expired or was withdrawn.
+    Closed,
 }
 
 impl Error {
     /// An error of your own making, for a [`Store`](crate::store::Store) or a node to return.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         let message = message.to_string();
-        Self(Box::new(Inner { kind, message, subject: None, cause: None, failure: None }))
+        Self(Box::new(Inner {
+            kind,
+            message,
+            subject: None,
+            cause: None,
+            failure: None,
+            life: None,
+        }))
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -83,9 +97,32 @@ impl Error {
         error.about(name)
     }
 
+    /// The error of a scope's body. One of the engine's own keeps its kind.
+    pub(crate) fn of_body(error: BoxError) -> Self {
+        error.downcast().map_or_else(
+            |other| {
+                let mut error = Self::new(ErrorKind::Node, describe(&*other));
+                error.0.cause = Some(other);
+                error
+            },
+            |own: Box<Self>| *own,
+        )
+    }
+
     /// The record of the call's failure, if this is one.
     pub(crate) fn failure(&self) -> Option<&CallFailure> {
         self.0.failure.as_ref()
+    }
+
+    /// Returns what can tell whether this error still exists, however it has been wrapped.
+    pub(crate) fn watch(&mut self) -> Weak<()> {
+        Arc::downgrade(self.0.life.get_or_insert_default())
+    }
+
+    /// Makes this stand for the error that `watched` watches, if that still exists.
+    pub(crate) fn in_place_of(mut self, watched: Option<&Weak<()>>) -> Self {
+        self.0.life = watched.and_then(Weak::upgrade);
+        self
     }
 
     pub(crate) fn within(mut self, context: impl fmt::Display) -> Self {
@@ -103,7 +140,7 @@ impl Error {
         self.0.subject.as_deref()
     }
 
-    /// The error that the work of a call returned, if it is an `E`. A failure that is replayed from
+    /// The error that the work of a call or the body of a scope returned, if it is an `E`. A failure that is replayed from
     /// the journal has only its message.
     pub fn work_error<E: std::error::Error + 'static>(&self) -> Option<&E> {
         self.0.cause.as_ref()?.downcast_ref()
@@ -126,6 +163,12 @@ impl std::error::Error for Error {}
 
 impl From<flyball_contracts::Error> for Error {
     fn from(error: flyball_contracts::Error) -> Self {
+        Self::invalid(error)
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
         Self::invalid(error)
     }
 }

@@ -31,12 +31,16 @@
 //! # Ok(()) }
 //! ```
 //!
+//! [`Context`] also has scopes with budgets of their own, races, timers and events. All of them, and
+//! `join!` and `select!` over them, mean after a resume what they meant before it.
+//!
 //! For retries, gates and parallel children, describe the work as a [`Graph`] and serve it with
 //! [`Nodes`]. [`Graph::standard_loop`] is the plan, vote, implement and check loop.
 
 #[cfg(feature = "tokio")]
 mod clock;
 mod error;
+mod failure;
 mod graph;
 mod journal;
 pub mod machine;
@@ -51,16 +55,18 @@ pub use async_trait::async_trait;
 #[cfg(feature = "tokio")]
 pub use clock::SystemClock;
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use failure::{CallFailure, InDoubt};
 /// The shared words, so that one dependency is enough.
 pub use flyball_contracts as contracts;
 pub use graph::{
     Contract, FanOut, Gate, Graph, GraphBuilder, LoopConfig, OnEscalation, Step, task_order, vote,
 };
 pub use journal::Recording;
-pub use node::{Activity, ActivityKind, Call, Context, Node, Nodes, OnChange, Permit, ok};
-pub use replay::{Divergence, Replayed};
+pub use machine::on_change::OnChange;
+pub use node::{Activity, ActivityKind, Call, Context, Node, Nodes, Permit, ok};
+pub use replay::{Breakage, Divergence, Replayed};
 pub use report::{
-    CallFailure, CallResult, Cause, Charge, Child, ChildState, Decision, Escalation, Event,
-    EventKind, Fault, FaultKind, Question, Report, Shortfall, Status, Summary, Topic,
+    CallResult, Cause, Charge, Child, ChildState, Decision, Escalation, Event, EventKind, Fault,
+    FaultKind, Question, Report, Shortfall, Status, Summary, Topic,
 };
 pub use run::{Engine, Events, Fork, Run};

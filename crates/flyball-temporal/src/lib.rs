@@ -8,12 +8,12 @@
 #![doc = include_str!("example.rs.in")]
 //! ```
 
+mod chunk;
+mod client;
 mod cluster;
-mod follower;
-mod line;
-mod parcel;
+#[cfg(test)]
+mod histories;
 mod replica;
-mod run;
 mod server;
 mod settings;
 mod stream;
@@ -21,7 +21,6 @@ mod wire;
 mod worker;
 mod workflow;
 
-pub use cluster::Cluster;
-pub use run::Run;
+pub use cluster::{Cluster, Run};
 pub use settings::Settings;
 pub use worker::Worker;

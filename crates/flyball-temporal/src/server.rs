@@ -18,7 +18,7 @@ use temporalio_common::protos::temporal::api::workflowservice::v1::{
 use tokio::time::{sleep, timeout};
 
 use crate::Settings;
-use crate::line::{Line, Miss};
+use crate::client::{Miss, WorkflowClient};
 use crate::settings::unusable;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,7 +38,7 @@ impl Server {
         }
         let mut options =
             ConnectionOptions::try_from(settings.profile.clone()).map_err(unusable)?;
-        // Parcels are compressed already.
+        // Chunks are compressed already.
         options.grpc_compression = GrpcCompression::None;
         options.identity = identity();
         options.connect_timeout = Some(CONNECT_TIMEOUT);
@@ -75,8 +75,8 @@ impl Server {
         format!("{}/{run}", self.settings.queue)
     }
 
-    pub(crate) fn line(&self, run: &str) -> Line {
-        Line::new(&self.client, self.workflow_id(run))
+    pub(crate) fn workflow_client(&self, run: &str) -> WorkflowClient {
+        WorkflowClient::new(&self.client, self.workflow_id(run))
     }
 
     pub(crate) async fn require_worker(&self) -> Result<()> {
@@ -110,7 +110,7 @@ impl Server {
             Miss::Unknown => {
                 Error::new(ErrorKind::UnknownRun, format!("there is no run `{run}` on {place}"))
             }
-            Miss::Gone => self.line(run).refusal().await.unwrap_or_else(|| {
+            Miss::Gone => self.workflow_client(run).refusal().await.unwrap_or_else(|| {
                 let why = format!(
                     "the workflow of run `{run}` on {place} was terminated; use another id"
                 );

@@ -1,10 +1,10 @@
-//! Items of any size, sent in parcels that may be lost or come twice.
+//! Items of any size, sent in chunks that may be lost or come twice.
 
 use flyball_engine::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::parcel::Parcel;
+use crate::chunk::Chunk;
 
 /// Neither JSON nor a journal's entry holds this character.
 const END: char = '\x1e';
@@ -50,13 +50,13 @@ impl Outbox {
     }
 
     /// The first of what has not been acknowledged.
-    pub(crate) fn next(&self, room: usize) -> Parcel {
-        Parcel::cut(&self.text, self.acknowledged, room)
+    pub(crate) fn next(&self, room: usize) -> Chunk {
+        Chunk::cut(&self.text, self.acknowledged, room)
     }
 
-    pub(crate) fn after(&self, received: usize, room: usize) -> Option<Parcel> {
+    pub(crate) fn after(&self, received: usize, room: usize) -> Option<Chunk> {
         let rest = self.text.get(received.checked_sub(self.acknowledged)?..)?;
-        Some(Parcel::cut(rest, received, room))
+        Some(Chunk::cut(rest, received, room))
     }
 }
 
@@ -75,11 +75,11 @@ impl Inbox {
         self.unfinished.len()
     }
 
-    /// The items that this parcel completes. What has come before is passed over.
-    pub(crate) fn accept(&mut self, parcel: Parcel) -> Result<Vec<String>> {
+    /// The items that this chunk completes. What has come before is passed over.
+    pub(crate) fn accept(&mut self, chunk: Chunk) -> Result<Vec<String>> {
         let gap = || Error::new(ErrorKind::Corrupt, "a part of the run came out of order");
-        let known = self.received.checked_sub(parcel.offset).ok_or_else(gap)?;
-        let text = parcel.into_text()?;
+        let known = self.received.checked_sub(chunk.offset).ok_or_else(gap)?;
+        let text = chunk.into_text()?;
         let new = text.get(known.min(text.len())..).ok_or_else(gap)?;
         self.received += new.len();
         let mut items = Vec::new();
@@ -90,14 +90,14 @@ impl Inbox {
         Ok(items)
     }
 
-    pub(crate) fn accept_json<T: DeserializeOwned>(&mut self, parcel: Parcel) -> Result<Vec<T>> {
+    pub(crate) fn accept_json<T: DeserializeOwned>(&mut self, chunk: Chunk) -> Result<Vec<T>> {
         let parse = |item: &String| {
             serde_json::from_str(item).map_err(|error| {
                 let why = format!("a message cannot be read ({error}); use one release throughout");
                 Error::new(ErrorKind::Corrupt, why)
             })
         };
-        self.accept(parcel)?.iter().map(parse).collect()
+        self.accept(chunk)?.iter().map(parse).collect()
     }
 }
 
@@ -106,7 +106,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn items_arrive_once_and_whole_when_parcels_and_receipts_are_lost() {
+    fn items_arrive_once_and_whole_when_chunks_and_receipts_are_lost() {
         for seed in 0..100 {
             let mut random = fastrand::Rng::with_seed(seed);
             let (mut outbox, mut inbox) = (Outbox::default(), Inbox::default());
@@ -119,10 +119,10 @@ mod tests {
                     outbox.push_json(&sent.last()).unwrap();
                 }
                 let room = random.usize(100..3000);
-                let parcel = outbox.next(room);
-                assert!(parcel.size() <= room, "seed {seed}");
+                let chunk = outbox.next(room);
+                assert!(chunk.size() <= room, "seed {seed}");
                 if random.bool() {
-                    arrived.extend(inbox.accept_json(parcel).unwrap());
+                    arrived.extend(inbox.accept_json(chunk).unwrap());
                 }
                 if random.bool() {
                     outbox.acknowledge(inbox.received());

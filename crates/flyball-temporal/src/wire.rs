@@ -8,7 +8,9 @@ use flyball_engine::machine::{Signal, Ticket};
 use flyball_engine::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
-use crate::parcel::Parcel;
+use temporalio_common::ActivityDefinition;
+
+use crate::chunk::Chunk;
 
 /// The room in a payload that travels alone. Temporal's limit is 2 MB.
 pub(crate) const LARGE: usize = 1280 << 10;
@@ -25,14 +27,14 @@ pub(crate) fn node_queue(queue: &str) -> String {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Start {
     New {
-        charter: Parcel,
+        charter: Chunk,
         budget: Option<Budget>,
         pace: Pace,
     },
     /// The beginnings of two documents of the workflow that this one continues.
     Continued {
-        journal: Parcel,
-        live: Parcel,
+        journal: Chunk,
+        live: Chunk,
     },
 }
 
@@ -42,7 +44,7 @@ pub(crate) struct Pace {
     pub(crate) rollover: u32,
 }
 
-/// A text that a workflow serves in parcels.
+/// A text that a workflow serves in chunks.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Document {
@@ -61,7 +63,8 @@ pub(crate) struct Cursor {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Reading {
     /// `None` if the document does not reach the cursor.
-    pub(crate) parcel: Option<Parcel>,
+    #[serde(rename = "parcel")]
+    pub(crate) chunk: Option<Chunk>,
     /// Of all the journal's entries so far.
     pub(crate) checksum: Option<u32>,
     /// Why the workflow has interrupted the run, if it has.
@@ -93,7 +96,7 @@ pub(crate) struct Assignment {
     pub(crate) created: Timestamp,
     pub(crate) heartbeat: Duration,
     /// `None` if a worker has the node already, and needs only an activity to report to.
-    pub(crate) orders: Option<Parcel>,
+    pub(crate) orders: Option<Chunk>,
 }
 
 /// The result of a node's activity.
@@ -101,7 +104,7 @@ pub(crate) struct Assignment {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Ending {
     /// The node's last messages.
-    Said(Parcel),
+    Said(Chunk),
     Refused(Refusal),
 }
 
@@ -132,13 +135,13 @@ pub(crate) struct Receipt {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Post {
     pub(crate) receipt: Receipt,
-    pub(crate) messages: Parcel,
+    pub(crate) messages: Chunk,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Delivery {
     pub(crate) received: usize,
-    pub(crate) orders: Parcel,
+    pub(crate) orders: Chunk,
 }
 
 /// What a workflow says to a session or a client.
@@ -150,4 +153,35 @@ pub(crate) enum Reply<T> {
     Busy,
     /// The session has ended, or has been replaced.
     Gone,
+}
+
+/// Asks for a part of a document of the workflow with this id of Temporal's, which has been continued.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct ArchiveRequest {
+    pub(crate) before: String,
+    pub(crate) cursor: Cursor,
+}
+
+/// The activity that runs a node. The workflow knows activities by these definitions alone.
+pub(crate) struct ServeNode;
+
+impl ActivityDefinition for ServeNode {
+    type Input = Assignment;
+    type Output = Ending;
+
+    fn name(&self) -> &str {
+        "flyball.node"
+    }
+}
+
+/// The activity that reads from a workflow that has been continued.
+pub(crate) struct ReadArchive;
+
+impl ActivityDefinition for ReadArchive {
+    type Input = ArchiveRequest;
+    type Output = Chunk;
+
+    fn name(&self) -> &str {
+        "flyball.inherit"
+    }
 }

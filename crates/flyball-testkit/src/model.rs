@@ -1,11 +1,14 @@
+use std::collections::HashMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use flyball_contracts::Spend;
 use flyball_contracts::model::{Message, Model, ModelError, Reply, Request};
+use flyball_engine::Permit;
 
 /// A scripted [`Model`]. It picks its reply by what it is asked, so that parallel callers get the
-/// same replies in whatever order they come.
+/// same replies in whatever order they come. Under a [`CrashTest`](crate::CrashTest), a call that is
+/// made again, after a crash or in the next rerun, gets the reply that it got the first time.
 ///
 /// ```
 /// use flyball_contracts::Usd;
@@ -22,14 +25,22 @@ use flyball_contracts::model::{Message, Model, ModelError, Reply, Request};
 pub struct ScriptedModel {
     bound: Spend,
     rules: Vec<(String, Vec<Result<Reply, ModelError>>)>,
-    /// Each with the rule that it matched.
-    requests: Mutex<Vec<(Option<usize>, Request)>>,
+    log: Mutex<Log>,
+}
+
+#[derive(Debug, Default)]
+struct Log {
+    requests: Vec<Request>,
+    /// How many replies each rule has given.
+    turns: HashMap<Option<usize>, usize>,
+    /// The turn that each call of a crash test was given, by its idempotency key.
+    given: HashMap<String, usize>,
 }
 
 impl ScriptedModel {
     /// A model with this bound on every request, and no replies yet.
     pub fn new(bound: impl Into<Spend>) -> Self {
-        Self { bound: bound.into(), rules: Vec::new(), requests: Mutex::default() }
+        Self { bound: bound.into(), rules: Vec::new(), log: Mutex::default() }
     }
 
     /// Answers requests whose last message contains `text` with these in turn, and then with the
@@ -45,11 +56,11 @@ impl ScriptedModel {
 
     /// The requests that have reached it.
     pub fn requests(&self) -> Vec<Request> {
-        self.log().iter().map(|(_, request)| request.clone()).collect()
+        self.log().requests.clone()
     }
 
-    fn log(&self) -> MutexGuard<'_, Vec<(Option<usize>, Request)>> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+    fn log(&self) -> MutexGuard<'_, Log> {
+        self.log.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -65,9 +76,16 @@ impl Model for ScriptedModel {
             _ => "",
         };
         let rule = self.rules.iter().position(|(text, _)| last.contains(text));
-        let mut log = self.log();
-        let turn = log.iter().filter(|(matched, _)| *matched == rule).count();
-        log.push((rule, request.clone()));
+        let Log { requests, turns, given } = &mut *self.log();
+        requests.push(request.clone());
+        let mut next_turn = || {
+            let turns = turns.entry(rule).or_default();
+            std::mem::replace(turns, *turns + 1)
+        };
+        let turn = match Permit::current_key().filter(|_| crate::crash::is_under_way()) {
+            Some(key) => *given.entry(key).or_insert_with(next_turn),
+            None => next_turn(),
+        };
         let replies = rule.map_or(&[][..], |rule| &self.rules[rule].1);
         let unscripted = || {
             Err(ModelError::new(format!("the scripted model has no reply to {last:?}"))

@@ -196,7 +196,11 @@ impl Play {
             Some(bound) => {
                 let work = async |permit: flyball_engine::Permit| {
                     cx.sleep(self.time).await;
-                    self.cost.into_iter().for_each(|cost| permit.charge(cost));
+                    if let Some(cost) = self.cost {
+                        permit.charge(cost);
+                    }
+                    // A crash test takes a call that has read its key to be idempotent.
+                    permit.key();
                     ok(())
                 };
                 cx.call("work", &(), bound, work).await?;

@@ -19,6 +19,7 @@ pub async fn check_store(store: impl Store + 'static) -> Result<(), Failure> {
     unknown_runs(&store).await?;
     entries_and_summaries(&store).await?;
     leases(&store).await?;
+    snapshots(&store).await?;
     signals(&store).await?;
     deletion(&store).await?;
     reused_ids(&store).await?;
@@ -121,6 +122,36 @@ async fn leases(store: &impl Store) -> Result<(), Failure> {
         false,
     )?;
     Ok(store.append(run, next.epoch(), "1".into(), None).await?)
+}
+
+/// A store need not keep snapshots, but one that it returns must fit the entries after it.
+async fn snapshots(store: &impl Store) -> Result<(), Failure> {
+    let run = "snapshots";
+    let latest = |snapshot: Option<&str>, entries: &[&str]| {
+        (snapshot.map(String::from), entries.iter().map(ToString::to_string).collect::<Vec<_>>())
+    };
+    let lease = store.create(run, "0".into(), "s".into()).await?;
+    expect("a run begins with no snapshot", store.latest(run).await, latest(None, &["0"]))?;
+    for (snapshot, entry) in [("a", "1"), ("b", "2")] {
+        store.keep_snapshot(run, lease.epoch(), snapshot.into()).await?;
+        store.append(run, lease.epoch(), entry.into(), None).await?;
+    }
+    drop(store.keep_snapshot(run, lease.epoch() + 1, "no".into()).await);
+    let expected = match store.latest(run).await?.0 {
+        Some(_) => latest(Some("b"), &["2"]),
+        None => latest(None, &["0", "1", "2"]),
+    };
+    expect(
+        "the lease's latest snapshot comes with the entries after it",
+        store.latest(run).await,
+        expected,
+    )?;
+    expect("a snapshot removes no entry", store.entries(run).await, ["0", "1", "2"])?;
+    store.delete(run, lease.epoch()).await?;
+    drop(lease);
+    let lease = store.create(run, "new".into(), "s".into()).await?;
+    expect("a deleted run leaves no snapshot", store.latest(run).await, latest(None, &["new"]))?;
+    Ok(store.delete(run, lease.epoch()).await?)
 }
 
 async fn signals(store: &impl Store) -> Result<(), Failure> {

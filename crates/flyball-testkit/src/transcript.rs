@@ -1,5 +1,6 @@
 use std::collections::HashMap;
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
 use flyball_contracts::{Finding, Payload};
 use flyball_engine::{
@@ -16,13 +17,14 @@ pub struct Transcript {
     report: Report,
     events: Vec<Event>,
     shows_values: bool,
+    is_in_order: bool,
 }
 
 impl Transcript {
     /// The transcript of a run so far.
     pub async fn of(engine: &Engine, run: &str) -> Result<Self> {
         let (report, events) = (engine.report(run).await?, engine.history(run).await?);
-        Ok(Self { report, events, shows_values: false })
+        Ok(Self { report, events, shows_values: false, is_in_order: false })
     }
 
     /// The transcript of a recorded run.
@@ -31,12 +33,19 @@ impl Transcript {
             report: recording.report().clone(),
             events: recording.events().to_vec(),
             shows_values: false,
+            is_in_order: false,
         }
     }
 
     /// Also shows each call's request and result, and each step's output, with keys sorted.
     pub fn with_values(self) -> Self {
         Self { shows_values: true, ..self }
+    }
+
+    /// Lists each node's calls in the order in which they were made, and not by name, so that a snapshot
+    /// shows a change of order. Use it unless the node makes calls side by side.
+    pub fn in_order(self) -> Self {
+        Self { is_in_order: true, ..self }
     }
 
     /// The run that it tells of.
@@ -70,11 +79,18 @@ impl Transcript {
         let findings = |node: &mut NodeLines, findings: &[Finding]| {
             node.lines.extend(findings.iter().map(ToString::to_string));
         };
+        let path = |scope: &Option<Arc<str>>, call: &str| match scope {
+            Some(scope) => format!("{scope}/{call}"),
+            None => call.to_owned(),
+        };
+        let sort_key = |call: &str| if self.is_in_order { String::new() } else { call.to_owned() };
         match kind {
-            EventKind::Reserved { call, request, .. } if self.shows_values => {
-                node.calls.push((call.clone(), format!("call {call} with {}", sorted(request))));
+            EventKind::Reserved { call, scope, request, .. } if self.shows_values => {
+                let call = path(scope, call);
+                node.calls.push((sort_key(&call), format!("call {call} with {}", sorted(request))));
             }
-            EventKind::Settled { call, cost, charge, result, .. } => {
+            EventKind::Settled { call, scope, cost, charge, result, .. } => {
+                let call = path(scope, call);
                 let mut line = format!("call {call}: {cost}");
                 let _ = match charge {
                     _ if is_inherited => write!(line, " inherited"),
@@ -88,10 +104,28 @@ impl Transcript {
                     }
                     CallResult::Failed(why) => write!(line, ", failed: {why}"),
                     CallResult::InDoubt => write!(line, ", cut off"),
+                    CallResult::Unmade => write!(line, ", stopped before it began"),
                     _ => Ok(()),
                 };
-                node.calls.push((call.clone(), line));
+                node.calls.push((sort_key(&call), line));
             }
+            EventKind::Refused { call, scope, reason, .. } => {
+                let call = path(scope, call);
+                node.calls.push((sort_key(&call), format!("call {call}: refused: {reason}")));
+            }
+            EventKind::Closed { scope, spend, .. } => {
+                // It sorts after the calls that are in it.
+                node.calls.push((
+                    sort_key(&format!("{scope}/{}", char::MAX)),
+                    format!("scope {scope}: {spend}"),
+                ));
+            }
+            EventKind::TimerSet { name, .. } => node.push(format!("sets timer {name}")),
+            EventKind::Expecting { name, .. } => node.push(format!("waits for event {name}")),
+            EventKind::Received { name, payload, .. } => {
+                node.push(format!("event {name}: {}", sorted(payload)))
+            }
+            EventKind::Expired { name, .. } => node.push(format!("time is up for {name}")),
             EventKind::Finished { output, .. } if self.shows_values => {
                 node.push(format!("returned {}", sorted(output)));
             }
@@ -120,8 +154,9 @@ impl Transcript {
                 Some(why) => format!("asks {} again: {why}", question.id()),
                 None => format!("asks {}: {}", question.id(), question.topic()),
             }),
-            EventKind::Answered { question, answer, .. } => {
-                node.push(format!("answer to {question}: {}", sorted(answer)));
+            EventKind::Answered { question, answer, by, .. } => {
+                let by = by.as_ref().map(|who| format!(" by {who}")).unwrap_or_default();
+                node.push(format!("answer to {question}{by}: {}", sorted(answer)));
             }
             _ => {}
         }
@@ -136,14 +171,17 @@ impl fmt::Display for Transcript {
         let shared =
             self.events.iter().rposition(|event| matches!(event.kind(), EventKind::Forked { .. }));
         for (index, event) in self.events.iter().enumerate() {
-            chains.entry(event.child()).or_default().push((event, Some(index) < shared));
+            chains
+                .entry(event.child().map(str::to_owned))
+                .or_default()
+                .push((event, Some(index) < shared));
             if let EventKind::Stopped { status, .. } = event.kind() {
                 stops.push(*status);
             }
         }
         stops.pop_if(|last| *last == report.status());
         // Whether an answer found a live driver is a matter of timing, and the question shows anyway.
-        stops.retain(|status| *status != Status::Waiting);
+        stops.retain(|status| !matches!(status, Status::Waiting | Status::Queued));
 
         write!(f, "run {}: {}", report.id(), report.status())?;
         report.reason().map_or(Ok(()), |reason| write!(f, " ({reason})"))?;
@@ -160,9 +198,14 @@ impl fmt::Display for Transcript {
         }
         write!(f, "\n\nmain chain: {}", report.main_spend())?;
         self.chain(f, &chains.remove(&None).unwrap_or_default())?;
-        for child in report.children() {
-            write!(f, "\n\n{}: {}, {}", child.id(), child.state(), child.spend())?;
-            self.chain(f, &chains.remove(&Some(child.id())).unwrap_or_default())?;
+        let mut children: Vec<_> =
+            report.children().iter().rev().map(|it| (it.id().to_owned(), it)).collect();
+        while let Some((path, child)) = children.pop() {
+            write!(f, "\n\n{path}: {}, {}", child.state(), child.spend())?;
+            self.chain(f, &chains.remove(&Some(path.clone())).unwrap_or_default())?;
+            children.extend(
+                child.children().iter().rev().map(|it| (format!("{path}/{}", it.id()), it)),
+            );
         }
         Ok(())
     }
@@ -173,7 +216,7 @@ impl fmt::Display for Transcript {
 struct NodeLines {
     title: String,
     result: String,
-    /// The latest run of calls, by name. They may have overlapped, so their order means nothing.
+    /// The latest calls, each after what it is sorted by, since they may have overlapped.
     calls: Vec<(String, String)>,
     lines: Vec<String>,
     /// What the chain did next.

@@ -5,11 +5,15 @@
 mod budget;
 mod calls;
 mod children;
+mod driver;
 mod graphs;
 mod ownership;
 mod questions;
+mod service;
+mod snapshots;
 mod spans;
 mod standard_loop;
+mod suite;
 mod support;
 mod time;
 mod votes;

@@ -52,6 +52,14 @@ impl Layer<Registry> for Collector {
     }
 }
 
+/// Tracing caches whether anyone wants a span when some thread first reaches it. A test with no subscriber
+/// could switch it off for all the others, so the process gets a subscriber that wants everything.
+fn subscriber(collector: &Collector) -> impl tracing::Subscriber + Send + Sync + use<> {
+    static GLOBAL: std::sync::Once = std::sync::Once::new();
+    GLOBAL.call_once(|| tracing::subscriber::set_global_default(Registry::default()).unwrap());
+    Registry::default().with(collector.clone())
+}
+
 /// A scripted model is asked by the main chain, by a child that is retried, and by one that waits.
 fn traced(trace: Option<Trace>, for_b: Vec<Result<Reply, ModelError>>) -> (Report, Vec<Closed>) {
     let model = ScriptedModel::new(Spend::new(Usd::cents(1), 1000)).on("secret b", for_b);
@@ -81,7 +89,7 @@ fn traced(trace: Option<Trace>, for_b: Vec<Result<Reply, ModelError>>) -> (Repor
         engine.answer("r", "go:1", &()).await.unwrap();
         engine.run("r").resume(&nodes).await.unwrap()
     };
-    let subscriber = Registry::default().with(collector.clone());
+    let subscriber = subscriber(&collector);
     let report = tracing::subscriber::with_default(subscriber, || block_on(run));
     (report, std::mem::take(&mut collector.0.lock().unwrap()))
 }
@@ -164,7 +172,7 @@ fn a_provider_goes_by_the_name_that_opentelemetry_has_for_it() {
     }
     let (collector, engine) = (Collector::default(), engine());
     let ask = async |cx: Context| cx.complete("ask", &Hosted, &Request::new("Go", 50)).await;
-    let subscriber = Registry::default().with(collector.clone());
+    let subscriber = subscriber(&collector);
     tracing::subscriber::with_default(subscriber, || block_on(engine.run("r").function(ask)))
         .unwrap();
     assert_eq!(collector.0.lock().unwrap()[0].fields["gen_ai.provider.name"], "gcp.gemini");

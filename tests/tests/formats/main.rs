@@ -4,6 +4,7 @@
 
 mod coworker;
 mod no_panic;
+mod operations;
 mod proposals;
 mod runs;
 mod steps;

@@ -11,12 +11,16 @@ use flyball_tests::fuzz::fuzz;
 
 #[test]
 fn a_journal() {
-    let samples = ["format-1/exported.jsonl", "format-1/exported-loop.jsonl"].map(fixture::read);
+    let samples =
+        ["format-1/exported.jsonl", "format-1/exported-loop.jsonl", "format-2/exported.jsonl"]
+            .map(fixture::read);
     fuzz(&samples.each_ref().map(String::as_str), |text| {
         let Ok(recording) = text.parse::<Recording>() else { return false };
         let records = text.lines().skip(1).filter_map(|line| serde_json::from_str(line).ok());
         if let Ok(mut machine) = Machine::restore(records) {
-            drop(machine.handle(Timestamp::from_millis(1 << 41), Input::Open(None)));
+            if let Err(error) = machine.handle(Timestamp::from_millis(1 << 41), Input::Open(None)) {
+                panic!("a journal that was read cannot be opened: {error}");
+            }
             drop((machine.deadline(), machine.report()));
         }
         !Transcript::of_recording(&recording).with_values().to_string().is_empty()

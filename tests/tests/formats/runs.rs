@@ -212,3 +212,24 @@ async fn record() {
     drop(engine);
     fixture::keep("format-1/runs.db", std::fs::read(dir.path().join("runs.db")).unwrap());
 }
+
+#[tokio::test]
+async fn a_waiting_run_is_checked_against_new_code_and_refuses_operations_that_it_cannot_record() {
+    let ((engine, _dir), provider) = (open(), Provider::default());
+    let of_waiting = async |nodes: Nodes<'_>| {
+        let broken = engine.check(&nodes).await.unwrap();
+        broken.iter().find(|it| it.run_id() == "waiting").map(|it| it.reason().to_owned())
+    };
+    assert_eq!(of_waiting(Nodes::function(|cx| provider.agent(cx))).await, None);
+    let renamed = async |cx: Context| provider.pay(&cx, "find", |call| call).await;
+    assert_eq!(
+        of_waiting(Nodes::function(renamed)).await.unwrap(),
+        "call `draft` is recorded, and is no longer made"
+    );
+    assert!(provider.made().is_empty());
+    assert!(engine.ready().await.unwrap().iter().any(|id| id == "answered"));
+
+    let timed = async |cx: Context| cx.timer("pause", Duration::from_secs(1)).await;
+    let reason = engine.run("answered").function(timed).await.unwrap().reason().unwrap();
+    assert!(reason.contains("started by a release that had no `timer`"), "{reason}");
+}

@@ -105,3 +105,47 @@ async fn paying_twice_is_not_excused_by_a_tight_budget_nor_a_run_that_never_work
             .is_err()
     );
 }
+
+#[tokio::test]
+async fn an_effect_that_a_crash_would_repeat_fails_the_crash_test() {
+    let check = async |test: CrashTest, uses_key: bool| {
+        let work = async |permit: flyball_engine::Permit| ok(_ = uses_key.then(|| permit.key()));
+        let agent = async |cx: Context| cx.call("refund", &(), Usd::ZERO, work).await;
+        test.check(async |engine| engine.run("r").function(agent).await).await
+    };
+    let failure = check(CrashTest::new(), false).await.unwrap_err().to_string();
+    assert!(failure.contains("the effect of call `refund` may have happened twice"), "{failure}");
+    check(CrashTest::new(), true).await.unwrap();
+    check(CrashTest::new().idempotent("refund"), false).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_crash_test_sends_events_and_waits_for_timers() {
+    let agent = async |cx: Context| {
+        let parcel: u32 = cx.receive("parcel").await?;
+        let approved =
+            cx.ask_within::<bool>("approve", &parcel, std::time::Duration::from_secs(3600)).await?;
+        cx.scope("refund", Usd::cents(5), async |cx| {
+            cx.call("pay", &approved, Usd::cents(1), async |_| ok(1)).await
+        })
+        .await
+    };
+    let test = CrashTest::new().event("parcel", &7);
+    assert!(test.check(async |engine| engine.run("r").function(agent).await).await.unwrap() > 20);
+}
+
+#[tokio::test]
+async fn a_transcript_in_order_shows_that_two_calls_changed_places() {
+    let told = async |names: [&str; 2]| {
+        let agent = async |cx: Context| {
+            for name in names {
+                cx.call(name, &(), Usd::cents(1), async |_| ok(1)).await?;
+            }
+            ok(())
+        };
+        let engine = flyball_testkit::engine();
+        engine.run("r").function(agent).await.unwrap();
+        flyball_testkit::Transcript::of(&engine, "r").await.unwrap().in_order().to_string()
+    };
+    assert_ne!(told(["check", "refund"]).await, told(["refund", "check"]).await);
+}

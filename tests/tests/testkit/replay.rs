@@ -103,7 +103,7 @@ async fn a_loop_replays_with_its_decisions_its_resumes_and_its_end_of_budget() {
 async fn a_damaged_or_newer_recording_is_refused_without_a_panic() {
     let text = recording().await.to_string();
     assert_eq!(
-        text.replacen(":1}", ":2}", 1).parse::<Recording>().unwrap_err().kind(),
+        text.replacen(":2}", ":3}", 1).parse::<Recording>().unwrap_err().kind(),
         ErrorKind::NewerFormat
     );
     assert!("{}".parse::<Recording>().unwrap_err().to_string().contains("not a recording"));
@@ -158,4 +158,51 @@ async fn a_call_that_the_node_timed_out_times_out_again() {
             .unwrap()
     );
     assert!(replay(&recording, &Nodes::function(agent(5000))).await.is_err());
+}
+
+#[tokio::test]
+async fn a_renamed_call_is_a_change_although_the_run_still_waits() {
+    let agent = |name: &'static str| {
+        move |cx: Context| async move {
+            cx.call(name, &(), Usd::ZERO, async |_| ok(())).await?;
+            cx.ask::<()>("close", &()).await
+        }
+    };
+    let engine = engine();
+    engine.run("r").function(agent("refund")).await.unwrap();
+    let recording = engine.export("r").await.unwrap();
+    assert!(replay(&recording, &Nodes::function(agent("refund"))).await.is_ok());
+    assert!(replay(&recording, &Nodes::function(agent("issue_refund"))).await.is_err());
+}
+
+#[tokio::test]
+async fn scopes_races_timers_and_events_replay_and_a_change_inside_a_closed_scope_shows() {
+    let agent = |prompt: &'static str| {
+        move |cx: Context| async move {
+            let branch = async |cx: Context, seconds: u64| {
+                let work = async |_| {
+                    cx.sleep(std::time::Duration::from_secs(seconds)).await;
+                    ok(())
+                };
+                cx.call("draft", prompt, Usd::cents(1), work).await
+            };
+            let (winner, ()) = cx.race("drafts", Usd::cents(5), [9, 1], branch).await?;
+            let dear = cx.try_call("dear", &(), Usd::dollars(9), async |_| ok(())).await?;
+            let parcel: u32 = cx.receive("parcel").await?;
+            cx.timer("pause", std::time::Duration::from_secs(60)).await?;
+            ok((winner, dear, parcel))
+        }
+    };
+    let engine = engine();
+    engine.run("r").budget(Usd::dollars(1)).function(agent("old")).await.unwrap();
+    engine.send("r", "parcel", "a", &7).await.unwrap();
+    while !engine.until_ready("r").await.unwrap().status().is_final() {
+        engine.run("r").function(agent("old")).await.unwrap();
+    }
+    let recording = engine.export("r").await.unwrap();
+    let replayed = replay(&recording, &Nodes::function(agent("old"))).await.unwrap().to_string();
+    assert_eq!(replayed, Transcript::of_recording(&recording).to_string());
+    insta::assert_snapshot!(replayed);
+    let failure = replay(&recording, &Nodes::function(agent("new"))).await.unwrap_err().to_string();
+    assert!(failure.starts_with("call `draft` in main:1 has changed"), "{failure}");
 }

@@ -12,7 +12,7 @@ use flyball_tests::temporal::DevServer;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
-use super::Shape;
+use super::options::{Shape, peak_rss_mib};
 use super::workload::{Metering, Workload};
 
 const PARALLEL: usize = 32;
@@ -45,6 +45,6 @@ pub(super) fn run(folder: &Path, shape: Shape, metering: Metering) -> Result<Val
         "steps_executed": workload.steps.load(Ordering::Relaxed),
         "seconds": (seconds * 1e3).round() / 1e3,
         "steps_per_s": (steps as f64 / seconds * 10.0).round() / 10.0,
-        "peak_rss_mib": super::peak_rss_mib(),
+        "peak_rss_mib": peak_rss_mib(),
     }))
 }

@@ -62,11 +62,13 @@ fn module_of(file: &Path) -> Vec<&str> {
     parts.map(|part| part.trim_end_matches(".rs")).collect()
 }
 
-/// The words and the marks of some code, without its comment lines and its unit tests.
+/// The words and the marks of some code, without its comment lines, its unit tests, and the
+/// re-exports that only give another module's items a public path.
 fn tokens(text: &str) -> Vec<&str> {
     let lines = text.lines().take_while(|line| *line != "mod tests {");
     let mut tokens = Vec::new();
-    for mut rest in lines.map(str::trim).filter(|line| !line.starts_with("//")) {
+    let is_code = |line: &&str| !line.starts_with("//") && !line.starts_with("pub use crate::");
+    for mut rest in lines.map(str::trim).filter(is_code) {
         while let Some(first) = rest.chars().next() {
             let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
             let (token, after) = rest.split_at(word.max(first.len_utf8()));

@@ -33,7 +33,8 @@ const LAYERS: &[(&[&str], &[&str])] = &[
 ];
 const CORE: &[&str] = &["coworker", "engine", "models", "proposals", "reasoning"];
 /// The crates whose top-level modules must depend one way.
-const ONE_WAY: &[&str] = &["cli", "coworker", "models", "runtime", "support", "workbench"];
+const ONE_WAY: &[&str] =
+    &["cli", "coworker", "engine", "models", "runtime", "support", "temporal", "workbench"];
 /// What a user who turns the default features off must not get.
 const OPTIONAL: &[&str] = &["reqwest", "rusqlite", "tokio"];
 

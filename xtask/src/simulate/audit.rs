@@ -1,35 +1,56 @@
-//! The promises, checked against the provider's own bill.
+//! Holding what the engine reports against the oracle, between drivers.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use flyball_contracts::{Budget, BudgetMode, Spend};
-use flyball_engine::{CallResult, Charge, Engine, ErrorKind, Event, EventKind, Report, Status};
+use flyball_contracts::Spend;
+use flyball_engine::{Child, Engine, ErrorKind, Event, EventKind, FaultKind, Report, Status};
 
 use super::RUN;
-use super::world::{Billed, World};
+use super::oracle::Oracle;
+use super::world::World;
 
 /// Call it when no driver is alive. Returns the run, if it was ever stored.
 pub(super) async fn check(world: &World, observer: &Engine) -> Result<Option<Report>> {
-    if let Some(violation) = world.state().violations.first() {
+    if let Some(violation) = world.oracle().violations.first() {
         bail!("{violation}");
     }
     let report = match observer.report(RUN).await {
         Err(error) if error.kind() == ErrorKind::UnknownRun => {
             ensure!(
-                world.state().bill.is_empty(),
+                world.oracle().lines.is_empty(),
                 "promise 1: a run that was never stored has spent"
             );
             return Ok(None);
         }
         report => report?,
     };
-    let history = observer.history(RUN).await?;
-    let state = world.state();
-    the_budget_is_a_ceiling(&report, &history, &state.bill, state.ceiling)?;
-    paid_work_is_kept(&history, &state.bill)?;
-    spend_has_an_owner(&report, &history, &state.bill)?;
+    if let Some(fault) = report.fault().filter(|it| it.kind() == FaultKind::ChangedCall) {
+        ensure!(world.state().may_be_broken, "code that is sound was stopped: {fault}");
+    }
+    if report.is_ready() {
+        ensure!(observer.ready().await? == [RUN], "the run can go on, and is not listed as ready");
+    }
+    // The journal only grows, so one look at the end sees all of it.
+    if report.status().is_final() {
+        let history = observer.history(RUN).await?;
+        history.iter().filter_map(|event| tally(event.kind())).for_each(|what| world.count(what));
+        let oracle = world.oracle();
+        every_call_was_reserved(&history, &oracle)?;
+        spend_has_an_owner(&report, &history, &oracle)?;
+    }
     Ok(Some(report))
+}
+
+fn tally(event: &EventKind) -> Option<&'static str> {
+    Some(match event {
+        EventKind::Closed { .. } => "scopes closed",
+        EventKind::Refused { .. } => "calls refused",
+        EventKind::Expired { .. } => "deadlines that came",
+        EventKind::Received { .. } => "events received",
+        EventKind::Withdrawn { .. } => "questions withdrawn",
+        _ => return None,
+    })
 }
 
 /// What a driver reports at rest must be what its journal says, and must have a reason.
@@ -37,12 +58,13 @@ pub(super) async fn check_rest(world: &World, live: &Report) -> Result<()> {
     world.count("drivers that came to rest");
     match live.status() {
         Status::Running => bail!("a driver returned while running"),
-        Status::Waiting => ensure!(!live.questions().is_empty(), "the run waits with no question"),
+        Status::Waiting => ensure!(live.reason().is_none(), "{:?}", live.reason()),
         Status::Error => ensure!(live.fault().is_some(), "the run is in error with no fault"),
         _ => {}
     }
-    // With takeovers, another driver may have gone on already.
-    if !world.plan.allows_takeover {
+    // With takeovers, another driver may have gone on already. This driver may have begun from a
+    // snapshot, and an export never does.
+    if !world.plan.allows_takeover && (world.plan.snapshots_eagerly || world.chance(0.2)) {
         let stored = world.observer().export(RUN).await?;
         ensure!(
             stored.report() == live,
@@ -53,44 +75,14 @@ pub(super) async fn check_rest(world: &World, live: &Report) -> Result<()> {
     Ok(())
 }
 
-fn is_within(spend: Spend, budget: Budget) -> bool {
-    budget.usd().is_none_or(|limit| spend.usd() <= limit)
-        && budget.tokens().is_none_or(|limit| spend.tokens() <= limit)
-}
-
-fn covers(recorded: Spend, billed: Spend) -> bool {
-    billed.saturating_sub(recorded).is_zero()
-}
-
-fn billed_to(bill: &[Billed], child: Option<&str>) -> Spend {
-    bill.iter().filter(|line| line.child.as_deref() == child).map(|line| line.cost).sum()
-}
-
-fn the_budget_is_a_ceiling(
-    report: &Report,
-    history: &[Event],
-    bill: &[Billed],
-    ceiling: Budget,
-) -> Result<()> {
-    if ceiling.mode() == BudgetMode::Enforce {
-        let total = bill.iter().map(|line| line.cost).sum();
-        ensure!(is_within(total, ceiling), "promise 1: the bill is {total}, under {ceiling:?}");
-        for child in report.children() {
-            let billed = billed_to(bill, Some(child.id()));
-            ensure!(
-                is_within(billed, child.task().budget()),
-                "promise 1: {} was billed {billed}, over its slice",
-                child.id()
-            );
-        }
-    }
+fn every_call_was_reserved(history: &[Event], oracle: &Oracle) -> Result<()> {
     let mut unused: HashMap<String, i64> = HashMap::new();
     for event in history {
         if let EventKind::Reserved { request, .. } = event.kind() {
             *unused.entry(request.parse()?).or_default() += 1;
         }
     }
-    for line in bill {
+    for line in &oracle.lines {
         let left = unused.entry(line.call.clone()).or_default();
         *left -= 1;
         ensure!(*left >= 0, "promise 1: {} was made with no reservation on disk", line.call);
@@ -98,53 +90,30 @@ fn the_budget_is_a_ceiling(
     Ok(())
 }
 
-fn paid_work_is_kept(history: &[Event], bill: &[Billed]) -> Result<()> {
-    let mut recorded = HashSet::new();
-    for event in history {
-        match event.kind() {
-            EventKind::Settled { result: CallResult::Returned(line), .. } => {
-                recorded.insert(bill[line.parse::<usize>()?].call.as_str());
-            }
-            EventKind::Reserved { request, .. } => {
-                let call: String = request.parse()?;
-                ensure!(
-                    !recorded.contains(call.as_str()),
-                    "promise 2: {call} was reserved again after its result was recorded"
-                );
-            }
-            _ => {}
-        }
-    }
-    Ok(())
-}
-
-fn spend_has_an_owner(report: &Report, history: &[Event], bill: &[Billed]) -> Result<()> {
+fn spend_has_an_owner(report: &Report, history: &[Event], oracle: &Oracle) -> Result<()> {
     let mut charged: HashMap<Option<&str>, Spend> = HashMap::new();
     for event in history {
-        let EventKind::Settled { cost, charge, result, .. } = event.kind() else { continue };
-        *charged.entry(event.child()).or_default() += *cost;
-        if let (Charge::Reported, CallResult::Returned(line)) = (charge, result) {
-            let line = &bill[line.parse::<usize>()?];
-            ensure!(
-                (line.cost, line.child.as_deref()) == (*cost, event.child()),
-                "promise 3: {} was booked wrongly",
-                line.call
-            );
+        if let EventKind::Settled { cost, .. } = event.kind() {
+            *charged.entry(event.child().and_then(|path| path.rsplit('/').next())).or_default() +=
+                *cost;
         }
     }
-    let owners = report.children().iter().map(|child| (Some(child.id()), child.spend()));
-    let mut total = Spend::ZERO;
-    for (owner, spend) in owners.chain([(None, report.main_spend())]) {
-        ensure!(
-            spend == charged.remove(&owner).unwrap_or_default(),
-            "promise 3: the calls of {owner:?} do not add up to {spend}"
-        );
-        ensure!(
-            covers(spend, billed_to(bill, owner)),
-            "promise 3: {owner:?} was billed more than its recorded {spend}"
-        );
-        total += spend;
+    let sum = |children: &[Child]| children.iter().map(Child::spend).sum::<Spend>();
+    let (mut owners, mut children) =
+        (vec![(None, report.main_spend())], Vec::from_iter(report.children()));
+    while let Some(child) = children.pop() {
+        owners.push((Some(child.id()), child.spend().saturating_sub(sum(child.children()))));
+        children.extend(child.children());
     }
+    for (owner, spend) in owners {
+        let (calls, owed) = (charged.remove(&owner).unwrap_or_default(), oracle.owed_by(owner));
+        ensure!(spend == calls, "promise 3: the calls of {owner:?} do not add up to {spend}");
+        ensure!(
+            owed.saturating_sub(spend).is_zero(),
+            "promise 3: {owner:?} was billed {owed}, and charged {spend}"
+        );
+    }
+    let total = report.main_spend() + sum(report.children());
     ensure!(
         total == report.spend(),
         "promise 3: the parts are {total}, and the total {}",

@@ -19,6 +19,22 @@ pub(super) struct Plan {
     pub(super) rival_rate: f64,
     pub(super) commit_failure_rate: f64,
     pub(super) call_failure_rate: f64,
+    pub(super) overrun_rate: f64,
+    /// 1 if the run is started by new code.
+    pub(super) version: u32,
+    pub(super) snapshots_eagerly: bool,
+    pub(super) failures: Failures,
+}
+
+/// How nodes fail. A failure can change the order in which a node makes its operations, and the manual
+/// says which of those must then have names of their own.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Failures {
+    /// Never, so all scopes share a name, and so do all waits for events.
+    None,
+    OfCalls,
+    /// Also for no recorded reason, so no call with no key keeps a result whatever its request.
+    OfAnyKind,
 }
 
 impl Plan {
@@ -26,7 +42,7 @@ impl Plan {
         let random = &mut Rng::with_seed(seed);
         let mut rate = |most: f64| if random.bool() { most * random.f64() } else { most / 10.0 };
         let (crash_rate, rival_rate, commit_failure_rate, call_failure_rate) =
-            (rate(1.0), rate(0.8), rate(0.15), rate(0.3));
+            (rate(1.0), rate(0.8), rate(0.1), rate(0.5));
         Ok(Self {
             seed,
             graph: graph(random)?,
@@ -42,6 +58,10 @@ impl Plan {
             rival_rate,
             commit_failure_rate,
             call_failure_rate,
+            overrun_rate: if random.u8(..4) == 0 { 0.1 } else { 0.0 },
+            version: u32::from(random.u8(..8) == 0),
+            snapshots_eagerly: random.u8(..8) == 0,
+            failures: [Failures::None, Failures::OfCalls, Failures::OfAnyKind][random.usize(..3)],
         })
     }
 }
@@ -62,11 +82,14 @@ pub(super) fn budget(random: &mut Rng, most_cents: u64) -> Budget {
 
 fn graph(random: &mut Rng) -> Result<Graph> {
     let mut graph = Graph::builder().step("plan");
-    if random.bool() {
+    if random.u8(..3) == 0 {
         graph = graph.gate(gate(random, "vote", "plan"));
     }
-    if random.u8(..5) > 0 {
+    if random.u8(..3) == 0 {
         let mut each = FanOut::new("each").step("work");
+        if random.u8(..4) == 0 {
+            each = each.step("divide").fan_out(FanOut::new("parts").step("part")).step("gather");
+        }
         for name in &["test", "review"][..random.usize(..=2)] {
             each = each.gate(gate(random, name, "work"));
         }

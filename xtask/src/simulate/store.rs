@@ -32,6 +32,10 @@ impl FaultyStore {
 
     async fn hazard(&self) -> Result<()> {
         self.world.pause(3).await;
+        self.fail_by_chance()
+    }
+
+    fn fail_by_chance(&self) -> Result<()> {
         match self.world.is_stormy() && self.world.chance(self.world.plan.commit_failure_rate / 2.0)
         {
             true => Err(Error::new(ErrorKind::Storage, "a simulated failure")),
@@ -40,7 +44,7 @@ impl FaultyStore {
     }
 
     fn own(&self, lease: Lease) -> Lease {
-        self.world.state().owner = self.process;
+        self.world.oracle().owner = self.process;
         // With the guard dropped, only the epoch keeps an earlier driver out.
         if self.world.plan.allows_takeover { Lease::new(lease.epoch(), ()) } else { lease }
     }
@@ -65,11 +69,9 @@ impl Store for FaultyStore {
     ) -> Result<()> {
         let append = async {
             self.world.disk.append(run, epoch, entry, summary).await?;
-            let mut state = self.world.state();
-            if state.owner != self.process {
-                state
-                    .violations
-                    .push("promise 4: a driver wrote after another had taken over".into());
+            let mut oracle = self.world.oracle();
+            if oracle.owner != self.process {
+                oracle.violate("promise 4: a driver wrote after another had taken over".into());
             }
             Ok(())
         };
@@ -81,11 +83,21 @@ impl Store for FaultyStore {
         self.world.disk.entries(run).await
     }
 
+    async fn keep_snapshot(&self, run: &str, epoch: u64, snapshot: String) -> Result<()> {
+        self.write(self.world.disk.keep_snapshot(run, epoch, snapshot)).await
+    }
+
+    async fn latest(&self, run: &str) -> Result<(Option<String>, Vec<String>)> {
+        self.world.pause(3).await;
+        self.world.disk.latest(run).await
+    }
+
     async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
         self.world.disk.post(run, position, signal).await
     }
 
     async fn signals(&self, run: &str, skip: usize) -> Result<Vec<String>> {
+        self.fail_by_chance()?;
         self.world.disk.signals(run, skip).await
     }
 

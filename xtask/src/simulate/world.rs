@@ -1,15 +1,16 @@
-//! All that outlives a process: the disk, the clock, and the provider with its bill.
+//! All that outlives a process: the disk, the clock and the oracle.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fastrand::Rng;
-use flyball_contracts::{Budget, Clock, Spend};
-use flyball_engine::Engine;
+use flyball_contracts::{Budget, Clock};
 use flyball_engine::store::MemoryStore;
+use flyball_engine::{Engine, Question};
 use flyball_testkit::VirtualClock;
 
+use super::oracle::Oracle;
 use super::plan::Plan;
 
 pub(super) struct World {
@@ -17,6 +18,7 @@ pub(super) struct World {
     pub(super) disk: MemoryStore,
     pub(super) clock: VirtualClock,
     state: Mutex<State>,
+    oracle: Mutex<Oracle>,
 }
 
 pub(super) struct State {
@@ -24,21 +26,15 @@ pub(super) struct State {
     is_stormy: bool,
     counts: BTreeMap<&'static str, u64>,
     pub(super) processes: u32,
-    /// The process that was last given a lease.
-    pub(super) owner: u32,
-    /// The highest budget that the run has had.
-    pub(super) ceiling: Budget,
-    pub(super) bill: Vec<Billed>,
-    /// The calls whose results a node has been told are safe.
-    pub(super) acknowledged: HashSet<String>,
-    pub(super) violations: Vec<String>,
-}
-
-/// One request that reached the provider. It is billed at once, whatever becomes of the caller.
-pub(super) struct Billed {
-    pub(super) call: String,
-    pub(super) child: Option<String>,
-    pub(super) cost: Spend,
+    pub(super) is_new_code: bool,
+    /// Whether code has been deployed that a check had found to break the run, or could not vouch for.
+    pub(super) may_be_broken: bool,
+    /// Whether a node has failed. A check cannot see past a call that is to be tried again.
+    pub(super) has_failed: bool,
+    /// The questions that a person has seen, and may answer long after they have closed.
+    pub(super) questions: Vec<Question>,
+    /// How many answers and events have been sent.
+    pub(super) sent: u32,
 }
 
 impl World {
@@ -48,22 +44,29 @@ impl World {
             is_stormy: false,
             counts: BTreeMap::new(),
             processes: 0,
-            owner: 0,
-            ceiling: plan.budget,
-            bill: Vec::new(),
-            acknowledged: HashSet::new(),
-            violations: Vec::new(),
+            is_new_code: plan.version == 1,
+            may_be_broken: false,
+            has_failed: false,
+            questions: Vec::new(),
+            sent: 0,
         };
+        let mut oracle = Oracle::default();
+        (oracle.ceiling, oracle.allows_takeover) = (plan.budget, plan.allows_takeover);
         Arc::new(Self {
             plan,
             disk: MemoryStore::new(),
             clock: VirtualClock::new(),
             state: Mutex::new(state),
+            oracle: Mutex::new(oracle),
         })
     }
 
     pub(super) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn oracle(&self) -> MutexGuard<'_, Oracle> {
+        self.oracle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// An engine with no faults and no delays. With takeovers it cannot see a live driver.
@@ -95,11 +98,13 @@ impl World {
 
     pub(super) fn raise_ceiling(&self, budget: Budget) {
         self.count("budgets raised");
-        let mut state = self.state();
-        let before = state.ceiling;
-        let budget = budget.usd().max(before.usd()).into_iter().fold(budget, Budget::with_usd);
-        state.ceiling =
-            budget.tokens().max(before.tokens()).into_iter().fold(budget, Budget::with_tokens);
+        let ceiling = &mut self.oracle().ceiling;
+        if let Some(usd) = budget.usd().max(ceiling.usd()) {
+            *ceiling = ceiling.with_usd(usd);
+        }
+        if let Some(tokens) = budget.tokens().max(ceiling.tokens()) {
+            *ceiling = ceiling.with_tokens(tokens);
+        }
     }
 
     pub(super) fn count(&self, what: &'static str) {

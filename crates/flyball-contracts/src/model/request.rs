@@ -1,11 +1,13 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Reply;
-use crate::ToolSpec;
+use crate::{Fingerprint, Payload, Result, ToolSpec};
 
 /// What a model is asked. It always has a cap on output, without which cost has no bound.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Request {
     max_output_tokens: u32,
@@ -16,6 +18,33 @@ pub struct Request {
     tools: Vec<ToolSpec>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     schema: Option<Value>,
+    #[serde(skip)]
+    prefixes: Prefixes,
+}
+
+/// The fingerprints of the first message, the first two, and so on, as far as they are known. With
+/// them, each turn of a conversation hashes only what it adds.
+#[derive(Clone, Default)]
+struct Prefixes(Vec<Fingerprint>);
+
+/// They follow from the messages, so they never make two requests differ.
+impl PartialEq for Prefixes {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+fn chain(before: Option<&Fingerprint>, message: &Message) -> Result<Fingerprint> {
+    Ok(Fingerprint::of(Payload::canonical(&(before, message))?.json()))
+}
+
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { max_output_tokens, system, messages, tools, schema, prefixes: _ } = self;
+        let mut out = f.debug_struct("Request");
+        out.field("max_output_tokens", max_output_tokens).field("system", system);
+        out.field("messages", messages).field("tools", tools).field("schema", schema).finish()
+    }
 }
 
 /// One turn of a conversation.
@@ -49,7 +78,8 @@ impl Request {
     /// A request of one message.
     pub fn new(prompt: impl Into<String>, max_output_tokens: u32) -> Self {
         let messages = vec![Message::User(prompt.into())];
-        Self { max_output_tokens, system: None, messages, tools: Vec::new(), schema: None }
+        let (system, tools, schema, prefixes) = Default::default();
+        Self { max_output_tokens, system, messages, tools, schema, prefixes }
     }
 
     /// Sets the instructions.
@@ -60,7 +90,25 @@ impl Request {
     /// Adds a turn.
     pub fn with_message(mut self, message: Message) -> Self {
         self.messages.push(message);
+        let Prefixes(known) = &mut self.prefixes;
+        for message in &self.messages[known.len()..] {
+            // A message that is too large is reported when the request is used.
+            let Ok(next) = chain(known.last(), message) else { break };
+            known.push(next);
+        }
         self
+    }
+
+    /// A fingerprint of the conversation in which the first `messages` got this reply.
+    #[doc(hidden)]
+    pub fn conversation(&self, messages: usize, reply: &Reply) -> Result<Fingerprint> {
+        let known = &self.prefixes.0[..messages.min(self.prefixes.0.len())];
+        let mut prefix = known.last().copied();
+        for message in self.messages.iter().take(messages).skip(known.len()) {
+            prefix = Some(chain(prefix.as_ref(), message)?);
+        }
+        let whole = (&self.system, &self.tools, &self.schema, prefix, reply);
+        Ok(Fingerprint::of(Payload::canonical(&whole)?.json()))
     }
 
     /// Replaces the cap on output.

@@ -1,3 +1,5 @@
+use std::future::Future;
+
 use serde_json::{Value, json};
 use tracing::field::Empty;
 use tracing::{Instrument, Span};

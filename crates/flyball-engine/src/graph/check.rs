@@ -22,10 +22,9 @@ impl TryFrom<Shape> for Graph {
                 stage.name
             )));
         }
+        let has_task = shape.input == Contract::Task;
         check_chain("the graph", &shape.stages)?;
-        for position in 0..shape.stages.len() {
-            check_fan_out(&mut shape, position)?;
-        }
+        check_fan_outs(&mut shape.stages, &mut shape.input, has_task, 1)?;
         Ok(Self(Arc::new(shape)))
     }
 }
@@ -48,29 +47,40 @@ fn check_chain(owner: &str, chain: &[Stage]) -> Result<()> {
     Ok(())
 }
 
-/// Also holds whatever feeds the fan-out to the contract of a list of tasks.
-fn check_fan_out(shape: &mut Shape, position: usize) -> Result<()> {
-    let Kind::FanOut { stages, specialists } = &shape.stages[position].kind else { return Ok(()) };
-    let owner = format!("fan-out `{}`", shape.stages[position].name);
-    check_chain(&owner, stages)?;
-    if stages.iter().any(|stage| matches!(stage.kind, Kind::FanOut { .. })) {
-        return Err(Error::config(format!("{owner} holds another fan-out, and they do not nest")));
-    }
-    if !specialists.is_empty() && shape.input != Contract::Task {
-        return Err(Error::config(format!("{owner} has specialists, so the input must be a task")));
-    }
-    let feed = match source_of(&shape.stages, position).map(|at| &mut shape.stages[at].kind) {
-        None => Some(&mut shape.input),
-        Some(Kind::Step(contract)) => Some(contract),
-        Some(_) => None,
-    };
-    match feed {
-        Some(contract @ (Contract::Any | Contract::Tasks)) => *contract = Contract::Tasks,
-        _ => {
+/// Also holds whatever feeds each fan-out to the contract of a list of tasks. `input` is the
+/// contract of the chain's own input.
+fn check_fan_outs(
+    chain: &mut [Stage],
+    input: &mut Contract,
+    has_task: bool,
+    depth: usize,
+) -> Result<()> {
+    for position in 0..chain.len() {
+        let Stage { name, kind: Kind::FanOut { stages, specialists }, .. } = &mut chain[position]
+        else {
+            continue;
+        };
+        let refuse = |why: &str| Err(Error::config(format!("fan-out `{name}` {why}")));
+        if depth > Graph::MAX_DEPTH {
+            return refuse(&format!("is inside {} others; flatten the graph", Graph::MAX_DEPTH));
+        }
+        if !specialists.is_empty() && !has_task {
+            return refuse("has specialists, so the input must be a task");
+        }
+        let owner = format!("fan-out `{name}`");
+        check_chain(&owner, stages)?;
+        check_fan_outs(stages, &mut Contract::Task, true, depth + 1)?;
+        let feed = match source_of(chain, position).map(|at| &mut chain[at].kind) {
+            None => Some(&mut *input),
+            Some(Kind::Step(contract)) => Some(contract),
+            Some(_) => None,
+        };
+        let Some(contract @ (Contract::Any | Contract::Tasks)) = feed else {
             return Err(Error::config(format!(
                 "{owner} needs a step before it that returns its tasks"
             )));
-        }
+        };
+        *contract = Contract::Tasks;
     }
     Ok(())
 }

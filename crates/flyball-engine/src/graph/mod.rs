@@ -17,6 +17,7 @@ pub(crate) use stage::{Kind, Rule, Stage};
 pub use standard::LoopConfig;
 pub(crate) use task_order::dependencies;
 pub use task_order::task_order;
+pub(crate) use vote::some;
 
 /// The only step of a run that is a plain function.
 pub(crate) const FUNCTION_STEP: &str = "main";
@@ -70,6 +71,9 @@ impl Graph {
     /// The most children that one fan-out can have.
     pub const MAX_CHILDREN: usize = 100_000;
 
+    /// The most fan-outs that can be one inside another.
+    pub const MAX_DEPTH: usize = 16;
+
     /// An empty graph to add to.
     pub fn builder() -> GraphBuilder {
         GraphBuilder::new()
@@ -119,11 +123,6 @@ impl Graph {
         self.0.all_stages().filter(|stage| !stage.skipped && stage.children().is_empty())
     }
 
-    /// The main chain, or the chain of the fan-out at this position in it.
-    pub(crate) fn chain(&self, fan_out: Option<usize>) -> &[Stage] {
-        fan_out.map_or(&self.0.stages, |position| self.0.stages[position].children())
-    }
-
     /// Whether a history made with this graph can go on with `other`.
     pub(crate) fn has_same_steps(&self, other: &Self) -> bool {
         fn outline(stage: &Stage) -> (&str, bool, Contract, usize) {
@@ -134,8 +133,15 @@ impl Graph {
 }
 
 impl Shape {
+    /// The main chain's stages, then those of its fan-outs, then those of theirs.
     fn all_stages(&self) -> impl Iterator<Item = &Stage> {
-        self.stages.iter().chain(self.stages.iter().flat_map(Stage::children))
+        let mut all: Vec<_> = self.stages.iter().collect();
+        let mut index = 0;
+        while let Some(stage) = all.get(index) {
+            all.extend(stage.children());
+            index += 1;
+        }
+        all.into_iter()
     }
 }
 

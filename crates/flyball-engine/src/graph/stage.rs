@@ -214,7 +214,17 @@ impl FanOut {
         self
     }
 
-    /// Adds a child `<root id>.<name>` after the others. The run's input must be a task.
+    /// Adds a fan-out to each child's chain. The step before it must return its tasks.
+    ///
+    /// The calls of those tasks count against the child's budget too. In events and in the ids of
+    /// questions they go by their path, such as `api/tests`.
+    pub fn fan_out(mut self, fan_out: FanOut) -> Self {
+        self.stages.push(fan_out.into_stage());
+        self
+    }
+
+    /// Adds a child `<root id>.<name>` after the others. The root is the task of the chain that
+    /// fans out, so for the main chain the run's input must be a task.
     pub fn specialist(mut self, name: impl Into<String>) -> Self {
         self.specialists.push(name.into());
         self

@@ -9,14 +9,21 @@ use std::fmt::Write;
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
 use siphasher::sip128::SipHasher13;
 
 use crate::machine::Record;
-use crate::{Error, ErrorKind, Result};
+use crate::machine::record::Format;
+use crate::{Error, Result};
 
-pub(crate) const FORMAT: u32 = 1;
 const REFERENCE: char = '\x01';
 const PIECE_BYTES: Range<usize> = 48..2048;
+/// The least and the most text that a snapshot carries for later entries to refer to.
+const WINDOW_BYTES: Range<usize> = 4 << 10..32 << 20;
+/// No snapshot of a journal this short carries any text.
+const SHORT_JOURNAL: usize = 64 << 10;
+/// A repeat that is shorter than this is no reason to carry more.
+const LONG_REPEAT: usize = 1024;
 
 /// Turns a run's records into entries of text, in which what the journal already holds is replaced
 /// by a reference. An entry has no NUL, and no control character from U+000E to U+001F.
@@ -26,8 +33,22 @@ pub struct Encoder {
     entries: u32,
     length: usize,
     /// Where each piece was last seen. The latest place lets a run of pieces be one reference.
-    pieces: foldhash::HashMap<[u8; 16], usize>,
+    /// A piece that begins past 4 GiB of text is not remembered.
+    pieces: foldhash::HashMap<[u8; 12], u32>,
     hasher: PieceHasher,
+    /// The end of the text so far. It is kept only where there will be snapshots.
+    recent: Option<String>,
+    /// How far back the long references since the last snapshot have reached.
+    reach: usize,
+}
+
+/// The end of a journal's text at a snapshot. The entries after that refer to nothing earlier.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Window {
+    entries: u32,
+    /// Where `text` begins in all the text of the journal.
+    offset: usize,
+    text: String,
 }
 
 /// Pieces with one hash count as the same. The key is secret, so no text can be made to collide.
@@ -44,12 +65,37 @@ impl Default for PieceHasher {
 impl Encoder {
     /// An encoder that goes on after the entries that `journal` has read.
     pub fn after(journal: &Decoder) -> Self {
-        let mut encoder = Self { entries: journal.entries, ..Self::default() };
+        let mut encoder =
+            Self { entries: journal.entries, length: journal.offset, ..Self::default() };
         // Pieces are cut by their content, so all but those at the ends of records come out alike.
         for piece in pieces(&journal.text) {
             encoder.remember(piece);
         }
         encoder
+    }
+
+    /// Makes it keep what [`Encoder::cut`] needs. `journal` is what it goes on after.
+    pub(crate) fn with_window(self, journal: &Decoder) -> Self {
+        Self { recent: Some(last_bytes(&journal.text, WINDOW_BYTES.start).to_owned()), ..self }
+    }
+
+    /// How much text the journal has, with its references expanded.
+    pub(crate) fn length(&self) -> usize {
+        self.length
+    }
+
+    /// How much text a snapshot has to carry, so that a request that grows is still stored once.
+    pub(crate) fn window_bytes(&self) -> usize {
+        self.reach.saturating_mul(2).clamp(WINDOW_BYTES.start, WINDOW_BYTES.end)
+    }
+
+    /// Returns the window for a snapshot here, and forgets all that is before it.
+    pub(crate) fn cut(&mut self) -> Option<Window> {
+        let text = last_bytes(self.recent.as_ref()?, self.window_bytes()).to_owned();
+        let offset = self.length - text.len();
+        self.pieces.retain(|_, at| *at as usize >= offset);
+        self.reach /= 2;
+        Some(Window { entries: self.entries, offset, text })
     }
 
     /// The next entry.
@@ -58,9 +104,22 @@ impl Encoder {
         for record in records {
             json.clear();
             serde_json::to_writer(&mut json, record).map_err(Error::invalid)?;
-            self.pack(str::from_utf8(&json).map_err(Error::invalid)?, &mut body);
+            let (text, window) =
+                (str::from_utf8(&json).map_err(Error::invalid)?, self.window_bytes());
+            self.pack(text, &mut body);
+            if let Some(recent) = &mut self.recent {
+                if self.length < SHORT_JOURNAL {
+                    recent.clear();
+                    continue;
+                }
+                if recent.len() > 2 * window.max(self.reach) {
+                    recent.drain(..recent.len() - last_bytes(recent, window).len());
+                }
+                recent.push_str(text);
+            }
         }
-        let entry = format!("{FORMAT} {:08x} {body}", checksum(self.entries, &body));
+        let Format(format) = records.iter().map(Record::format).max().unwrap_or_default();
+        let entry = format!("{format} {:08x} {body}", checksum(self.entries, &body));
         self.entries += 1;
         Ok(entry)
     }
@@ -69,7 +128,12 @@ impl Encoder {
         let mut copied = 0..0;
         for piece in pieces(text) {
             match self.remember(piece) {
-                Some(offset) if offset == copied.end => copied.end += piece.len(),
+                Some(offset) if offset == copied.end => {
+                    copied.end += piece.len();
+                    if copied.len() >= LONG_REPEAT {
+                        self.reach = self.reach.max(self.length - copied.end);
+                    }
+                }
                 Some(offset) => {
                     write_reference(
                         std::mem::replace(&mut copied, offset..offset + piece.len()),
@@ -89,10 +153,17 @@ impl Encoder {
     fn remember(&mut self, piece: &str) -> Option<usize> {
         let offset = self.length;
         self.length += piece.len();
-        let is_worth_it = piece.len() >= PIECE_BYTES.start;
-        is_worth_it
-            .then(|| self.pieces.insert(self.hasher.0.hash(piece.as_bytes()).as_bytes(), offset))?
+        let offset = u32::try_from(offset).ok().filter(|_| piece.len() >= PIECE_BYTES.start)?;
+        let hash = *self.hasher.0.hash(piece.as_bytes()).as_bytes().first_chunk()?;
+        self.pieces.insert(hash, offset).map(|earlier| earlier as usize)
     }
+}
+
+/// At most this many bytes from the end.
+fn last_bytes(text: &str, bytes: usize) -> &str {
+    (text.len().saturating_sub(bytes)..text.len())
+        .find_map(|start| text.get(start..))
+        .unwrap_or_default()
 }
 
 fn write_reference(copied: Range<usize>, out: &mut String) {
@@ -105,15 +176,14 @@ fn write_reference(copied: Range<usize>, out: &mut String) {
 /// the same text is cut alike wherever it stands.
 fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let is_chosen = |end: usize| {
-            let window =
-                text.as_bytes()[..end].last_chunk().map_or(0, |last| u64::from_le_bytes(*last));
+        let is_chosen = |window: &[u8]| {
+            let window = window.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
             window.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58 == 0
         };
-        let mut end = (PIECE_BYTES.start..PIECE_BYTES.end.min(text.len()))
-            .find(|end| is_chosen(*end))
-            .unwrap_or(PIECE_BYTES.end)
-            .min(text.len());
+        let longest = PIECE_BYTES.end.min(text.len());
+        let ends = text.as_bytes().get(PIECE_BYTES.start - 8..longest.saturating_sub(1));
+        let found = ends.and_then(|bytes| bytes.windows(8).position(is_chosen));
+        let mut end = found.map_or(longest, |at| PIECE_BYTES.start + at);
         while !text.is_char_boundary(end) {
             end += 1;
         }
@@ -124,7 +194,7 @@ fn pieces(mut text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// Seeded with the entry's position, so that a lost or moved entry shows too.
-fn checksum(position: u32, body: &str) -> u32 {
+pub(super) fn checksum(position: u32, body: &str) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(position);
     hasher.update(body.as_bytes());
     hasher.finalize()
@@ -135,12 +205,22 @@ fn checksum(position: u32, body: &str) -> u32 {
 #[doc(hidden)]
 pub struct Decoder {
     entries: u32,
+    /// Where `text` begins in all the text of the journal.
+    offset: usize,
     text: String,
+    /// How much of `text` came with a snapshot, and so holds no records that are still to be read.
+    carried: usize,
 }
 
 impl Decoder {
     pub(crate) fn new(entries: Vec<String>) -> Result<Self> {
-        let mut journal = Self::default();
+        Self::after(Window { entries: 0, offset: 0, text: String::new() }, entries)
+    }
+
+    /// Reads the entries that follow a snapshot.
+    pub(crate) fn after(window: Window, entries: Vec<String>) -> Result<Self> {
+        let Window { entries: read, offset, text } = window;
+        let mut journal = Self { entries: read, offset, carried: text.len(), text };
         entries.into_iter().try_for_each(|entry| journal.add(&entry))?;
         Ok(journal)
     }
@@ -156,7 +236,7 @@ impl Decoder {
         let position = self.entries;
         let damaged = || Error::corrupt(format!("entry {position} of its journal is damaged"));
         let (format, rest) = entry.split_once(' ').ok_or_else(damaged)?;
-        check_format(format.parse().map_err(|_| damaged())?)?;
+        Format(format.parse().map_err(|_| damaged())?).check()?;
         let (sum, body) = rest.split_once(' ').ok_or_else(damaged)?;
         if u32::from_str_radix(sum, 16) != Ok(checksum(position, body)) {
             return Err(damaged());
@@ -171,7 +251,7 @@ impl Decoder {
         self.text.push_str(parts.next()?);
         while let Some(reference) = parts.next() {
             let (offset, length) = reference.split_once(',')?;
-            let mut offset: usize = offset.parse().ok()?;
+            let mut offset = offset.parse::<usize>().ok()?.checked_sub(self.offset)?;
             let length = length.parse().ok().filter(|length| *length <= 1 << 30)?;
             let end = offset.checked_add(length)?;
             // Repeating text refers to itself, so a reference may run on into its own copy.
@@ -186,7 +266,12 @@ impl Decoder {
     }
 
     pub(crate) fn records(&self) -> impl Iterator<Item = Result<Record>> {
-        parse(&self.text)
+        parse(&self.text[self.carried..])
+    }
+
+    /// How much text the journal had at the snapshot that this began from.
+    pub(crate) fn start(&self) -> usize {
+        self.offset + self.carried
     }
 }
 
@@ -195,19 +280,12 @@ fn parse(text: &str) -> impl Iterator<Item = Result<Record>> {
     records.map(|record| record.map_err(|e| Error::corrupt(format!("a record is damaged: {e}"))))
 }
 
-pub(crate) fn check_format(format: u32) -> Result<()> {
-    if format <= FORMAT {
-        return Ok(());
-    }
-    let message = format!("it has format {format}, and this release reads up to {FORMAT}; upgrade");
-    Err(Error::new(ErrorKind::NewerFormat, message))
-}
-
 #[cfg(test)]
 mod tests {
     use flyball_contracts::{Payload, Timestamp};
 
     use super::*;
+    use crate::ErrorKind;
     use crate::machine::record::{Exit, Fact};
 
     fn record(text: &str) -> Record {
@@ -256,7 +334,7 @@ mod tests {
         let kind = |entries: &[String]| decode(entries).unwrap_err().kind();
         assert_eq!(kind(&[entries[0].replace("one", "won")]), ErrorKind::Corrupt);
         assert_eq!(kind(&entries[1..]), ErrorKind::Corrupt);
-        assert_eq!(kind(&["2 of a kind that is yet to come".into()]), ErrorKind::NewerFormat);
+        assert_eq!(kind(&["3 of a kind that is yet to come".into()]), ErrorKind::NewerFormat);
     }
 
     #[test]

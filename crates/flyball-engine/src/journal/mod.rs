@@ -2,8 +2,8 @@
 
 mod codec;
 mod recording;
+pub(crate) mod snapshot;
 pub(crate) mod stored;
 
 pub use codec::{Decoder, Encoder};
-pub(crate) use codec::{FORMAT, check_format};
 pub use recording::Recording;

@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::journal::{FORMAT, check_format};
+use crate::machine::record::Format;
 use crate::machine::{Machine, Record};
 use crate::{Error, Event, Report, Result};
 
@@ -20,7 +20,7 @@ pub struct Recording {
 
 #[derive(Serialize, Deserialize)]
 struct Header {
-    flyball_recording: u32,
+    flyball_recording: Format,
 }
 
 impl Recording {
@@ -55,7 +55,8 @@ impl Recording {
 
 impl fmt::Display for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let header = std::iter::once(serde_json::to_string(&Header { flyball_recording: FORMAT }));
+        let flyball_recording = self.records.iter().map(Record::format).max().unwrap_or_default();
+        let header = std::iter::once(serde_json::to_string(&Header { flyball_recording }));
         let mut lines = header.chain(self.records.iter().map(serde_json::to_string));
         lines.try_for_each(|line| writeln!(f, "{}", line.map_err(|_| fmt::Error)?))
     }
@@ -69,7 +70,7 @@ impl FromStr for Recording {
         let header = Header::deserialize(&mut json);
         let header = header
             .map_err(|_| Error::invalid("it is not a recording of a run; export one again"))?;
-        check_format(header.flyball_recording)?;
+        header.flyball_recording.check()?;
         let damaged = |error: &dyn fmt::Display| {
             Error::invalid(format!("the recording is damaged ({error}); export it again"))
         };

@@ -3,12 +3,14 @@
 
 use std::sync::Arc;
 
-use flyball_contracts::{Finding, Payload, Spend, Task};
+use flyball_contracts::{Finding, Payload, Task};
 use serde::{Deserialize, Serialize};
 
-use super::record::{Bound, Exit, LaneId, Slot};
+use super::kernel::{Address, Change, History, Hold, Outcome, Turn};
+use super::record::{Exit, LaneId, Slot};
+use super::v1::message::{Reply, Request};
 use crate::report::Outputs;
-use crate::{CallFailure, CallResult, Child, FaultKind, OnChange};
+use crate::{Child, FaultKind};
 
 /// One execution of a node. The machine ignores messages from an execution that it has replaced.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -39,48 +41,49 @@ impl Message {
 
     /// Whether the execution ends with it.
     pub fn is_last(&self) -> bool {
-        matches!(self.body, Body::Exit(_))
+        matches!(self.body, Body::Exit(_) | Body::End(_))
     }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Body {
-    /// The number is quoted in the reply.
-    Request(u64, Request),
-    /// The future of a call was dropped before it had settled.
-    Abandon(Slot),
+    Change(Address, Change),
+    End(Box<Ending>),
+    /// An ending with nothing to add.
     Exit(Exit),
+    /// In format 1. The number is quoted in the reply.
+    Request(u64, Request),
+    /// In format 1, the future of a call was dropped before it had settled.
+    Abandon(Slot),
 }
 
+/// How an execution ended, and what only it knows about that.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Request {
-    Reserve(Reservation),
-    Settle { slot: Slot, cost: Option<Spend>, result: CallResult },
-    Ask { slot: Slot, prompt: Payload },
-    Refuse { slot: Slot, reason: String },
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Reservation {
-    pub(crate) slot: Slot,
-    pub(crate) request: Payload,
-    pub(crate) bound: Bound,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) payee: Option<String>,
-    pub(crate) on_change: OnChange,
-    pub(crate) repeatable: bool,
-    /// Whether the rest of the node has had time to claim its own records. See [`Reply::Later`].
-    pub(crate) has_waited: bool,
+pub(crate) struct Ending {
+    pub(crate) exit: Exit,
+    /// Why a call that it still waited for could not be made.
+    pub(crate) hold: Option<Hold>,
+    /// The turn of the latest outcome that it was told of.
+    pub(crate) heard: Turn,
+    /// The operation whose failure it returned.
+    pub(crate) blamed: Option<Address>,
 }
 
 /// What the machine tells the nodes. [`Workers`](super::Workers) obeys these.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[doc(alias = "NodeCommand")]
 pub struct Order {
     pub(crate) ticket: Ticket,
     pub(crate) action: Action,
 }
 
 impl Order {
+    /// For an order to do a call's work, the message that says that the work never began.
+    pub(crate) fn recall(&self) -> Option<Message> {
+        let Action::Notice(address, Notice::Go(_)) = self.action else { return None };
+        Some(Message { ticket: self.ticket, body: Body::Change(address, Change::Unmade) })
+    }
+
     /// The execution that it is for. All of one execution's orders go to the same workers.
     pub fn ticket(&self) -> Ticket {
         self.ticket
@@ -96,25 +99,22 @@ impl Order {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) enum Action {
     Start(Box<Job>),
+    Notice(Address, Notice),
+    /// In format 1.
     Reply(u64, Reply),
-    /// One of the node's questions has been answered.
+    /// In format 1, one of the node's questions has been answered.
     Notify,
     Abort,
 }
 
+/// What a node is told of one of its operations.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Reply {
-    /// Do the work, under this idempotency key.
+pub(crate) enum Notice {
+    /// Do the call's work, under this idempotency key.
     Go(String),
-    /// The call's result, or the question's answer.
-    Value(Payload),
-    Failed(CallFailure),
-    Changed,
-    /// The call has no record, but this many records are unclaimed, and one has its name. Either its
-    /// request has changed, or a call that runs beside it has yet to claim that one: ask again.
-    Later(usize),
-    /// Nothing more can be said for now.
-    Wait,
+    /// Nothing that the node does can end it, so the node may be set aside.
+    Waiting(Option<Hold>),
+    Ended(Turn, Outcome),
 }
 
 /// What a node is given, besides the run's [`Charter`](super::Charter).
@@ -130,6 +130,8 @@ pub(crate) struct Job {
     pub(crate) task: Option<Arc<Task>>,
     pub(crate) after: Vec<Child>,
     pub(crate) note: Option<Payload>,
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub(crate) history: History,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -38,33 +38,40 @@
 //! ```
 
 mod charter;
+mod dry_run;
 mod flow;
 mod handover;
-mod ledger;
+pub(crate) mod kernel;
 pub(crate) mod message;
-mod questions;
+pub(crate) mod on_change;
+mod queue;
 pub(crate) mod record;
 mod requests;
+pub(crate) mod state;
+pub(crate) mod v1;
+mod view;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 pub use charter::Charter;
-use flow::contract;
+use charter::check_id;
 use flow::lane::Phase;
-use flow::state::{Course, State};
-use flyball_contracts::{Budget, Payload, Spend, Task, Timestamp};
+use flyball_contracts::{Budget, Task, Timestamp};
 pub use handover::Handover;
-use message::Action;
+use kernel::Hold;
+use message::{Action, Notice};
 pub use message::{Message, Order, Ticket};
+use queue::Queue;
 use record::{Exit, Fact, LaneId};
 pub use record::{Record, Signal};
-use requests::{Hold, Waiter};
 use serde::{Deserialize, Serialize};
+use state::{Course, State};
 
 pub use crate::journal::{Decoder, Encoder};
 pub use crate::node::Workers;
-use crate::{Cause, Contract, Error, Event, Graph, Report, Result, Status, Summary};
+pub use crate::report::Tags;
+use crate::{Cause, Contract, Error, ErrorKind, Event, Graph, Report, Result, Status, Summary};
 
 /// Under a time limit, running time is recorded at least this often, so a crash forgets no more.
 const TICK: Duration = Duration::from_secs(10);
@@ -72,12 +79,13 @@ const TICK: Duration = Duration::from_secs(10);
 /// The rules of a run, as a function from an input to the next commands.
 #[derive(Debug)]
 pub struct Machine {
-    state: State,
+    pub(crate) state: State,
     commands: Commands,
     now: Timestamp,
-    /// This and `holds` concern live nodes only, so neither is in the journal.
-    queue: VecDeque<Waiter>,
-    holds: BTreeMap<LaneId, Hold>,
+    /// These concern live nodes only, so none is in the journal.
+    queue: Queue,
+    v1_queue: VecDeque<v1::Waiter>,
+    v1_holds: BTreeMap<LaneId, Hold>,
 }
 
 /// Something that a driver tells the machine.
@@ -90,10 +98,12 @@ pub enum Input {
     Message(Message),
     /// A change from outside. Send each signal once, in order; [`Machine::signals`] counts them.
     Signal(Signal),
-    /// The machine's [deadline](Machine::deadline) has come.
+    /// The machine's [deadline](Machine::deadline) has come, or the time to [wake](Machine::wake_at).
     Tick,
     /// Stop now, in a way that a resume can go on from.
     Interrupt,
+    /// The same, but first let the calls in flight finish. No other is made.
+    Drain,
 }
 
 /// What the machine wants done.
@@ -121,19 +131,19 @@ impl Machine {
         budget: Option<Budget>,
         now: Timestamp,
     ) -> Result<Self> {
-        check_id(id)?;
-        let checked = || {
-            let input = contract::conform(graph.0.input, Payload::canonical(input)?, Spend::ZERO)?;
-            contract::check_feed(graph, None, &input, None).map(|()| input)
-        };
-        let input = checked().map_err(|error| error.within("the run's input"))?;
+        Self::create(Charter::new(id, graph, input, Tags::default())?, budget, now)
+    }
+
+    /// A new run, under the rules of its charter's format.
+    #[doc(hidden)]
+    pub fn create(charter: Charter, budget: Option<Budget>, now: Timestamp) -> Result<Self> {
+        let Charter { run, graph, input, format, tags, .. } = charter;
         let budget = match budget {
             Some(budget) => budget,
             None if graph.0.input == Contract::Task => input.parse::<Task>()?.budget(),
             None => Budget::new(),
         };
-        let first =
-            Record(now, Fact::Created { run: id.into(), graph: graph.clone(), input, budget });
+        let first = Record(now, Fact::Created { run, graph, input, budget, format, tags });
         let mut machine = Self::from_state(State::new(&first)?);
         machine.commands.records.push(first);
         Ok(machine)
@@ -150,7 +160,11 @@ impl Machine {
         mut observe: impl FnMut(&Record, &[Event]),
     ) -> Result<Self> {
         let first = records.next().unwrap_or_else(|| Err(Error::corrupt("it is empty")))?;
-        let mut machine = Self::from_state(State::new(&first).map_err(Error::corrupt)?);
+        let mut machine =
+            Self::from_state(State::new(&first).map_err(|error| match error.kind() {
+                ErrorKind::NewerFormat => error,
+                _ => Error::corrupt(error),
+            })?);
         for record in records {
             let record = record?;
             observe(&record, &machine.follow(&record)?);
@@ -161,15 +175,16 @@ impl Machine {
     /// Takes the next record of a run that another machine drives, and returns what it tells of.
     pub fn follow(&mut self, record: &Record) -> Result<Vec<Event>> {
         let state = &mut self.state;
+        state.notices.clear();
         let applied = state.apply(record);
         applied.map_err(|error| Error::corrupt(format!("record {}: {error}", state.position)))?;
         self.now = state.now;
         Ok(std::mem::take(&mut state.events))
     }
 
-    fn from_state(state: State) -> Self {
-        let (queue, holds) = Default::default();
-        Self { now: state.now, state, commands: Commands::default(), queue, holds }
+    pub(crate) fn from_state(state: State) -> Self {
+        let (commands, queue, v1_queue, v1_holds) = Default::default();
+        Self { now: state.now, state, commands, queue, v1_queue, v1_holds }
     }
 
     /// Takes one input. It fails only if the machine's own invariants are broken; drop it then.
@@ -178,29 +193,51 @@ impl Machine {
         match input {
             _ if self.state.status.is_final() => {}
             Input::Open(budget) => {
-                (self.queue, self.holds) = Default::default();
+                (self.queue, self.v1_queue, self.v1_holds) = Default::default();
                 self.record(Fact::Opened {
-                    budget: budget.filter(|new| *new != self.state.budget),
+                    budget: budget.filter(|new| *new != self.state.budget()),
                 })?;
+                self.expire(now)?;
             }
             Input::Signal(signal) => self.signal(signal)?,
+            Input::Tick if self.is_at_rest() => self.expire(now)?,
             _ if self.is_at_rest() => {}
             Input::Message(message) => self.receive(message)?,
-            Input::Tick => self.record(Fact::Ticked)?,
+            Input::Tick => self.record(Fact::Ticked).and_then(|()| self.expire(now))?,
             Input::Interrupt => self.record(Fact::Stopped(Status::Interrupted))?,
+            Input::Drain => self.record(Fact::Draining)?,
         }
         if !self.is_at_rest() {
             self.proceed()?;
         }
+        Ok(self.take_commands())
+    }
+
+    fn take_commands(&mut self) -> Commands {
         self.commands.events.append(&mut self.state.events);
-        Ok(std::mem::take(&mut self.commands))
+        std::mem::take(&mut self.commands)
+    }
+
+    /// What a driver that stays with a run sends after a signal or a tick, if the run had stopped to
+    /// wait. Ask before you send that signal or tick.
+    pub fn reopening(&self) -> Option<Input> {
+        self.state.is_waiting().then_some(Input::Open(None))
     }
 
     fn signal(&mut self, signal: Signal) -> Result<()> {
-        if let Signal::Answer(question, _) = &signal
-            && let Some(open) = self.state.questions.get(question)
+        // What expired before the signal was sent comes first, however late the two are taken.
+        match signal {
+            Signal::Answered { at, .. } | Signal::Event { at, .. } => {
+                self.expire(at.unwrap_or(self.now))?
+            }
+            Signal::Answer(..) => self.expire(self.now)?,
+            Signal::Budget(_) | Signal::Cancel => {}
+        }
+        if self.state.format.is_first()
+            && let Some(open) =
+                signal.as_answer().and_then(|it| self.state.kernel.questions.get(it.0))
         {
-            self.order_lane(open.lane, Action::Notify);
+            self.order_lane(open.node, Action::Notify);
         }
         self.record(Fact::Signalled(signal))?;
         if self.state.course == Course::Cancelled && !self.state.status.is_final() {
@@ -214,16 +251,23 @@ impl Machine {
         let elapsed = self.state.elapsed_at(self.now);
         while let Some(&(_, lane)) = self.state.deadlines.first().filter(|(at, _)| *at <= elapsed) {
             self.order_lane(lane, Action::Abort);
-            self.exit(lane, Exit::Escalated(Cause::OutOfTime))?;
+            self.exit(lane, Exit::Escalated(Cause::OutOfTime), None)?;
         }
         let has_work = !self.state.running.is_empty() || self.next_to_start().is_some();
         if !has_work {
             return self.record(Fact::Stopped(self.state.resting_status()));
         }
-        if self.state.budget.time().is_some_and(|limit| elapsed >= limit) {
+        if self.state.budget().time().is_some_and(|limit| elapsed >= limit) {
             return self.record(Fact::Stopped(Status::OutOfBudget));
         }
+        if self.state.course == Course::Draining {
+            return match self.state.kernel.ledger.calls_in_flight() {
+                0 => self.record(Fact::Stopped(Status::Interrupted)),
+                _ => Ok(()),
+            };
+        }
         self.admit()?;
+        self.v1_admit()?;
         while let Some(lane) = self.next_to_start() {
             self.record(Fact::Started(lane))?;
             self.order_lane(lane, Action::Start(Box::new(self.state.job(lane))));
@@ -240,8 +284,17 @@ impl Machine {
 
     fn record(&mut self, fact: Fact) -> Result<()> {
         let record = Record(self.now, fact);
+        self.state.notices.clear();
         self.state.apply(&record)?;
         self.commands.records.push(record);
+        let mut notices = std::mem::take(&mut self.state.notices);
+        for (lane, address, notice) in notices.drain(..) {
+            // After an overrun the node is given nothing more to build on.
+            let has_overrun = self.state.lanes[lane].node.as_ref().is_some_and(|node| node.overrun);
+            let notice = if has_overrun { Notice::Waiting(None) } else { notice };
+            self.order_lane(lane, Action::Notice(address, notice));
+        }
+        self.state.notices = notices;
         Ok(())
     }
 
@@ -259,8 +312,30 @@ impl Machine {
     pub fn deadline(&self) -> Option<Timestamp> {
         let state = &self.state;
         let child_limit = state.deadlines.first().map(|(at, _)| *at);
-        let limit = state.budget.time().into_iter().chain(child_limit).min()?;
-        (!self.is_at_rest()).then(|| state.now + limit.saturating_sub(state.elapsed).min(TICK))
+        let limit = state.budget().time().into_iter().chain(child_limit).min();
+        let tick = limit.map(|limit| state.now + limit.saturating_sub(state.elapsed).min(TICK));
+        let timer = state.kernel.next_deadline().map(|(until, ..)| until);
+        tick.into_iter().chain(timer).min().filter(|_| !self.is_at_rest())
+    }
+
+    /// When a run that waits can go on even if nobody answers.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.state.wake_at()
+    }
+
+    /// Whether a timer or another deadline has come by this time, and has not been recorded.
+    #[doc(hidden)]
+    pub fn is_due(&self, now: Timestamp) -> bool {
+        !self.state.status.is_final()
+            && self.state.kernel.next_deadline().is_some_and(|it| it.0 <= now)
+    }
+
+    /// The run's id, graph and input.
+    pub fn charter(&self) -> Charter {
+        let State { run, root, graph, input, format, tags, .. } = &self.state;
+        let root_id = root.as_ref().map_or_else(|| run.clone(), |root| root.id().into());
+        let (run, graph, input, tags) = (run.clone(), graph.clone(), input.clone(), tags.clone());
+        Charter { run, root_id, graph, input, format: *format, tags }
     }
 
     /// Whether the run needs no driver now.
@@ -274,7 +349,8 @@ impl Machine {
         matches!(phase, Some(Phase::Running { serial, .. }) if *serial == ticket.serial)
     }
 
-    /// Says why a signal would be ignored, so that its sender can be told.
+    /// Says why a signal would be ignored, so that its sender can be told. Send [`Input::Tick`] first if
+    /// a deadline has passed.
     pub fn check(&self, signal: &Signal) -> Result<()> {
         self.state.check(signal)
     }
@@ -321,16 +397,16 @@ impl Machine {
         for signal in signals {
             self.signal(signal)?;
         }
-        self.commands.events.append(&mut self.state.events);
-        Ok(std::mem::take(&mut self.commands))
+        Ok(self.take_commands())
     }
-}
 
-fn check_id(id: &str) -> Result<()> {
-    if !(1..=200).contains(&id.chars().count()) || id.contains(char::is_control) {
-        return Err(Error::invalid(format!(
-            "{id:?} cannot be a run's id; use 1 to 200 characters, and no control character"
-        )));
+    /// Shows a reader the deadlines that the next driver will find to have passed.
+    pub(crate) fn catch_up_with(&mut self, now: Timestamp) -> Result<Commands> {
+        self.expire(now).map(|()| self.take_commands())
     }
-    Ok(())
+
+    /// Leaves a new run for a later driver.
+    pub(crate) fn enqueue(&mut self) -> Result<Commands> {
+        self.record(Fact::Stopped(Status::Queued)).map(|()| self.take_commands())
+    }
 }

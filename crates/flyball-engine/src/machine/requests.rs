@@ -1,185 +1,207 @@
-//! Deciding what to tell a node. This is the one door through which money is reserved.
+//! Deciding what to record when a node speaks. This is the one door through which money is reserved.
 
-use flyball_contracts::{Fit, Payload, Spend};
-use serde::{Deserialize, Serialize};
+use flyball_contracts::{Payload, Timestamp};
 
 use super::Machine;
 use super::flow::contract::{check_feed, conform};
-use super::flow::lane::{CallState, Doubt};
-use super::message::{Action, Body, Message, Reply, Request, Reservation, Ticket};
-use super::record::{Exit, Fact, LaneId, MAIN, Slot};
-use crate::{CallFailure, CallResult, Cause, Contract, FaultKind, OnChange, Result};
-
-/// A reservation that waits for its turn.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Waiter {
-    pub(super) ticket: Ticket,
-    number: u64,
-    pub(super) reservation: Reservation,
-}
-
-/// Why a node was told that a call cannot be made.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Hold {
-    Slice,
-    Budget(Spend),
-}
+use super::kernel::{
+    Address, Admission, Beginning, Change, Hold, Instead, KeySource, Outcome, RUN,
+};
+use super::message::{Action, Body, Ending, Message, Notice, Ticket};
+use super::queue::Waiter;
+use super::record::{Exit, Fact, LaneId};
+use super::state::Course;
+use crate::{CallFailure, CallResult, Cause, Contract, FaultKind, Result};
 
 impl Machine {
     pub(super) fn receive(&mut self, Message { ticket, body }: Message) -> Result<()> {
-        if !self.is_running(ticket) {
-            return Ok(());
+        match (body, self.state.format.is_first()) {
+            _ if !self.is_running(ticket) => Ok(()),
+            (Body::Exit(exit), _) => self.exit(ticket.lane, exit, None),
+            (Body::Change(address, change), false) => self.change(ticket, address, change),
+            (Body::End(ending), false) => self.end(ticket.lane, *ending),
+            (Body::Request(number, request), true) => self.v1_request(ticket, number, request),
+            (Body::Abandon(slot), true) => self.v1_abandon(ticket, slot),
+            _ => {
+                let why = "its worker is of another release than the run's machine; upgrade both";
+                self.exit(ticket.lane, Exit::Failed(FaultKind::Unavailable, why.into()), None)
+            }
         }
+    }
+
+    fn change(&mut self, ticket: Ticket, address: Address, change: Change) -> Result<()> {
         let lane = ticket.lane;
-        let (number, request) = match body {
-            Body::Exit(exit) => return self.exit(lane, exit),
-            Body::Abandon(slot) => {
-                self.queue.retain(|w| w.ticket != ticket || w.reservation.slot != slot);
-                return self.settle(lane, slot, None, CallResult::InDoubt);
-            }
-            Body::Request(number, request) => (number, request),
-        };
-        let reply = match request {
-            Request::Reserve(reservation) => match self.recall(lane, &reservation)? {
-                Some(reply) => reply,
-                None => {
-                    // A free call takes nothing from those that wait, so it goes ahead of them.
-                    let is_free = reservation.bound.spend().is_zero();
-                    let place = if is_free { 0 } else { self.queue.len() };
-                    self.queue.insert(place, Waiter { ticket, number, reservation });
-                    return Ok(());
+        let change = match change {
+            Change::Begun(operation) => return self.begin(Waiter { ticket, address, operation }),
+            Change::Dropped => match self.queue.take(ticket, address) {
+                Some(call) if !self.state.kernel.allows(lane, address, &Change::Dropped) => {
+                    Change::Unreserved(call.operation, Instead::Dropped)
                 }
+                _ => Change::Dropped,
             },
-            Request::Settle { slot, cost, result } => {
-                self.settle(lane, slot, cost, result.clone())?;
-                match result {
-                    _ if self.state.lanes[lane].node().overrun => Reply::Wait,
-                    CallResult::Returned(value) => Reply::Value(value),
-                    CallResult::Failed(failure) => Reply::Failed(failure),
-                    CallResult::InDoubt => Reply::Wait,
-                }
-            }
-            Request::Ask { slot, prompt } => self.ask(lane, slot, prompt)?,
-            Request::Refuse { slot, reason } => {
-                self.record(Fact::Refused { lane, slot, reason })?;
-                Reply::Wait
-            }
+            Change::Expired => self.expiry(lane, address),
+            change => change,
         };
-        self.order(ticket, Action::Reply(number, reply));
+        match change {
+            _ if self.state.kernel.allows(lane, address, &change) => {
+                self.record(Fact::Changed(lane, address, change))?;
+            }
+            // The node waits for a reply to these.
+            Change::Returned(_) | Change::Rejected(_) => self.fail_orphan(ticket, address),
+            _ => {}
+        }
         Ok(())
     }
 
-    /// The reply that the node run's history dictates, or `None` if the call is to be made.
-    fn recall(&mut self, lane: LaneId, wanted: &Reservation) -> Result<Option<Reply>> {
-        let node = self.state.lanes[lane].node();
-        if node.overrun {
-            return Ok(Some(Reply::Wait));
+    fn begin(&mut self, waiter: Waiter) -> Result<()> {
+        let (ticket, lane, address) = (waiter.ticket, waiter.ticket.lane, waiter.address);
+        match self.state.kernel.beginning(lane, address, &waiter.operation) {
+            _ if self.state.lanes[lane].node().overrun => self.notify(ticket, address, None),
+            Beginning::Record => {
+                let is_due = waiter.operation.until.is_some_and(|until| until <= self.now);
+                self.record(Fact::Changed(lane, address, Change::Begun(waiter.operation)))?;
+                if is_due {
+                    self.change(ticket, address, Change::Expired)?;
+                }
+            }
+            Beginning::Admit => self.queue.push(RUN, waiter),
+            Beginning::Instead(instead) => {
+                self.record(Fact::Changed(
+                    lane,
+                    address,
+                    Change::Unreserved(waiter.operation, instead),
+                ))?;
+            }
+            Beginning::Doubt => self.record(Fact::Changed(lane, address, Change::Doubted))?,
+            Beginning::Waiting => self.notify(ticket, address, None),
+            Beginning::Orphan => self.fail_orphan(ticket, address),
+            Beginning::Ignore => {}
         }
-        let is_same = node.calls.contains_key(&wanted.slot);
-        let slot = match node.first_unclaimed(&wanted.slot.0) {
-            _ if is_same => wanted.slot.clone(),
-            None => return Ok(None),
-            Some(_) if !wanted.has_waited => return Ok(Some(Reply::Later(node.unclaimed.len()))),
-            Some(changed) => changed.clone(),
-        };
-        let Some(call) = node.calls.get(&slot) else { return Ok(None) };
-        node.unclaimed.remove(&(slot.0.clone(), call.reserved_at));
-        Ok(match &call.state {
-            CallState::Returned(value) if is_same || wanted.on_change == OnChange::Keep => {
-                Some(Reply::Value(value.clone()))
+        Ok(())
+    }
+
+    /// Grants the waiting calls that fit, in order, and turns away those that never will.
+    pub(super) fn admit(&mut self) -> Result<()> {
+        let mut up_to = Some(usize::MAX);
+        while let Some((line, waiter)) = up_to.and_then(|account| self.queue.first_up_to(account))
+            && let Some(terms) = waiter.operation.terms()
+        {
+            let admission =
+                self.state.kernel.admit(waiter.ticket.lane, waiter.operation.scope, terms);
+            if admission == Admission::Queue(line) {
+                up_to = line.checked_sub(1);
+            } else if let Some(waiter) = self.queue.pop(line) {
+                up_to = Some(line);
+                self.carry_out(admission, waiter)?;
             }
-            CallState::Returned(_) => {
-                (wanted.on_change == OnChange::Stop).then_some(Reply::Changed)
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, admission: Admission, waiter: Waiter) -> Result<()> {
+        let (ticket, lane, address) = (waiter.ticket, waiter.ticket.lane, waiter.address);
+        // While it queued, its scope may have closed or another call may have had its effect.
+        let beginning = self.state.kernel.beginning(lane, address, &waiter.operation);
+        match admission {
+            _ if beginning != Beginning::Admit || self.state.lanes[lane].node().overrun => {
+                self.begin(waiter)?
             }
-            CallState::Failed { failure, at } => {
-                (*at < node.progress).then(|| Reply::Failed(failure.clone()))
+            Admission::Queue(account) => self.queue.push(account, waiter),
+            Admission::Hold(hold) => self.notify(ticket, address, Some(hold)),
+            Admission::Refuse(why) => {
+                let refused = Change::Unreserved(waiter.operation, Instead::Refused(why));
+                self.record(Fact::Changed(lane, address, refused))?;
             }
-            CallState::InDoubt(Doubt::Unasked) if !wanted.repeatable => {
-                self.record(Fact::Doubted { lane, slot })?;
-                Some(Reply::Wait)
+            Admission::Grant => {
+                self.record(Fact::Changed(lane, address, Change::Begun(waiter.operation)))?;
+                if let Some(key) = self.key_of(lane, address) {
+                    self.order(ticket, Action::Notice(address, Notice::Go(key)));
+                }
             }
-            CallState::InDoubt(Doubt::Unasked | Doubt::Retry) => None,
-            CallState::InDoubt(Doubt::GiveUp) => {
-                let why = "it was cut off, and a person chose not to repeat it";
-                Some(Reply::Failed(CallFailure::lasting(why)))
+        }
+        Ok(())
+    }
+
+    fn key_of(&self, lane: LaneId, address: Address) -> Option<String> {
+        Some(match self.state.kernel.key_source(lane, address)? {
+            KeySource::Given(name, key) => self.state.given_key(name, key),
+            KeySource::Generation(count) => {
+                self.state.idempotency_key(lane, format_args!("{address:?} {count}"), "")
             }
-            CallState::InDoubt(Doubt::Asked(_)) | CallState::Open(_) => Some(Reply::Wait),
         })
     }
 
-    /// Grants the waiting reservations that fit, in order, and turns away those that never will.
-    pub(super) fn admit(&mut self) -> Result<()> {
-        let mut index = 0;
-        while let Some(waiter) = self.queue.get(index) {
-            let (lane, bound) = (waiter.ticket.lane, waiter.reservation.bound.spend());
-            let hold = match (self.state.slice_fit(lane, bound), self.state.run_fit(bound)) {
-                (Fit::Now, Fit::Now) => None,
-                (Fit::Never, _) => Some(Hold::Slice),
-                (_, Fit::Never) => Some(Hold::Budget(bound)),
-                // It waits for its own child's calls, which is no reason for others to wait.
-                (Fit::Later, _) => {
-                    index += 1;
-                    continue;
-                }
-                (Fit::Now, Fit::Later) => break,
-            };
-            let Some(Waiter { ticket, number, reservation }) = self.queue.remove(index) else {
-                break;
-            };
-            let Reservation { slot, request, bound, payee, .. } = reservation;
-            let reply = if self.state.lanes[lane].node().overrun {
-                Reply::Wait
-            } else if let Some(hold) = hold {
-                self.holds.entry(lane).or_insert(hold);
-                Reply::Wait
-            } else {
-                self.record(Fact::Reserved { lane, slot: slot.clone(), request, bound, payee })?;
-                Reply::Go(self.state.idempotency_key(lane, &slot))
-            };
-            self.order(ticket, Action::Reply(number, reply));
+    /// Tells a node that an operation waits for something outside it.
+    fn notify(&mut self, ticket: Ticket, address: Address, hold: Option<Hold>) {
+        self.order(ticket, Action::Notice(address, Notice::Waiting(hold)));
+    }
+
+    /// Fails an operation whose scope has closed. There is no scope left to record that in.
+    fn fail_orphan(&mut self, ticket: Ticket, address: Address) {
+        let failed = Outcome::Failed(CallFailure::orphaned());
+        self.order(ticket, Action::Notice(address, Notice::Ended(0, failed)));
+    }
+
+    /// Ends the operations whose deadlines have come by this time, the earliest first.
+    pub(super) fn expire(&mut self, time: Timestamp) -> Result<()> {
+        while let Some((until, lane, address)) = self.state.kernel.next_deadline()
+            && until <= time
+            && !self.state.status.is_final()
+        {
+            self.now = self.now.max(until);
+            self.record(Fact::Changed(lane, address, self.expiry(lane, address)))?;
         }
         Ok(())
     }
 
-    fn settle(
-        &mut self,
-        lane: LaneId,
-        slot: Slot,
-        cost: Option<Spend>,
-        result: CallResult,
-    ) -> Result<()> {
-        match self.state.open_call(lane, &slot) {
-            Some(_) => self.record(Fact::Settled { lane, slot, cost, result }),
-            None => Ok(()),
-        }
+    /// A sleep must not time out a call that only a drain holds back, so it is left for the next driver.
+    fn expiry(&self, lane: LaneId, address: Address) -> Change {
+        let is_held_back = self.state.course == Course::Draining
+            && self.state.kernel.is_sleep(lane, address)
+            && self.queue.iter().any(|waiter| waiter.ticket.lane == lane);
+        if is_held_back { Change::Withdrawn } else { Change::Expired }
     }
 
-    fn ask(&mut self, lane: LaneId, slot: Slot, prompt: Payload) -> Result<Reply> {
-        let node = self.state.lanes[lane].node();
-        node.unasked.remove(&slot);
-        match node.asks.get(&slot) {
-            Some(ask) => Ok(ask.answer.clone().map_or(Reply::Wait, Reply::Value)),
-            None => self.record(Fact::Asked { lane, slot, prompt }).map(|()| Reply::Wait),
-        }
-    }
-
-    pub(super) fn exit(&mut self, lane: LaneId, exit: Exit) -> Result<()> {
-        self.queue.retain(|waiter| waiter.ticket.lane != lane);
-        // Charged before the output is recorded, so that its cost is whole.
-        for slot in self.state.open_calls(lane) {
-            self.settle(lane, slot, None, CallResult::InDoubt)?;
-        }
-        if matches!(exit, Exit::Parked(_)) {
-            // The node got as far as it can without asking these, so it no longer wants to know.
-            for slot in std::mem::take(&mut self.state.lanes[lane].node().unasked) {
-                self.record(Fact::Withdrawn { lane, slot })?;
+    fn end(&mut self, lane: LaneId, Ending { exit, hold, heard, blamed }: Ending) -> Result<()> {
+        match &exit {
+            Exit::Parked(_) | Exit::ParkedEarly(_) if self.state.kernel.has_news(lane, heard) => {
+                self.record(Fact::Woken(lane))?;
             }
+            // Changed code is no reason to try anything again.
+            Exit::Failed(kind, _)
+                if *kind != FaultKind::ChangedCall && self.state.stalls(lane, *kind) =>
+            {
+                for (address, change) in self.state.kernel.retry(lane, blamed) {
+                    self.record(Fact::Changed(lane, address, change))?;
+                }
+            }
+            _ => {}
+        }
+        self.exit(lane, exit, hold)
+    }
+
+    pub(super) fn exit(&mut self, lane: LaneId, exit: Exit, mut hold: Option<Hold>) -> Result<()> {
+        self.queue.retain(|waiter| waiter.ticket.lane != lane);
+        // Calls in flight are charged before the output is recorded, so that its cost is whole.
+        for address in self.state.kernel.in_flight(lane) {
+            let (cost, result, ignored_key) = (None, CallResult::InDoubt, false);
+            self.record(Fact::Changed(
+                lane,
+                address,
+                Change::Settled { cost, result, ignored_key },
+            ))?;
+        }
+        if self.state.format.is_first() {
+            hold = self.v1_exit(lane, &exit)?;
         }
         let broken = |error: crate::Error| Exit::Failed(FaultKind::Contract, error.to_string());
-        let exit = match (exit, self.holds.remove(&lane)) {
+        let exit = match (exit, hold) {
             _ if self.state.lanes[lane].node().overrun => Exit::Escalated(Cause::Overrun),
-            (Exit::Parked(_), Some(Hold::Slice)) => Exit::Escalated(Cause::OutOfSlice),
+            (Exit::Parked(_) | Exit::ParkedEarly(_), Some(Hold::Slice)) => {
+                Exit::Escalated(Cause::OutOfSlice)
+            }
             (Exit::Parked(_), Some(Hold::Budget(bound))) => Exit::Parked(Some(bound)),
+            (Exit::ParkedEarly(_), Some(Hold::Budget(bound))) => Exit::ParkedEarly(Some(bound)),
             (Exit::Returned(output), _) => {
                 self.accept(lane, output).map_or_else(broken, Exit::Returned)
             }
@@ -194,9 +216,9 @@ impl Machine {
         let contract = self.state.stage(lane).contract();
         let output = conform(contract, output, self.state.lanes[lane].node().spend)
             .map_err(|error| error.within("its output"))?;
-        if lane == MAIN && contract == Contract::Tasks {
-            let (state, position) = (&self.state, self.state.lanes[MAIN].position);
-            check_feed(&state.graph, Some(position), &output, state.root.as_ref())
+        if contract == Contract::Tasks {
+            let (state, position) = (&self.state, self.state.lanes[lane].position);
+            check_feed(state.chain(lane), Some(position), &output, state.task(lane))
                 .map_err(|error| error.within("its output: not a valid Tasks"))?;
         }
         Ok(output)

@@ -1,24 +1,20 @@
-//! Calls and questions: the two things that a node does through the journal.
+//! Calls: what a node does that costs money or has an effect.
 
-use std::cell::Cell;
-use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use flyball_contracts::model::ModelError;
-use flyball_contracts::{Payload, Spend};
+use flyball_contracts::{Payload, Spend, future_of};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use tracing::Instrument;
 
-use super::Context;
-use super::execution::{Execution, Family};
-use super::patience::{A_NIGHT, is_free};
-use super::spans::CallSpan;
-use crate::error::describe;
-use crate::machine::message::{Body, Reply, Request, Reservation};
-use crate::machine::record::{Bound, Slot};
-use crate::{BoxError, CallFailure, CallResult, Error, ErrorKind, FaultKind, Result};
+use super::execution::Failure;
+use super::handle::Step;
+use super::operations::Wanted;
+use super::patience::A_NIGHT;
+use super::{Context, Permit};
+use crate::machine::kernel::{Address, Bound, Change, Family, Kind, Outcome, Terms};
+use crate::machine::record::Slot;
+use crate::{BoxError, CallFailure, CallResult, Error, ErrorKind, OnChange, Result};
 
 /// A call's name and policy. A name converts into one with the defaults.
 #[derive(Debug, Clone)]
@@ -27,22 +23,11 @@ pub struct Call {
     pub(super) name: String,
     pub(super) payee: Option<String>,
     pub(super) patience: Duration,
-    on_change: OnChange,
-    repeatable: bool,
-    bound: fn(Spend) -> Bound,
-}
-
-/// What to do when a call that has a recorded result is made again with another request.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum OnChange {
-    /// Fail with an error that stops the run.
-    #[default]
-    Stop,
-    /// Return the recorded result all the same.
-    Keep,
-    /// Make the call again, and pay again.
-    PayAgain,
+    key: Option<Arc<str>>,
+    pub(super) on_change: OnChange,
+    pub(super) repeatable: bool,
+    pub(super) is_refusable: bool,
+    pub(super) bound: fn(Spend) -> Bound,
 }
 
 impl Call {
@@ -52,10 +37,24 @@ impl Call {
             name: name.into(),
             payee: None,
             patience: A_NIGHT,
+            key: None,
             on_change: OnChange::Stop,
             repeatable: true,
+            is_refusable: false,
             bound: Bound::Full,
         }
+    }
+
+    /// Names the one effect that the call is, such as the refund of one order.
+    ///
+    /// Every call of a run with this name and key gets the same [idempotency key](Permit::key): after
+    /// an error, after a crash, and in your own loop of retries. The call finds its record by the
+    /// key, so it may be renamed if its request stays, and is never taken for another that runs beside it.
+    ///
+    /// If it is also [unrepeatable](Call::unrepeatable), it happens once in the run: after one such
+    /// call has returned, every other gives that result.
+    pub fn key(self, key: impl std::fmt::Display) -> Self {
+        Self { key: Some(key.to_string().into()), ..self }
     }
 
     /// Names the model or the service that is paid, so that spend can be shown by it.
@@ -75,7 +74,8 @@ impl Call {
         Self { on_change, ..self }
     }
 
-    /// Has a person decide, if a crash leaves it unknown whether the call happened.
+    /// Has a person decide before the call is made a second time: after a crash, a timeout or
+    /// [`InDoubt`](crate::InDoubt), and when a run that the call's error stopped is resumed.
     pub fn unrepeatable(self) -> Self {
         Self { repeatable: false, ..self }
     }
@@ -99,40 +99,10 @@ impl From<String> for Call {
     }
 }
 
-/// Proof that a call's bound is reserved, and the means to say what the call really cost.
-#[derive(Debug, Clone)]
-pub struct Permit {
-    key: String,
-    bound: Spend,
-    cost: Arc<Mutex<Option<Spend>>>,
-}
-
-impl Permit {
-    /// An idempotency key for the provider. A call that was cut off is tried again with the same.
-    pub fn key(&self) -> &str {
-        &self.key
-    }
-
-    /// The most that the call may cost.
-    pub fn bound(&self) -> Spend {
-        self.bound
-    }
-
-    /// Reports a cost, on top of any reported before. A call that reports none, whether it succeeds
-    /// or fails, is charged its bound; report [`Spend::ZERO`] for one that was refused.
-    pub fn charge(&self, cost: impl Into<Spend>) {
-        let mut total = self.cost.lock().unwrap_or_else(PoisonError::into_inner);
-        *total.get_or_insert_default() += cost.into();
-    }
-
-    fn cost(&self) -> Option<Spend> {
-        *self.cost.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-thread_local! {
-    /// The execution in whose call's work this thread is, if any. It is compared, never followed.
-    static WORKING_FOR: Cell<*const Execution> = const { Cell::new(std::ptr::null()) };
+/// Where a call's record is, or will be.
+pub(super) enum Place {
+    Operation(Box<Wanted>),
+    V1(Slot),
 }
 
 impl Context {
@@ -143,192 +113,189 @@ impl Context {
     /// its record without running `work`. `request` is what the result depends on; it is stored, so keep
     /// secrets out of it.
     ///
-    /// If the bound does not fit, this does not return: the node is set aside until it does.
+    /// If the bound does not fit the run's budget, this does not return: the node is set aside until
+    /// it does. Dropping the future abandons the call, which is charged its bound if its work has begun.
     ///
     /// # Errors
     ///
-    /// If `work` fails; if `request` differs from the recorded one (see [`OnChange`]); if a value
-    /// has no JSON form or is too large; and inside the work of another call.
+    /// If `work` fails; if the bound does not fit a [scope](Context::scope); if `request` differs from
+    /// the recorded one (see [`OnChange`]); if a value has no JSON form or is too large; and inside
+    /// the work of another call.
     pub fn call<T, E, Fut>(
         &self,
         call: impl Into<Call>,
         request: &(impl Serialize + ?Sized),
         bound: impl Into<Spend>,
         work: impl FnOnce(Permit) -> Fut,
-    ) -> impl Future<Output = Result<T>>
+    ) -> future_of!(Result<T>)
     where
         T: Serialize + DeserializeOwned,
-        E: Into<BoxError>,
+        E: Into<BoxError>, // If this cannot be inferred, write `ok(value)` in place of `Ok(value)`.
         Fut: Future<Output = Result<T, E>>,
     {
-        let Call { name, payee, on_change, repeatable, bound: make_bound, .. } = call.into();
-        // Numbered now and not when first polled, so that equal calls keep their order.
-        let (slotted, bound) = (self.slot(Family::Call, &name, request), make_bound(bound.into()));
+        let (cx, call, bound) = (self.innermost(), call.into(), bound.into());
+        let placed = canonical(&call.name, request).map(|it| (cx.place(&call, &it), it));
         async move {
-            let (slot, request) = slotted?;
-            let reservation = Reservation {
-                slot,
-                request,
-                bound,
-                payee,
-                on_change,
-                repeatable,
-                has_waited: false,
-            };
+            let (place, request) = placed?;
             let work = |permit| async { Ok(Payload::new(&work(permit).await.map_err(E::into)?)?) };
-            self.make_call(reservation, work).await?.parse().map_err(|error| {
-                self.stop_with(FaultKind::ChangedCall, format!("the result of `{name}`: {error}"))
-            })
+            cx.perform(&call, place, || Ok((request, bound)), work, |_| ()).await
         }
     }
 
-    async fn make_call<Fut: Future<Output = Result<Payload, BoxError>>>(
-        &self,
-        reservation: Reservation,
-        work: impl FnOnce(Permit) -> Fut,
-    ) -> Result<Payload> {
-        let (slot, bound) = (reservation.slot.clone(), reservation.bound.spend());
-        let name = &slot.0;
-        self.refuse_inside_work(name)?;
-        let busy = self.0.busy();
-        let mut unsettled = Unsettled { execution: &self.0, slot: Some(slot.clone()) };
-        let mut reply = self.reserve(reservation).await?;
-        let mut cause = None;
-        if let Reply::Go(key) = reply {
-            let permit = Permit { key, bound, cost: Arc::default() };
-            let traced = CallSpan::new(name, bound);
-            let result =
-                match self.as_work(work(permit.clone())).instrument(traced.span.clone()).await {
-                    Ok(value) => CallResult::Returned(value),
-                    Err(error) => {
-                        let error = &**cause.insert(error);
-                        let may_pass =
-                            error.downcast_ref().and_then(ModelError::retry_after).is_some();
-                        let is_free = may_pass && is_free(permit.cost());
-                        let message = describe(error);
-                        CallResult::Failed(CallFailure { message, may_pass, is_free })
-                    }
-                };
-            let cost = permit.cost();
-            traced.close(cost);
-            let settle = Request::Settle { slot: slot.clone(), cost, result };
-            reply = self.request(settle).await?;
-        }
-        unsettled.slot = None;
-        match reply {
-            Reply::Value(value) => Ok(value),
-            Reply::Failed(failure) => Err(Error::call_failed(name, &failure, cause)),
-            Reply::Changed => Err(self.stop_with(
-                FaultKind::ChangedCall,
-                format!(
-                    "the request of call `{name}` differs from the one whose result is recorded; \
-                     restore it, or choose with `Call::on_change` to keep the result or pay again"
-                ),
-            )),
-            Reply::Wait | Reply::Go(_) | Reply::Later(_) => self.0.wait(busy).await,
-        }
-    }
-
-    /// Asks until the calls beside this one have stopped claiming records, if need be.
-    async fn reserve(&self, mut reservation: Reservation) -> Result<Reply> {
-        const QUIET_ROUNDS: u32 = 3;
-        let (mut unclaimed, mut quiet) = (0, 0);
-        loop {
-            match self.request(Request::Reserve(reservation.clone())).await? {
-                Reply::Later(left) if left == unclaimed => quiet += 1,
-                Reply::Later(left) => (unclaimed, quiet) = (left, 0),
-                reply => return Ok(reply),
-            }
-            reservation.has_waited = quiet >= QUIET_ROUNDS;
-        }
-    }
-
-    /// Asks a person, and returns the [answer](crate::Engine::answer).
+    /// The same, but returns `None` at once if the bound can never fit the run, the child or a scope.
     ///
-    /// Until there is one the node is set aside, at no cost, and then it runs again from the top.
-    /// An answer that is not a `T` opens the question again. A `prompt` that has changed is a
-    /// new question, since any answer was to something else.
-    ///
-    /// # Errors
-    ///
-    /// If `prompt` has no JSON form or is too large, and inside the work of a call.
-    pub fn ask<T: DeserializeOwned>(
+    /// The refusal is recorded. So the node takes the same path when it runs again, even if the budget
+    /// has been raised since.
+    pub fn try_call<T, E, Fut>(
         &self,
-        name: &str,
-        prompt: &(impl Serialize + ?Sized),
-    ) -> impl Future<Output = Result<T>> {
-        let slotted = self.slot(Family::Ask, name, prompt);
-        async move {
-            self.refuse_inside_work(name)?;
-            let (slot, prompt) = slotted?;
-            loop {
-                let (busy, answered) = (self.0.busy(), self.0.answered.listen());
-                let ask = Request::Ask { slot: slot.clone(), prompt: prompt.clone() };
-                if let Reply::Value(answer) = self.request(ask).await? {
-                    let reason = match answer.parse() {
-                        Ok(answer) => return Ok(answer),
-                        Err(error) => error.to_string(),
-                    };
-                    self.request(Request::Refuse { slot: slot.clone(), reason }).await?;
-                }
-                self.0.wait_for(busy, answered).await;
-            }
-        }
-    }
-
-    fn slot(
-        &self,
-        family: Family,
-        name: &str,
+        call: impl Into<Call>,
         request: &(impl Serialize + ?Sized),
-    ) -> Result<(Slot, Payload)> {
-        let request = Payload::canonical(request);
-        let request =
-            request.map_err(|error| Error::invalid(format!("the request of `{name}`: {error}")))?;
-        Ok((self.0.next_slot(family, name, &request), request))
+        bound: impl Into<Spend>,
+        work: impl FnOnce(Permit) -> Fut,
+    ) -> future_of!(Result<Option<T>>)
+    where
+        T: Serialize + DeserializeOwned,
+        E: Into<BoxError>, // If this cannot be inferred, write `ok(value)` in place of `Ok(value)`.
+        Fut: Future<Output = Result<T, E>>,
+    {
+        let call = self.call(Call { is_refusable: true, ..call.into() }, request, bound, work);
+        async move { unless_refused(call.await) }
     }
 
-    async fn request(&self, request: Request) -> Result<Reply> {
-        let over =
-            || Error::new(ErrorKind::Node, format!("step `{}` is no longer running", self.step()));
-        self.0.request(request).await.ok_or_else(over)
+    pub(super) fn place(&self, call: &Call, request: &Payload) -> Place {
+        let mut wanted = match &call.key {
+            _ if self.0.is_v1() => {
+                return Place::V1(self.v1_slot(Family::Call, &call.name, request));
+            }
+            Some(key) => self.0.next_keyed(&call.name, key, request),
+            None => self.0.next(Family::Call, &call.name, request.json()),
+        };
+        wanted.identity.is_unrepeatable = !call.repeatable;
+        Place::Operation(Box::new(Wanted {
+            on_change: call.on_change,
+            request: Some(request.clone()),
+            ..wanted
+        }))
+    }
+
+    /// `terms` gives the request to record and the bound, and is not called for a call that is
+    /// replayed. `amend` may change a failure before it is recorded.
+    pub(super) async fn perform<
+        T: DeserializeOwned,
+        Fut: Future<Output = Result<Payload, BoxError>>,
+    >(
+        &self,
+        call: &Call,
+        place: Place,
+        terms: impl FnOnce() -> Result<(Payload, Spend)>,
+        work: impl FnOnce(Permit) -> Fut,
+        amend: impl FnOnce(&mut CallFailure),
+    ) -> Result<T> {
+        let name = &*call.name;
+        self.refuse_inside_work(name)?;
+        let mut handle = match place {
+            Place::Operation(wanted) => self.0.open(*wanted),
+            // Boxed, so that it adds nothing to the size of every other call's future.
+            Place::V1(slot) => {
+                return Box::pin(self.v1_call(call, slot, terms()?, work, amend)).await;
+            }
+        };
+        let (mut step, mut cause) = (handle.next().await?, None);
+        if let Step::Begin(_, replaces) = step {
+            let (request, bound) = terms()?;
+            let (payee, key, is_refusable) =
+                (call.payee.clone(), call.key.clone(), call.is_refusable);
+            let (is_unrepeatable, limit) = (!call.repeatable, (call.bound)(bound));
+            let terms = Terms {
+                request,
+                bound: limit,
+                payee,
+                key,
+                is_unrepeatable,
+                is_refusable,
+                replaces,
+            };
+            handle.begin(Kind::Call(terms), None);
+            handle.is_unmade = true;
+            step = handle.next().await?;
+            handle.is_unmade = false;
+            if let Step::Go(key) = step {
+                let on_excess = |cost| handle.tell(Change::Charged(cost));
+                let mut worked = self.0.work((name, key, bound), work, on_excess).await;
+                if let CallResult::Failed(failure) = &mut worked.result {
+                    amend(failure);
+                }
+                let ignored_key = worked.ignored_key && call.repeatable;
+                handle.ask(Change::Settled {
+                    cost: worked.cost,
+                    result: worked.result,
+                    ignored_key,
+                });
+                cause = worked.cause;
+                step = handle.next().await?;
+            }
+        }
+        // If a person supplied a value of the wrong type, they are asked again.
+        while let Step::Ended(Outcome::Returned(value)) = &step
+            && !self.0.shared().operations.is_dry_run()
+        {
+            match value.parse() {
+                Ok(value) => return Ok(value),
+                Err(error) => handle.ask(Change::Rejected(error.to_string())),
+            }
+            match handle.next().await? {
+                // The machine would not take it back, so it is the call's own result.
+                Step::Ended(Outcome::Failed(failure)) if failure == CallFailure::orphaned() => {
+                    break;
+                }
+                next => step = next,
+            }
+        }
+        let result = match step {
+            Step::Ended(Outcome::Returned(value)) => value
+                .parse()
+                .map_err(|error| handle.changed(format!("the result of `{name}`: {error}"))),
+            Step::Ended(Outcome::Failed(failure)) => {
+                Err(self
+                    .note_failure(Some(handle.address), Error::call_failed(name, &failure, cause)))
+            }
+            Step::Ended(Outcome::Refused(why)) => {
+                let error =
+                    Error::new(ErrorKind::OverBudget, format!("call `{name}` does not fit: {why}"));
+                Err(self.note_failure(Some(handle.address), error.about(name)))
+            }
+            _ => Err(handle.changed(format!("the record of `{name}` is not that of a call"))),
+        };
+        handle.finish().await;
+        result
+    }
+
+    /// Remembers an error, to know it again if the node returns it.
+    pub(super) fn note_failure(&self, address: Option<Address>, mut error: Error) -> Error {
+        let is_outage = error.failure().is_some_and(|failure| failure.retry_after.is_some());
+        let failure = Failure { address, text: error.to_string(), error: error.watch(), is_outage };
+        self.0.shared().failures.push(failure);
+        error
     }
 
     /// Work holds a reservation, so it must not wait for another, or for a person.
     pub(super) fn refuse_inside_work(&self, name: &str) -> Result<()> {
-        if WORKING_FOR.get() != Arc::as_ptr(&self.0) {
+        if !self.0.is_working() {
             return Ok(());
         }
         let message = format!("`{name}` is inside the work of a call; move it before or after");
         Err(Error::new(ErrorKind::Node, message))
     }
-
-    async fn as_work<T>(&self, work: impl Future<Output = T>) -> T {
-        struct Restore(*const Execution);
-        impl Drop for Restore {
-            fn drop(&mut self) {
-                WORKING_FOR.set(self.0);
-            }
-        }
-        let mut work = pin!(work);
-        std::future::poll_fn(|task| {
-            let _restore = Restore(WORKING_FOR.replace(Arc::as_ptr(&self.0)));
-            work.as_mut().poll(task)
-        })
-        .await
-    }
 }
 
-/// Tells the machine of a call whose future was dropped, by a time-out or a panic for example.
-struct Unsettled<'a> {
-    execution: &'a Execution,
-    slot: Option<Slot>,
+pub(super) fn canonical(name: &str, request: &(impl Serialize + ?Sized)) -> Result<Payload> {
+    Payload::canonical(request)
+        .map_err(|error| Error::invalid(format!("the request of `{name}`: {error}")))
 }
 
-impl Drop for Unsettled<'_> {
-    fn drop(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            self.execution.send(Body::Abandon(slot));
-        }
+pub(super) fn unless_refused<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == ErrorKind::OverBudget => Ok(None),
+        result => result.map(Some),
     }
 }

@@ -1,6 +1,5 @@
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
 use flyball_contracts::{
     Finding, Outcome, OutcomeStatus, Payload, Ruling, Task, Timestamp, Verdict,
@@ -8,18 +7,29 @@ use flyball_contracts::{
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::execution::Execution;
+use super::handle::Scope;
 use crate::machine::record::Exit;
 use crate::{Child, Error, ErrorKind, FaultKind, Result};
 
 /// A node's view of its run, and its means to [call](Context::call) and [ask](Context::ask).
 #[derive(Clone)]
-pub struct Context(pub(super) Arc<Execution>);
+pub struct Context(pub(super) Arc<Scope>);
 
 impl Context {
     /// The run's id.
     pub fn run_id(&self) -> &str {
         self.0.charter.run_id()
+    }
+
+    /// The value of one of the run's [labels](crate::Run::label).
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.0.charter.label(key)
+    }
+
+    /// The [version](crate::Run::version) that the run was started with, which never changes. With it,
+    /// new code takes a branch in new runs only: `if cx.version() >= 2 { … }`.
+    pub fn version(&self) -> u32 {
+        self.0.charter.version()
     }
 
     /// The name of the step or gate that is running.
@@ -112,7 +122,7 @@ impl Context {
         self.refuse_inside_work("reopen")?;
         let (findings, note) = (findings.into_iter().collect(), Payload::new(note)?);
         self.0.shared().exit = Some(Exit::Reopened { child: child.into(), findings, note });
-        self.0.wait(self.0.busy()).await
+        self.0.execution.wait(self.0.execution.busy()).await
     }
 
     /// An error to return when the fault is not the work's: no disk, a bad key, an outage. It stops
@@ -129,20 +139,20 @@ impl Context {
 
     /// The kind is kept here and not in the error, so that it survives any wrapping of the error.
     pub(super) fn stop_with(&self, kind: FaultKind, why: impl fmt::Display) -> Error {
-        self.0.shared().fault = Some(kind);
-        Error::new(ErrorKind::Node, why)
+        let (why, mut shared) = (why.to_string(), self.0.shared());
+        shared.fault = Some(kind);
+        // If it quotes a call's error, a resume is to try that call again.
+        let quoted = shared
+            .failures
+            .iter()
+            .rfind(|it| it.error.strong_count() > 0 && why.contains(&it.text));
+        Error::new(ErrorKind::Node, why).in_place_of(quoted.map(|failure| &failure.error))
     }
 
     /// The time on the engine's clock. It is not recorded: a value that must be the same after a
     /// resume belongs in a call.
     pub fn now(&self) -> Timestamp {
         self.0.clock.now()
-    }
-
-    /// Waits on the engine's clock. It counts as running time, and is not recorded.
-    pub async fn sleep(&self, time: Duration) {
-        let _busy = self.0.busy();
-        self.0.clock.sleep_until(self.now() + time).await;
     }
 
     /// Whether this execution is over. The engine ends a node by dropping its future; this is for
@@ -153,6 +163,10 @@ impl Context {
 
     /// Returns once [`Context::is_cancelled`] is true.
     pub async fn cancelled(&self) {
+        // The node's own future is dropped before it could hear of that, so it waits for nothing.
+        if self.0.is_polling() {
+            return std::future::pending().await;
+        }
         let ended = self.0.ended.listen();
         if !self.is_cancelled() {
             ended.await;

@@ -1,18 +1,22 @@
-//! One execution of a node: its line to the machine, and whether it has anything left to do.
+//! One execution of a node: its line to the machine, and what its operations share.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use flyball_contracts::model::Trace;
-use flyball_contracts::{Clock, Fingerprint, Payload};
-use futures_channel::{mpsc, oneshot};
-use futures_util::task::AtomicWaker;
+use flyball_contracts::{Clock, Fingerprint};
+use futures_channel::mpsc;
 
 use super::OnActivity;
+use super::alarm::Alarm;
+use super::operations::Operations;
+use super::v1;
 use crate::FaultKind;
 use crate::machine::Charter;
-use crate::machine::message::{Body, Job, Message, Reply, Request, Ticket};
-use crate::machine::record::{Exit, Slot};
+use crate::machine::kernel::Address;
+use crate::machine::message::{Body, Job, Message, Ticket};
+use crate::machine::record::Exit;
 
 pub(super) struct Execution {
     pub(super) ticket: Ticket,
@@ -22,22 +26,22 @@ pub(super) struct Execution {
     pub(super) on_activity: Option<OnActivity>,
     pub(super) clock: Arc<dyn Clock>,
     pub(super) outbox: mpsc::UnboundedSender<Message>,
-    /// Wakes the node's future when a call on another task changes what it waits for.
-    pub(super) waker: AtomicWaker,
+    pub(super) alarm: Arc<Alarm>,
     pub(super) ended: event_listener::Event,
-    pub(super) answered: event_listener::Event,
     pub(super) shared: Mutex<Shared>,
 }
 
 #[derive(Default)]
 pub(super) struct Shared {
-    requests: u64,
-    replies: HashMap<u64, oneshot::Sender<Reply>>,
-    slots: HashMap<(Family, String, Fingerprint), u32>,
+    pub(super) operations: Operations,
+    pub(super) v1: Option<Box<v1::Requests>>,
     /// Each request to a model so far, with its reply.
     pub(super) conversations: HashSet<Fingerprint>,
-    busy: usize,
-    waiting: usize,
+    /// The failures that the node has been given, but for those of calls that it has made again.
+    pub(super) failures: Vec<Failure>,
+    /// These two count what is no operation: a run inside the node, a reopening, and format 1's waits.
+    pub(super) busy: usize,
+    pub(super) waiting: usize,
     /// How to class the error, if the node returns one.
     pub(super) fault: Option<FaultKind>,
     /// How to end when nothing is busy, in place of parking.
@@ -45,11 +49,23 @@ pub(super) struct Shared {
     pub(super) has_ended: bool,
 }
 
-/// Calls and questions are numbered apart.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Family {
-    Call,
-    Ask,
+pub(super) struct Failure {
+    /// `None` in format 1.
+    pub(super) address: Option<Address>,
+    /// The message of the error that the node was given.
+    pub(super) text: String,
+    pub(super) error: Weak<()>,
+    pub(super) is_outage: bool,
+}
+
+thread_local! {
+    /// The execution whose node this thread is polling.
+    static POLLED: RefCell<Option<Arc<Execution>>> = const { RefCell::new(None) };
+}
+
+/// Keeps the node that is being polled, if there is one, from being set aside while the guard lives.
+pub(crate) fn keep_enclosing_node() -> Option<impl Send> {
+    POLLED.with_borrow(|polled| polled.as_ref().map(Execution::busy))
 }
 
 impl Execution {
@@ -57,13 +73,8 @@ impl Execution {
         self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn next_slot(&self, family: Family, name: &str, request: &Payload) -> Slot {
-        let (request, mut shared) = (Fingerprint::of(request.json()), self.shared());
-        let count = shared.slots.entry((family, name.to_owned(), request)).or_default();
-        *count += 1;
-        let mut hash = Fingerprint::of(format!("{request} {count}")).to_string();
-        hash.truncate(16);
-        Slot(name.to_owned(), hash)
+    pub(super) fn is_v1(&self) -> bool {
+        self.charter.format.is_first()
     }
 
     pub(super) fn send(&self, body: Body) {
@@ -71,86 +82,73 @@ impl Execution {
         let _ = self.outbox.unbounded_send(Message { ticket: self.ticket, body });
     }
 
-    /// The machine's reply, or `None` if this execution is over.
-    pub(super) async fn request(&self, request: Request) -> Option<Reply> {
-        let (sender, reply) = oneshot::channel();
-        {
-            let mut shared = self.shared();
-            if shared.has_ended {
-                return None;
-            }
-            shared.requests += 1;
-            let number = shared.requests;
-            shared.replies.insert(number, sender);
-            self.send(Body::Request(number, request));
-        }
-        reply.await.ok()
+    /// Runs `poll`, which must not panic, as this execution's own.
+    pub(super) fn polling<T>(self: &Arc<Self>, poll: impl FnOnce() -> T) -> T {
+        let outer = POLLED.replace(Some(self.clone()));
+        let output = poll();
+        POLLED.set(outer);
+        output
     }
 
-    pub(super) fn deliver(&self, number: u64, reply: Reply) {
-        let sender = self.shared().replies.remove(&number);
-        if let Some(sender) = sender {
-            // The call may have been dropped meanwhile.
-            let _ = sender.send(reply);
-        }
+    /// Whether the caller is the node's own future, and not a task that it has spawned.
+    pub(super) fn is_polling(&self) -> bool {
+        POLLED.with_borrow(|polled| polled.as_deref().is_some_and(|it| std::ptr::eq(it, self)))
     }
 
-    /// Keeps the node from being parked while the guard lives.
-    pub(super) fn busy(&self) -> Count<'_> {
+    /// Keeps the node from being set aside while the guard lives.
+    pub(super) fn busy(self: &Arc<Self>) -> Count {
         Count::new(self, |shared| &mut shared.busy)
     }
 
     /// Waits in a way that lets the node be set aside as soon as nothing else in it is busy.
-    pub(super) async fn wait_for<T>(&self, busy: Count<'_>, news: impl Future<Output = T>) -> T {
+    pub(super) async fn wait_for<T>(
+        self: &Arc<Self>,
+        busy: Count,
+        news: impl Future<Output = T>,
+    ) -> T {
         let _waiting = Count::new(self, |shared| &mut shared.waiting);
         drop(busy);
         news.await
     }
 
     /// The same, for what cannot come in this execution.
-    pub(super) async fn wait<T>(&self, busy: Count<'_>) -> T {
+    pub(super) async fn wait<T>(self: &Arc<Self>, busy: Count) -> T {
         self.wait_for(busy, std::future::pending()).await
     }
 
     pub(super) fn is_listening(&self) -> bool {
         let shared = self.shared();
-        shared.waiting > 0 || !shared.replies.is_empty()
-    }
-
-    /// How the node ends, if it can get no further.
-    pub(super) fn stuck(&self) -> Option<Exit> {
-        let mut shared = self.shared();
-        let is_stuck = shared.waiting > 0 && shared.busy == 0;
-        is_stuck.then(|| shared.exit.take().unwrap_or(Exit::Parked(None)))
+        let has_requests = shared.v1.as_ref().is_some_and(|requests| requests.is_listening());
+        shared.waiting > 0 || has_requests || shared.operations.is_listening()
     }
 
     pub(super) fn end(&self) {
         let mut shared = self.shared();
         shared.has_ended = true;
-        shared.replies.clear();
+        shared.v1 = None;
+        shared.operations.wake_all();
         self.ended.notify(usize::MAX);
     }
 }
 
 /// Adds one to a counter for as long as it lives.
-pub(super) struct Count<'a> {
-    execution: &'a Execution,
+pub(super) struct Count {
+    execution: Arc<Execution>,
     counter: fn(&mut Shared) -> &mut usize,
 }
 
-impl<'a> Count<'a> {
-    fn new(execution: &'a Execution, counter: fn(&mut Shared) -> &mut usize) -> Self {
+impl Count {
+    fn new(execution: &Arc<Execution>, counter: fn(&mut Shared) -> &mut usize) -> Self {
         *counter(&mut execution.shared()) += 1;
-        Self { execution, counter }
+        Self { execution: execution.clone(), counter }
     }
 }
 
-impl Drop for Count<'_> {
+impl Drop for Count {
     fn drop(&mut self) {
-        let mut shared = self.execution.shared();
-        *(self.counter)(&mut shared) -= 1;
-        if shared.waiting > 0 {
-            self.execution.waker.wake();
+        *(self.counter)(&mut self.execution.shared()) -= 1;
+        if !self.execution.is_polling() {
+            self.execution.alarm.ring();
         }
     }
 }

@@ -1,12 +1,20 @@
 //! The code behind a graph's steps, and what it can do while it runs.
 
 mod activity;
+mod alarm;
 mod call;
 mod context;
 mod execution;
+mod executor;
+mod handle;
 mod model;
+mod operations;
 mod patience;
+mod permit;
+mod scope;
 mod spans;
+mod v1;
+mod wait;
 mod workers;
 
 use std::any::Any;
@@ -17,16 +25,19 @@ use std::sync::Arc;
 pub(crate) use activity::OnActivity;
 pub use activity::{Activity, ActivityKind};
 use async_trait::async_trait;
-pub use call::{Call, OnChange, Permit};
+pub use call::Call;
 pub use context::Context;
+pub(crate) use execution::keep_enclosing_node;
 use flyball_contracts::Payload;
 use flyball_contracts::model::Trace;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+pub(crate) use operations::{Mismatch, Mode};
+pub use permit::Permit;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use workers::Workers;
 
-use crate::error::describe;
 use crate::graph::FUNCTION_STEP;
 use crate::machine::message::JobInput;
 use crate::{BoxError, Error, ErrorKind, FaultKind, Graph, Result};
@@ -60,7 +71,7 @@ pub struct Nodes<'a> {
     executors: BTreeMap<String, Executor<'a>>,
 }
 
-type Running<'a> = BoxFuture<'a, Result<Payload, (FaultKind, String)>>;
+type Running<'a> = BoxFuture<'a, Result<Payload, (FaultKind, BoxError)>>;
 
 #[derive(Clone)]
 struct Executor<'a> {
@@ -79,10 +90,23 @@ impl<'a> Nodes<'a> {
     pub fn function<O, E, Fut>(function: impl Fn(Context) -> Fut + Send + Sync + 'a) -> Self
     where
         O: Serialize,
-        E: Into<BoxError>,
+        E: Into<BoxError>, // If this cannot be inferred, write `ok(value)` in place of `Ok(value)`.
         Fut: Future<Output = Result<O, E>> + Send + 'a,
     {
         Self::new().add(FUNCTION_STEP, move |cx, (): ()| function(cx))
+    }
+
+    /// The same for a function that [takes the run's input](crate::Run::function_with).
+    pub fn function_with<I, O, E, Fut>(
+        function: impl Fn(Context, I) -> Fut + Send + Sync + 'a,
+    ) -> Self
+    where
+        I: DeserializeOwned + 'static,
+        O: Serialize,
+        E: Into<BoxError>, // If this cannot be inferred, write `ok(value)` in place of `Ok(value)`.
+        Fut: Future<Output = Result<O, E>> + Send + 'a,
+    {
+        Self::new().add(FUNCTION_STEP, function)
     }
 
     /// Adds an async function as an executor, in place of any with the same key.
@@ -93,19 +117,20 @@ impl<'a> Nodes<'a> {
     where
         I: DeserializeOwned + 'static,
         O: Serialize,
-        E: Into<BoxError>,
+        E: Into<BoxError>, // If this cannot be inferred, write `ok(value)` in place of `Ok(value)`.
         F: Fn(Context, I) -> Fut + Send + Sync + 'a,
         Fut: Future<Output = Result<O, E>> + Send + 'a,
     {
         let run = Arc::new(move |cx, input| -> Running<'a> {
-            let running = read_input(input).map(|input| node(cx, input));
-            Box::pin(async move {
-                let broken = |side, error| (FaultKind::Contract, format!("its {side}: {error}"));
-                match running.map_err(|error| broken("input", error))?.await {
+            let broken = |side, error| (FaultKind::Contract, format!("its {side}: {error}").into());
+            // An async block would hold the node's future twice, as a capture and as what it awaits.
+            match read_input(input) {
+                Ok(input) => Box::pin(node(cx, input).map(move |returned| match returned {
                     Ok(output) => Payload::new(&output).map_err(|e| broken("output", e.into())),
-                    Err(error) => Err((FaultKind::Executor, describe(&*error.into()))),
-                }
-            })
+                    Err(error) => Err((FaultKind::Executor, error.into())),
+                })),
+                Err(error) => Box::pin(std::future::ready(Err(broken("input", error)))),
+            }
         });
         self.executors.insert(key.into(), Executor { run, is_pure: false, trace: Trace::Usage });
         self

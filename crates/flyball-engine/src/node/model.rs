@@ -1,10 +1,12 @@
 use flyball_contracts::model::{Delta, Message, Model, ModelError, Reply, Request};
 use flyball_contracts::{Fingerprint, Payload};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::patience::{Patience, is_free};
+use super::call::{Place, canonical, unless_refused};
+use super::patience::Patience;
 use super::{Activity, ActivityKind, Call, Context, Permit};
-use crate::Result;
+use crate::machine::kernel::Kind;
+use crate::{BoxError, Result};
 
 impl Context {
     /// Asks a model, as a [call](Context::call) at the model's own bound. The reply is
@@ -13,7 +15,8 @@ impl Context {
     /// A failure that may pass is tried again, with a reservation for each attempt, for as long as
     /// the call's [patience](Call::patience) lasts. While failures cost nothing, the wait doubles from
     /// one second to two minutes. Those that cost money get five attempts, over about an hour. If
-    /// the model asks for a longer wait, it gets that.
+    /// the model asks for a longer wait, it gets that. Each wait is recorded, and goes on where it was
+    /// after a crash.
     ///
     /// A request that goes on from an earlier reply in this node is recorded with only its new
     /// messages, so a long conversation takes no more room than its text.
@@ -27,12 +30,35 @@ impl Context {
         model: &(impl Model + ?Sized),
         request: &Request,
     ) -> Result<Reply> {
-        let mut call = call.into();
+        self.innermost().converse(call.into(), model, request).await
+    }
+
+    async fn converse(
+        &self,
+        mut call: Call,
+        model: &(impl Model + ?Sized),
+        request: &Request,
+    ) -> Result<Reply> {
         call.payee.get_or_insert_with(|| model.profile().name().to_owned());
-        let recorded = self.abridged(request)?;
+        let (earlier, new) = self.split(request)?;
+        let abridged = earlier.map(|after| {
+            let (after, cap) = (after.to_string(), request.max_output_tokens());
+            canonical(
+                &call.name,
+                &json!({"after": after, "max_output_tokens": cap, "messages": new}),
+            )
+        });
+        let (abridged, whole) = (abridged.transpose()?, || canonical(&call.name, request));
+        let is_known = earlier.is_some_and(|it| self.0.shared().conversations.contains(&it));
+        // Which replies the node has seen depends on which scopes have closed, and an address must not.
+        let mark =
+            abridged.clone().filter(|_| is_known || !self.0.is_v1()).map_or_else(whole, Ok)?;
         let (mut patience, mut attempt) = (Patience::new(call.patience), 1);
         let reply: Reply = loop {
-            let bound = model.bound(request).map_err(|error| self.unavailable(error))?;
+            let terms = || {
+                let recorded = if is_known || earlier.is_none() { mark.clone() } else { whole()? };
+                Ok((recorded, model.bound(request).map_err(|error| self.unavailable(error))?))
+            };
             let work = async |permit: Permit| {
                 let mut show =
                     |delta: Delta<'_>| self.show(&call, attempt, ActivityKind::Delta(delta));
@@ -40,33 +66,57 @@ impl Context {
                 if let Some(cost) = result.as_ref().map_or_else(ModelError::cost, Reply::cost) {
                     permit.charge(cost);
                 }
-                result.map_err(|error| last_if_impatient(error, patience))
+                Result::<_, BoxError>::Ok(Payload::new(&result?)?)
             };
-            let error = match self.call(call.clone(), &recorded, bound, work).await {
+            let place = self.place(&call, &mark);
+            let after = match &place {
+                Place::Operation(wanted) => Some(format!("{:?}", wanted.address)),
+                Place::V1(_) => None,
+            };
+            let error = match self.perform(&call, place, terms, work, |it| patience.amend(it)).await
+            {
                 Ok(reply) => break reply,
                 Err(error) => error,
             };
-            // A failure that is replayed has no error of its own, and was waited for the first time.
-            let live = error.work_error().and_then(|it| Some((it, patience.wait_after(it)?)));
-            if !error.failure().is_some_and(|failure| patience.count(failure)) {
+            let Some(failure) = error.failure().cloned() else { return Err(error) };
+            let wait = patience.wait_after(&failure);
+            if !patience.count(&failure) {
                 return Err(error);
             }
-            if let Some((why, wait)) = live {
-                let attempts = (!is_free(why.cost())).then(|| patience.paid_attempts_left());
-                let why = &why.to_string();
-                self.show(
-                    &call,
-                    attempt,
-                    ActivityKind::Waiting { why, wait, patience: patience.left, attempts },
-                );
-                self.sleep(wait).await;
+            let is_live = error.work_error::<ModelError>().is_some();
+            // Format 1 records no waits, so a failure that it replays has been waited for already.
+            if let Some(wait) = wait.filter(|_| is_live || after.is_some()) {
+                if is_live {
+                    let attempts = (!failure.is_free).then(|| patience.paid_attempts_left());
+                    let (why, patience) = (&failure.message, patience.left);
+                    self.show(
+                        &call,
+                        attempt,
+                        ActivityKind::Waiting { why, wait, patience, attempts },
+                    );
+                }
+                self.pause(Kind::Backoff, &call.name, after.as_deref().unwrap_or_default(), wait)
+                    .await;
                 patience.left -= wait;
             }
             attempt += 1;
         };
-        let answered = conversation(request, request.messages(), &reply)?;
+        let answered = self.conversation(request, request.messages().len(), &reply)?;
         self.0.shared().conversations.insert(answered);
         Ok(reply)
+    }
+
+    /// The same, but returns `None` if the model's bound cannot be afforded, as
+    /// [`Context::try_call`] does. A cheaper model can then be asked.
+    pub async fn try_complete(
+        &self,
+        call: impl Into<Call>,
+        model: &(impl Model + ?Sized),
+        request: &Request,
+    ) -> Result<Option<Reply>> {
+        let mut call = call.into();
+        call.is_refusable = true;
+        unless_refused(self.complete(call, model, request).await)
     }
 
     fn show(&self, call: &Call, attempt: u32, kind: ActivityKind<'_>) {
@@ -76,44 +126,28 @@ impl Context {
         }
     }
 
-    /// The request as it is recorded.
-    fn abridged(&self, request: &Request) -> Result<Value> {
+    /// The conversation up to the request's last reply, if it has one, and the messages after that.
+    fn split<'a>(&self, request: &'a Request) -> Result<(Option<Fingerprint>, &'a [Message])> {
         let messages = request.messages();
-        let last_reply =
-            messages.iter().enumerate().rev().find_map(|(at, message)| match message {
-                Message::Assistant(reply) => Some((at, reply)),
-                _ => None,
-            });
-        if let Some((at, reply)) = last_reply {
-            let earlier = conversation(request, &messages[..at], reply)?;
-            if self.0.shared().conversations.contains(&earlier) {
-                return Ok(json!({
-                    "after": earlier.to_string(),
-                    "max_output_tokens": request.max_output_tokens(),
-                    "messages": messages[at + 1..],
-                }));
+        for (at, message) in messages.iter().enumerate().rev() {
+            if let Message::Assistant(reply) = message {
+                return Ok((Some(self.conversation(request, at, reply)?), &messages[at + 1..]));
             }
         }
-        Ok(json!(request))
+        Ok((None, messages))
     }
-}
 
-fn conversation(request: &Request, messages: &[Message], reply: &Reply) -> Result<Fingerprint> {
-    let whole = (request.system(), request.tools(), request.schema(), messages, reply);
-    Ok(Fingerprint::of(Payload::canonical(&whole)?.json()))
-}
-
-/// Makes a failure final if no attempt is to follow it, so that its record says so too.
-fn last_if_impatient(error: ModelError, patience: Patience) -> ModelError {
-    let advice = match error.retry_after().filter(|_| patience.wait_after(&error).is_none()) {
-        None => return error,
-        Some(wait) if wait.as_secs() >= 120 => format!("in {} minutes", wait.as_secs() / 60),
-        Some(_) => "later".to_owned(),
-    };
-    let last =
-        ModelError::new(format!("{error}; the call may wait no longer, so try again {advice}"));
-    match error.cost() {
-        Some(cost) => last.with_cost(cost),
-        None => last,
+    fn conversation(
+        &self,
+        request: &Request,
+        messages: usize,
+        reply: &Reply,
+    ) -> Result<Fingerprint> {
+        if !self.0.is_v1() {
+            return Ok(request.conversation(messages, reply)?);
+        }
+        let before = &request.messages()[..messages];
+        let whole = (request.system(), request.tools(), request.schema(), before, reply);
+        Ok(Fingerprint::of(Payload::canonical(&whole)?.json()))
     }
 }

@@ -2,9 +2,6 @@
 
 use std::time::Duration;
 
-use flyball_contracts::Spend;
-use flyball_contracts::model::ModelError;
-
 use crate::CallFailure;
 
 pub(super) const A_NIGHT: Duration = Duration::from_secs(8 * 3600);
@@ -32,13 +29,24 @@ impl Patience {
     }
 
     /// The wait after this failure, or `None` if there is to be no other attempt.
-    pub(super) fn wait_after(&self, error: &ModelError) -> Option<Duration> {
-        let asked = error.retry_after()?;
-        let backoff = match is_free(error.cost()) {
+    pub(super) fn wait_after(&self, failure: &CallFailure) -> Option<Duration> {
+        let asked = failure.retry_after?;
+        let backoff = match failure.is_free {
             true => LONGEST_FREE_WAIT.min(Duration::from_secs(1 << self.free_failures.min(30))),
             false => *PAID_WAITS.get(self.paid_failures)?,
         };
         (asked <= self.left && !self.left.is_zero()).then(|| backoff.min(self.left).max(asked))
+    }
+
+    /// Makes a failure final if no attempt is to follow it, so that its record says so too.
+    pub(super) fn amend(&self, failure: &mut CallFailure) {
+        let advice = match failure.retry_after.filter(|_| self.wait_after(failure).is_none()) {
+            None => return,
+            Some(wait) if wait.as_secs() >= 120 => format!("in {} minutes", wait.as_secs() / 60),
+            Some(_) => "later".to_owned(),
+        };
+        failure.message += &format!("; the call may wait no longer, so try again {advice}");
+        (failure.may_pass, failure.is_free) = (false, false);
     }
 
     /// How many more attempts may fail at a cost.
@@ -56,9 +64,4 @@ impl Patience {
         }
         failure.may_pass && self.paid_failures <= PAID_WAITS.len()
     }
-}
-
-/// Whether a failure is known to have cost no money.
-pub(super) fn is_free(cost: Option<Spend>) -> bool {
-    cost.is_some_and(|cost| cost.without_tokens().is_zero())
 }

@@ -1,24 +1,26 @@
-use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::panic::AssertUnwindSafe;
-use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use flyball_contracts::{Clock, Payload};
 use futures_channel::mpsc;
+use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use tracing::Instrument;
 
-use super::execution::Execution;
+use super::execution::{Execution, Shared};
+use super::executor::execute;
+use super::handle::Scope;
+use super::operations::{Mismatch, Mode, Operations};
 use super::spans::Spans;
 use super::{Context, Executor, Nodes, OnActivity};
 use crate::machine::Charter;
-use crate::machine::message::{Action, Body, Job, JobInput, Message, Order, Reply, Ticket};
+use crate::machine::kernel::Address;
+use crate::machine::message::{Action, Body, Job, JobInput, Message, Notice, Order, Ticket};
 use crate::machine::record::Exit;
+use crate::machine::v1::message::Reply;
 use crate::{Event, EventKind, FaultKind, Result};
 
 /// Runs nodes as the machine orders, and collects what they say. Dropping it drops them all.
@@ -30,6 +32,8 @@ pub struct Workers<'a> {
     futures: FuturesUnordered<BoxFuture<'a, Ticket>>,
     spans: Spans,
     pub(crate) on_activity: Option<OnActivity>,
+    /// Why the nodes that start from now on are run.
+    pub(crate) mode: Mode,
     outbox: mpsc::UnboundedSender<Message>,
     inbox: mpsc::UnboundedReceiver<Message>,
 }
@@ -40,7 +44,7 @@ struct Live(Arc<Execution>);
 impl Drop for Live {
     fn drop(&mut self) {
         self.0.end();
-        self.0.waker.wake();
+        self.0.alarm.ring();
     }
 }
 
@@ -58,6 +62,7 @@ impl<'a> Workers<'a> {
             futures,
             spans,
             on_activity,
+            mode: Mode::Live,
             outbox,
             inbox,
         })
@@ -65,20 +70,27 @@ impl<'a> Workers<'a> {
 
     /// Starts a node, replies to one, or ends one. Nodes run while [`Workers::next`] is polled.
     pub fn obey(&mut self, Order { ticket, action }: Order) {
-        match action {
-            Action::Start(job) => self.start(ticket, *job),
-            Action::Reply(number, reply) => {
-                if let Some(Live(execution)) = self.executions.get(&ticket) {
-                    execution.deliver(number, reply);
-                }
+        match (action, self.executions.get(&ticket)) {
+            (Action::Start(job), _) => self.start(ticket, *job),
+            (Action::Abort, _) => drop(self.executions.remove(&ticket)),
+            (Action::Notice(address, notice), Some(Live(execution))) => {
+                execution.shared().operations.notice(address, notice);
+                execution.alarm.ring();
             }
-            Action::Notify => {
-                if let Some(Live(execution)) = self.executions.get(&ticket) {
-                    execution.answered.notify(usize::MAX);
-                }
+            (Action::Reply(number, reply), Some(Live(execution))) => {
+                execution.shared().v1.get_or_insert_default().deliver(number, reply);
             }
-            Action::Abort => drop(self.executions.remove(&ticket)),
+            (Action::Notify, Some(Live(execution))) => {
+                execution.shared().v1.get_or_insert_default().answered.notify(usize::MAX);
+            }
+            (_, None) => {}
         }
+    }
+
+    /// How the code of a node in a dry run differs from its history, and what it left out.
+    pub(crate) fn take_findings(&mut self, ticket: Ticket) -> (Option<Mismatch>, Vec<Address>) {
+        let ended = self.executions.remove(&ticket);
+        ended.map(|live| live.0.shared().operations.findings()).unwrap_or_default()
     }
 
     /// Whether a node waits for a reply or an answer. While none does, no order is urgent but the
@@ -103,8 +115,11 @@ impl<'a> Workers<'a> {
     /// Whether an order can have no effect outside the engine, and so need not wait for the disk.
     pub(crate) fn is_harmless(&self, order: &Order) -> bool {
         let job = match &order.action {
-            Action::Reply(_, Reply::Go(_)) | Action::Notify | Action::Abort => None,
-            Action::Reply(..) => self.executions.get(&order.ticket).map(|live| &live.0.job),
+            Action::Notice(_, Notice::Go(_)) | Action::Reply(_, Reply::Go(_)) => None,
+            Action::Notify | Action::Abort => None,
+            Action::Notice(..) | Action::Reply(..) => {
+                self.executions.get(&order.ticket).map(|live| &live.0.job)
+            }
             Action::Start(job) => Some(&**job),
         };
         job.and_then(|job| self.executors.get(&job.step)).is_some_and(|executor| executor.is_pure)
@@ -120,13 +135,16 @@ impl<'a> Workers<'a> {
             return Poll::Ready(message);
         }
         while let Poll::Ready(Some(ticket)) = self.futures.poll_next_unpin(task) {
-            self.executions.remove(&ticket);
+            if self.mode == Mode::Live {
+                self.executions.remove(&ticket);
+            }
         }
         self.inbox.poll_next_unpin(task).map(|message| message.expect("`outbox` keeps it open"))
     }
 
     fn start(&mut self, ticket: Ticket, mut job: Job) {
         let input = std::mem::replace(&mut job.input, JobInput::Value(Payload::default()));
+        let operations = Operations::new(std::mem::take(&mut job.history), self.mode);
         let span = self.spans.node(self.charter.run_id(), &job);
         let executor = self.executors.get(&job.step).cloned();
         let execution = Arc::new(Execution {
@@ -137,51 +155,27 @@ impl<'a> Workers<'a> {
             on_activity: self.on_activity.clone(),
             clock: self.clock.clone(),
             outbox: self.outbox.clone(),
-            waker: Default::default(),
+            alarm: Arc::default(),
             ended: Default::default(),
-            answered: Default::default(),
-            shared: Default::default(),
+            shared: Mutex::new(Shared { operations, ..Shared::default() }),
         });
         self.executions.insert(ticket, Live(execution.clone()));
         let run = async move {
-            let exit = match executor {
-                Some(executor) => execute(&execution, executor, input).await,
-                None => Exit::Failed(
-                    FaultKind::Unavailable,
-                    "these workers have no executor for it".into(),
-                ),
+            let last = match executor {
+                Some(Executor { run, .. }) => {
+                    let cx = Context(Scope::new(execution.clone(), None));
+                    execute(&execution, async move { run(cx, input).await }).await
+                }
+                None => {
+                    let why = "these workers have no executor for it";
+                    Body::Exit(Exit::Failed(FaultKind::Unavailable, why.into()))
+                }
             };
-            execution.send(Body::Exit(exit));
+            execution.send(last);
             ticket
         };
         self.futures.push(Box::pin(run.instrument(span)));
     }
-}
-
-/// Runs a node until it returns, panics, is aborted or has only waiting left to do.
-async fn execute(execution: &Arc<Execution>, executor: Executor<'_>, input: JobInput) -> Exit {
-    let node = async { (executor.run)(Context(execution.clone()), input).await };
-    let mut node = pin!(AssertUnwindSafe(node).catch_unwind());
-    std::future::poll_fn(|task| {
-        execution.waker.register(task.waker());
-        if execution.shared().has_ended {
-            return Poll::Ready(Exit::Failed(FaultKind::Aborted, "it was told to stop".into()));
-        }
-        Poll::Ready(match node.as_mut().poll(task) {
-            Poll::Pending => return execution.stuck().map_or(Poll::Pending, Poll::Ready),
-            Poll::Ready(Ok(Ok(output))) => Exit::Returned(output),
-            Poll::Ready(Ok(Err((kind, why)))) => {
-                Exit::Failed(execution.shared().fault.unwrap_or(kind), why)
-            }
-            Poll::Ready(Err(panic)) => Exit::Failed(FaultKind::Executor, describe_panic(&*panic)),
-        })
-    })
-    .await
-}
-
-fn describe_panic(panic: &(dyn Any + Send)) -> String {
-    let text = panic.downcast_ref::<String>().map(String::as_str);
-    format!("it panicked: {}", text.or(panic.downcast_ref().copied()).unwrap_or("(no message)"))
 }
 
 impl fmt::Debug for Workers<'_> {

@@ -1,18 +1,21 @@
-//! Running today's nodes against a recording: a driver whose provider is the journal.
+//! Running today's nodes against what a run has recorded, with no effect.
 
+mod check;
+mod course;
 mod player;
 mod tape;
+mod v1;
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
 
+pub use check::Breakage;
+use course::{Course, Place};
 use flyball_contracts::{Clock, Payload};
-use futures_util::FutureExt;
-use futures_util::future::{Either, select};
 use player::Player;
-use tape::{Place, Subject, Tape};
+use tape::Tape;
 
+use crate::machine::kernel::Family;
 use crate::machine::{Input, Machine, Workers};
 use crate::{Nodes, Recording, Result, Status};
 
@@ -26,11 +29,11 @@ pub enum Replayed {
     Diverged(Divergence),
 }
 
-/// The first call or question in which a replay differs from its recording.
+/// The first operation in which a replay differs from its recording.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Divergence {
     place: Place,
-    subject: Subject,
+    family: Family,
     name: String,
     recorded: Option<Payload>,
     replayed: Option<Payload>,
@@ -57,59 +60,52 @@ impl fmt::Display for Divergence {
             (_, None) => "is no longer made",
             _ => "has changed",
         };
-        let subject = if self.subject == Subject::Call { "call" } else { "question" };
-        write!(f, "{subject} `{}` in {child}{step}:{attempt} {what}", self.name)
+        write!(f, "{} `{}` in {child}{step}:{attempt} {what}", self.family, self.name)
     }
 }
 
 impl Recording {
     /// Runs the recorded graph and input again with these nodes, at no cost: no call's work is run.
     ///
-    /// Each call gets its last recorded result, and each question its recorded answer. The run's
-    /// crashes, and its limit on time, are left out. Where the recording stops short, so does the
-    /// replay, and that of a fork begins where it left its original. Code outside calls does run, so give the nodes nothing that they could harm.
+    /// Each operation gets its last recorded outcome, in the recorded order, and the body of every
+    /// scope runs. The run's crashes, and its limit on time, are left out. Where the recording stops
+    /// short, so does the replay, and that of a fork begins where it left its original. Code outside
+    /// calls does run, so give the nodes nothing that they could harm.
     pub async fn replay(&self, nodes: &Nodes<'_>, clock: impl Clock + 'static) -> Result<Replayed> {
-        let (report, clock) = (self.report(), Arc::new(clock));
-        let (tape, budget) = (Tape::of(self)?, report.budget().without_time());
-        let mut records = self.records()[..tape.shared].to_vec();
-        let mut machine = match tape.shared {
+        let (report, clock): (_, Arc<dyn Clock>) = (self.report(), Arc::new(clock));
+        let (mut tape, mut v1_tape) = (Tape::default(), v1::Tape::default());
+        let origin = Machine::restore(self.records().iter().take(1).cloned())?.charter();
+        let is_v1 = origin.format.is_first();
+        let course =
+            Course::read(
+                self,
+                |moment| if is_v1 { v1_tape.read(moment) } else { tape.read(moment) },
+            )?;
+
+        let budget = Some(report.budget().without_time());
+        let mut records = self.records()[..course.shared].to_vec();
+        let mut machine = match course.shared {
             0 => {
-                Machine::new(report.id(), report.graph(), &report.input, Some(budget), clock.now())?
+                Machine::create(origin, budget, if is_v1 { clock.now() } else { report.created() })?
             }
             _ => Machine::restore(records.iter().cloned())?,
         };
-        let mut player = Player::new(tape, report.status() == Status::Completed, budget);
         let mut workers = Workers::new(machine.charter(), nodes, clock.clone())?;
-        while player.divergence.is_none() {
-            let input = match player.inputs.pop_front() {
-                Some(input) => input,
-                None if machine.is_at_rest() => break,
-                None if !player.has_hung => Input::Message(player.hear(workers.next().await)),
-                None => {
-                    // Today's node may no longer drop the call, so wait no longer than the run took.
-                    let patience = clock.now() + report.elapsed() + Duration::from_secs(1);
-                    let (until, due) = machine
-                        .deadline()
-                        .map_or((patience, Input::Interrupt), |at| (at, Input::Tick));
-                    match select(workers.next().boxed(), clock.sleep_until(until)).await {
-                        Either::Left((message, _)) => Input::Message(player.hear(message)),
-                        Either::Right(_) => due,
-                    }
-                }
-            };
-            let commands = machine.handle(clock.now(), input)?;
-            records.extend(commands.records);
-            commands.events.iter().for_each(|event| player.react(event.kind()));
-            commands
-                .orders
-                .into_iter()
-                .filter_map(|order| player.intercept(order))
-                .for_each(|order| workers.obey(order));
-        }
-        if machine.status() == Status::Completed {
-            player.check_all_made(None);
-        }
-        Ok(match player.divergence {
+        let (machine, workers, opening) = (&mut machine, &mut workers, Input::Open(budget));
+        let is_whole = report.status() == Status::Completed;
+        let divergence = match is_v1 {
+            true => {
+                v1::Player::new(v1_tape, course, report)
+                    .play(machine, workers, &mut records, opening, &*clock)
+                    .await?
+            }
+            false => {
+                Player { machine, workers, records: &mut records, tape, course, is_whole }
+                    .play(opening)
+                    .await?
+            }
+        };
+        Ok(match divergence {
             Some(divergence) => Replayed::Diverged(divergence),
             None => Replayed::Same(Box::new(Self::new(records)?)),
         })

@@ -1,179 +1,219 @@
-//! What a recording's calls returned and its questions were answered with, by where they were made.
+//! The last word on each operation of a recording, by node run, with its crashes left out.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
-use flyball_contracts::{Payload, Spend};
+use flyball_contracts::{Payload, Timestamp};
 
-use crate::machine::Machine;
-use crate::machine::record::{Exit, Fact, LaneId, Record, Slot};
-use crate::{CallResult, Event, EventKind, Question, Recording, Result, Status, Topic};
-
-/// One node run, named so that another execution of the same run has the same name for it.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Place {
-    pub(super) lane: LaneId,
-    pub(super) child: Option<Arc<str>>,
-    pub(super) step: Arc<str>,
-    pub(super) attempt: u32,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Subject {
-    Call,
-    Question,
-}
+use super::course::{Moment, Place};
+use crate::machine::kernel::{
+    Address, Change, Digest, Entry, Family, History, Instead, Kind, Need, Operation, Outcome, Past,
+    Turn,
+};
+use crate::machine::message::Notice;
+use crate::machine::record::{Exit, Fact, Record};
+use crate::{CallFailure, CallResult};
 
 #[derive(Debug, Default)]
 pub(super) struct Tape {
     pub(super) nodes: HashMap<Place, NodeTape>,
-    /// The rulings on each chain's escalations, in order.
-    pub(super) decisions: HashMap<Option<String>, VecDeque<Payload>>,
-    /// How often the main chain halted and was resumed.
-    pub(super) resumes: usize,
-    /// How many records a fork shares with its original, its own first included.
-    pub(super) shared: usize,
+    moments: Turn,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct NodeTape {
-    pub(super) entries: BTreeMap<(Subject, Slot), Taped>,
-    pub(super) has_returned: bool,
-    executions: u32,
-}
-
-/// The last word on a call or a question. For a question, the result is the answer.
-#[derive(Debug)]
-pub(super) struct Taped {
-    pub(super) request: Payload,
-    /// `None` if the driver stopped first. In doubt means that the node itself dropped the call.
-    pub(super) ending: Option<(Option<Spend>, CallResult)>,
-    pub(super) is_replayed: bool,
+    operations: BTreeMap<Address, Taped>,
+    /// How its last execution ended, if it did.
+    pub(super) exit: Option<Exit>,
+    /// The position of the last record about it.
     pub(super) position: usize,
-    execution: u32,
+    /// When its last execution began.
+    started: Timestamp,
 }
 
-impl NodeTape {
-    /// The results that the node used and today's does not. One that a later execution replaced
-    /// with another of the same name does not count.
-    pub(super) fn missed(&self) -> impl Iterator<Item = (&(Subject, Slot), &Taped)> {
-        let is_replaced = |name: &str, old: &Taped| {
-            self.entries.iter().any(|((_, slot), new)| {
-                slot.0 == name && new.is_replayed && new.execution > old.execution
-            })
-        };
-        self.entries.iter().filter(move |((_, slot), taped)| {
-            let was_used = matches!(taped.ending, Some((_, CallResult::Returned(_))));
-            was_used && !taped.is_replayed && !is_replaced(&slot.0, taped)
-        })
-    }
-}
+/// The place of a change among all others, and the position of its record.
+type When = (Turn, usize);
 
-#[derive(Default)]
-struct Reader {
-    tape: Tape,
-    position: usize,
-    is_halted: bool,
-    places: HashMap<LaneId, Place>,
-    asked: HashMap<String, (Place, Slot)>,
-    escalated: HashMap<String, Question>,
+#[derive(Debug)]
+struct Taped {
+    operation: Box<Operation>,
+    begun: When,
+    reached_after: Duration,
+    /// The changes that followed, as a machine can be told them.
+    changes: Vec<(When, Change)>,
+    past: Past,
+    is_optional: bool,
 }
 
 impl Tape {
-    pub(super) fn of(recording: &Recording) -> Result<Self> {
-        let mut reader = Reader { position: 1, ..Reader::default() };
-        Machine::fold(recording.records().iter().cloned().map(Ok), |Record(_, fact), events| {
-            reader.position += 1;
-            events.iter().for_each(|event| reader.read_event(event, fact));
-            reader.read_fact(fact);
-        })?;
-        Ok(reader.tape)
+    pub(super) fn read(
+        &mut self,
+        Moment { position, record: Record(at, fact), machine, places, .. }: Moment<'_>,
+    ) {
+        let Self { nodes, moments } = self;
+        let mut when = || {
+            *moments += 1;
+            (*moments, position)
+        };
+        if let Fact::Started(lane) | Fact::Exited(lane, _) | Fact::Changed(lane, ..) = fact
+            && let Some(place) = places.get(lane)
+        {
+            let node = nodes.entry(place.clone()).or_default();
+            node.position = position;
+            match fact {
+                Fact::Changed(_, address, change) => node.change(*address, change, when(), *at),
+                Fact::Exited(_, exit) => node.exit = Some(exit.clone()),
+                _ => (node.exit, node.started) = (None, *at),
+            }
+        }
+        for (lane, address, notice) in &machine.state.notices {
+            let node = places.get(lane).and_then(|place| nodes.get_mut(place));
+            if let (Some(taped), Notice::Ended(_, outcome)) =
+                (node.and_then(|it| it.operations.get_mut(address)), notice)
+                && *outcome != Outcome::Failed(CallFailure::orphaned())
+            {
+                taped.end(outcome, when());
+            }
+        }
     }
 }
 
-impl Reader {
-    fn read_event(&mut self, event: &Event, fact: &Fact) {
-        match (event.kind(), fact) {
-            (EventKind::Started { step, attempt, .. }, Fact::Started(lane)) => {
-                let place = Place {
-                    lane: *lane,
-                    child: event.child.clone(),
-                    step: step.clone(),
-                    attempt: *attempt,
+impl NodeTape {
+    fn change(&mut self, address: Address, change: &Change, when: When, at: Timestamp) {
+        let (old, reached_after) = (self.operations.get_mut(&address), at.since(self.started));
+        match (change, old) {
+            (Change::Begun(new), Some(_)) if matches!(new.kind, Kind::Scope(_)) => {}
+            (Change::Begun(new) | Change::Unreserved(new, _), _) => {
+                if let Some(old) = new.terms().and_then(|it| self.operations.get_mut(&it.replaces?))
+                {
+                    old.is_optional = true;
+                }
+                let past = match change {
+                    Change::Unreserved(_, Instead::Dropped) => Past::Abandoned(when.0),
+                    _ => Past::Unfinished(None),
                 };
-                self.tape.nodes.entry(place.clone()).or_default().executions += 1;
-                self.places.insert(*lane, place);
+                let (operation, changes) = (new.clone(), vec![(when, change.clone())]);
+                let taped = Taped {
+                    operation,
+                    begun: when,
+                    reached_after,
+                    changes,
+                    past,
+                    is_optional: false,
+                };
+                self.operations.insert(address, taped);
             }
-            (EventKind::Asked { question }, Fact::Asked { lane, slot, .. }) => {
-                self.asked.extend(
-                    self.places
-                        .get(lane)
-                        .map(|at| (question.id().into(), (at.clone(), slot.clone()))),
-                );
+            (Change::Charged(_) | Change::Settled { .. } | Change::Unmade, Some(old)) => {
+                old.changes.push((when, change.clone()));
             }
-            (EventKind::Asked { question }, _)
-                if matches!(question.topic(), Topic::Escalated { .. }) =>
-            {
-                self.escalated.insert(question.id().into(), question.clone());
+            (Change::Dropped, Some(old)) => {
+                (old.past, old.reached_after) = (Past::Abandoned(when.0), reached_after);
+                old.changes.push((when, Change::Dropped));
             }
-            (EventKind::Answered { question, answer }, _) => _ = self.read_answer(question, answer),
-            (EventKind::Stopped { status }, _) => self.is_halted = *status == Status::Escalated,
-            (EventKind::Opened { .. }, _) => {
-                self.tape.resumes += usize::from(std::mem::take(&mut self.is_halted))
+            (Change::Rejected(_), Some(old)) => {
+                old.past = Past::Unfinished(None);
+                old.changes.truncate(1);
             }
-            (EventKind::Forked { .. }, _) => {
-                let shared =
-                    self.tape.nodes.values_mut().flat_map(|node| node.entries.values_mut());
-                shared.for_each(|taped| taped.is_replayed = true);
-                (self.tape.decisions, self.tape.resumes, self.tape.shared) =
-                    (HashMap::new(), 0, self.position);
+            (Change::Reopened | Change::Needed(Need::Optional), Some(old)) => {
+                old.is_optional = true;
             }
+            (Change::Needed(Need::Required), Some(old)) => {
+                (old.is_optional, old.begun) = (false, when)
+            }
+            (Change::Withdrawn, Some(_)) => drop(self.operations.remove(&address)),
             _ => {}
         }
     }
 
-    fn read_answer(&mut self, id: &str, answer: &Payload) -> Option<()> {
-        if let Some(question) = self.escalated.remove(id) {
-            self.tape.decisions.entry(question.child).or_default().push_back(answer.clone());
-        }
-        let (place, slot) = self.asked.get(id)?;
-        let ask =
-            self.tape.nodes.get_mut(place)?.entries.get_mut(&(Subject::Question, slot.clone()))?;
-        ask.ending = Some((None, CallResult::Returned(answer.clone())));
-        Some(())
+    /// The history in which every scope is open, but for the outputs of those that closed.
+    pub(super) fn history(&self) -> History {
+        let entries = self.operations.iter().filter_map(|(address, taped)| taped.entry(*address));
+        History { entries: entries.collect(), ..History::default() }
     }
 
-    fn read_fact(&mut self, fact: &Fact) -> Option<()> {
-        let (Fact::Reserved { lane, .. }
-        | Fact::Settled { lane, .. }
-        | Fact::Asked { lane, .. }
-        | Fact::Exited(lane, _)) = fact
-        else {
+    /// What a diff shows of an operation.
+    pub(super) fn request(&self, address: Address) -> Option<Payload> {
+        let taped = self.operations.get(&address)?;
+        Some(match (&taped.operation.kind, &taped.past) {
+            (Kind::Call(terms), _) => terms.request.clone(),
+            (Kind::Question(prompt), _) => prompt.clone(),
+            (Kind::Scope(_), Past::Ended(_, Outcome::Returned(output))) => output.clone(),
+            _ => Payload::default(),
+        })
+    }
+
+    /// The first call or question that returned something.
+    pub(super) fn first_result(&self) -> Option<(Address, Family, &str)> {
+        let results = self.operations.iter().filter(|(_, taped)| {
+            matches!(taped.past, Past::Ended(_, Outcome::Returned(_))) && !taped.is_optional
+        });
+        let (address, taped) = results.min_by_key(|(_, taped)| taped.begun)?;
+        Some((*address, taped.operation.identity().family, &taped.operation.name))
+    }
+
+    /// What to record, in order, for the operations that today's node came to.
+    pub(super) fn changes(&self, left_out: &[Address], shared: usize) -> Vec<(Address, Change)> {
+        let made =
+            self.operations.iter().filter(|(address, _)| left_out.binary_search(address).is_err());
+        let all =
+            made.flat_map(|(address, taped)| taped.changes.iter().map(move |it| (address, it)));
+        let mut all: Vec<_> = all.filter(|(_, ((_, position), _))| *position > shared).collect();
+        all.sort_by_key(|(_, (when, _))| *when);
+        all.into_iter().map(|(address, (_, change))| (*address, change.clone())).collect()
+    }
+}
+
+impl Taped {
+    fn end(&mut self, outcome: &Outcome, when: When) {
+        // A result that came too late for the node is given to it when it is resumed.
+        self.changes.retain(|(_, change)| !matches!(change, Change::Dropped | Change::Returned(_)));
+        self.past = Past::Ended(when.0, outcome.clone());
+        let settled = self.changes.iter_mut().find_map(|(_, change)| match change {
+            Change::Settled { result, .. } => Some(result),
+            _ => None,
+        });
+        let result = match (outcome, self.operation.terms()) {
+            (Outcome::Refused(_), _) => return,
+            (Outcome::Expired, _) => return self.changes.push((when, Change::Expired)),
+            (Outcome::Returned(value), None) => {
+                return self.changes.push((when, Change::Returned(value.clone())));
+            }
+            (Outcome::Returned(value), Some(_)) => CallResult::Returned(value.clone()),
+            (Outcome::Failed(failure), _) => CallResult::Failed(failure.clone()),
+        };
+        // A person may have said how a call in doubt ended.
+        match settled {
+            Some(settled) => *settled = result,
+            None => self
+                .changes
+                .push((when, Change::Settled { cost: None, result, ignored_key: false })),
+        }
+    }
+
+    fn entry(&self, address: Address) -> Option<Entry> {
+        let mut identity = self.operation.identity();
+        if matches!((&self.past, identity.family), (Past::Unfinished(_), Family::Scope)) {
             return None;
-        };
-        let node = self.tape.nodes.get_mut(self.places.get(lane)?)?;
-        let (position, execution) = (self.position, node.executions);
-        let open = |request: &Payload| Taped {
-            request: request.clone(),
-            ending: None,
-            is_replayed: false,
-            position,
-            execution,
-        };
-        match fact {
-            Fact::Reserved { slot, request, .. } => {
-                _ = node.entries.insert((Subject::Call, slot.clone()), open(request))
-            }
-            Fact::Asked { slot, prompt, .. } => {
-                _ = node.entries.insert((Subject::Question, slot.clone()), open(prompt))
-            }
-            Fact::Settled { slot, cost, result, .. } => {
-                node.entries.get_mut(&(Subject::Call, slot.clone()))?.ending =
-                    Some((*cost, result.clone()));
-            }
-            Fact::Exited(_, Exit::Returned(_)) => node.has_returned = true,
-            _ => {}
         }
-        Some(())
+        let output = self.changes.iter().find_map(|(_, change)| match change {
+            Change::Returned(output) if identity.family == Family::Scope => Some(output),
+            _ => None,
+        });
+        identity.request = output.map(|output| Digest::of(output.json())).or(identity.request);
+        let is_effect = matches!(self.past, Past::Ended(_, Outcome::Returned(_)));
+        let need = if self.is_optional { Need::Optional } else { Need::Required };
+        let (past, reached_after) = (self.past.clone(), self.reached_after);
+        // The body of a scope runs again here, so the node comes to the scope's record only at its end.
+        let begun = if identity.family == Family::Scope { past.turn() } else { self.begun.0 };
+        Some(Entry {
+            address,
+            identity,
+            begun,
+            past,
+            is_effect,
+            need,
+            was_reopened: false,
+            reached_after,
+        })
     }
 }

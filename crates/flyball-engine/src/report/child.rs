@@ -20,6 +20,8 @@ pub struct Child {
     pub(crate) spend: Spend,
     pub(crate) presumed: Spend,
     pub(crate) inherited: Spend,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) children: Vec<Child>,
 }
 
 /// How a [`Child`] stands. The last four are endings.
@@ -31,7 +33,7 @@ pub enum ChildState {
     Pending,
     /// One of its nodes is running.
     Running,
-    /// It waits for an answer.
+    /// It waits for an answer, an event or a timer.
     Waiting,
     /// Its next call does not fit the run's budget.
     OutOfBudget,
@@ -110,7 +112,12 @@ impl Child {
         &self.findings
     }
 
-    /// What its calls cost, over all attempts.
+    /// The children of the fan-outs in its own chain, in the order of their tasks.
+    pub fn children(&self) -> &[Child] {
+        &self.children
+    }
+
+    /// What its calls cost, over all attempts, with those of its own children.
     pub fn spend(&self) -> Spend {
         self.spend
     }

@@ -1,10 +1,9 @@
-use std::fmt;
 use std::sync::Arc;
 
 use flyball_contracts::{Budget, Finding, Payload, Ruling, Spend, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::{ChildState, Escalation, Fault, Question, Status};
+use crate::{CallFailure, ChildState, Escalation, Fault, Question, Status};
 
 /// Something that happened in a run. Events are derived from the journal, so a run's
 /// [history](crate::Engine::history) holds the same ones that it [sent](crate::Run::events) live.
@@ -22,7 +21,8 @@ impl Event {
         self.at
     }
 
-    /// The child that it happened in, or `None` for the run and its main chain.
+    /// The child that it happened in, or `None` for the run and its main chain. A child of a child
+    /// is named by its path, such as `api/tests`.
     pub fn child(&self) -> Option<&str> {
         self.child.as_deref()
     }
@@ -65,6 +65,9 @@ pub enum EventKind {
     Reserved {
         /// The call's name.
         call: String,
+        /// The path of the [scope](crate::Context::scope) that it is in, such as `research/law`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        scope: Option<Arc<str>>,
         /// Its request, as canonical JSON.
         request: Payload,
         /// The most that it can cost.
@@ -75,6 +78,9 @@ pub enum EventKind {
     Settled {
         /// The call's name.
         call: String,
+        /// The path of the [scope](crate::Context::scope) that it is in, such as `research/law`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        scope: Option<Arc<str>>,
         /// The model or the service that was [paid](crate::Call::payee).
         payee: Option<String>,
         /// What had been reserved for it.
@@ -85,6 +91,69 @@ pub enum EventKind {
         charge: Charge,
         /// What came of the call.
         result: CallResult,
+        /// Whether it returned nothing and never read its idempotency key. This is for tests.
+        #[doc(hidden)]
+        #[serde(skip)]
+        ignored_key: bool,
+    },
+    /// A call did not fit a budget, and its node was told so.
+    #[non_exhaustive]
+    Refused {
+        /// The call's name.
+        call: String,
+        /// The path of the [scope](crate::Context::scope) that it is in, such as `research/law`.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        scope: Option<Arc<str>>,
+        /// The most that it could have cost.
+        bound: Spend,
+        /// Which budget, and by how much.
+        reason: String,
+    },
+    /// A scope returned. From now on it replays as its output.
+    #[non_exhaustive]
+    Closed {
+        /// Its path, such as `research/law`.
+        scope: Arc<str>,
+        /// What it returned.
+        output: Payload,
+        /// What its calls cost, with those of the scopes inside it.
+        spend: Spend,
+    },
+    /// A node set a [timer](crate::Context::timer).
+    #[non_exhaustive]
+    TimerSet {
+        /// Its name.
+        name: Arc<str>,
+        /// When it fires.
+        until: Timestamp,
+    },
+    /// A node began to [wait for an event](crate::Context::receive).
+    #[non_exhaustive]
+    Expecting {
+        /// The event's name.
+        name: Arc<str>,
+        /// When the node stops waiting, if it has a deadline.
+        until: Option<Timestamp>,
+    },
+    /// An event went to a node that waited for it.
+    #[non_exhaustive]
+    Received {
+        /// The event's name.
+        name: Arc<str>,
+        /// What it holds.
+        payload: Payload,
+    },
+    /// A timer fired, or the deadline of a question or of a wait for an event came.
+    #[non_exhaustive]
+    Expired {
+        /// The name of the timer, question or event.
+        name: Arc<str>,
+    },
+    /// A question was closed, because its node no longer wants the answer.
+    #[non_exhaustive]
+    Withdrawn {
+        /// The question's id.
+        question: String,
     },
     /// A step returned. For a gate, [`EventKind::Ruled`] follows.
     #[non_exhaustive]
@@ -134,7 +203,7 @@ pub enum EventKind {
         /// Their ids, in order.
         children: Vec<Arc<str>>,
     },
-    /// A node was set aside until a question is answered or the budget has room.
+    /// A node was set aside until an answer, an event or a deadline comes, or the budget has room.
     #[non_exhaustive]
     Parked {
         /// The bound of the call that did not fit, if that is why.
@@ -171,6 +240,9 @@ pub enum EventKind {
         question: String,
         /// The answer.
         answer: Payload,
+        /// Who [gave it](crate::Engine::answer_as), if they said.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
     },
     /// A child ended.
     #[non_exhaustive]
@@ -216,34 +288,6 @@ pub enum CallResult {
     Failed(CallFailure),
     /// It was cut off, and may or may not have happened.
     InDoubt,
-}
-
-/// Why the work of a call failed. It displays as its message.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CallFailure {
-    pub(crate) message: String,
-    /// Whether [`Context::complete`](crate::Context::complete) tries again, live and in a replay.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) may_pass: bool,
-    /// Whether it may pass and cost nothing, so that it counts toward no limit on attempts.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) is_free: bool,
-}
-
-impl CallFailure {
-    /// Whether it is one after which a model is [asked again](crate::Context::complete).
-    pub fn may_pass(&self) -> bool {
-        self.may_pass
-    }
-
-    pub(crate) fn lasting(message: &str) -> Self {
-        Self { message: message.to_owned(), may_pass: false, is_free: false }
-    }
-}
-
-impl fmt::Display for CallFailure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
+    /// It was stopped before its work began, and cost nothing.
+    Unmade,
 }

@@ -4,18 +4,22 @@ mod child;
 mod event;
 mod question;
 mod status;
+mod summary;
+mod tags;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use flyball_contracts::{Account, Budget, Finding, Payload, Spend, Timestamp};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Serialize, Serializer};
+pub use summary::Summary;
+pub use tags::Tags;
 
 use crate::{Error, Graph, Result};
 pub(crate) use child::Outputs;
 pub use child::{Child, ChildState};
-pub use event::{CallFailure, CallResult, Charge, Event, EventKind};
+pub use event::{CallResult, Charge, Event, EventKind};
 pub use question::{Decision, Question, Topic};
 pub use status::{Cause, Escalation, Fault, FaultKind, Shortfall, Status};
 
@@ -43,6 +47,11 @@ pub struct Report {
     pub(crate) forked_from: Option<Arc<str>>,
     pub(crate) created: Timestamp,
     pub(crate) elapsed: Duration,
+    pub(crate) tags: Tags,
+    pub(crate) is_ready: bool,
+    pub(crate) wake_at: Option<Timestamp>,
+    /// A step that was set aside while it awaited something that the engine does not record.
+    pub(crate) unrecorded_wait: Option<Arc<str>>,
 }
 
 impl Report {
@@ -54,6 +63,27 @@ impl Report {
     /// How the run stands.
     pub fn status(&self) -> Status {
         self.status
+    }
+
+    /// Whether a resume would get further: the run is queued or interrupted, or what it waited for
+    /// has come. One that stopped with an error or an escalation is left to a person, and is not.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    /// When a run that waits can go on even if nobody answers.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.wake_at
+    }
+
+    /// The value of one of the run's [labels](crate::Run::label).
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.tags.label(key)
+    }
+
+    /// The [version](crate::Run::version) of the code that started the run.
+    pub fn version(&self) -> u32 {
+        self.tags.version
     }
 
     /// The graph that the run stores.
@@ -97,7 +127,7 @@ impl Report {
         &self.findings
     }
 
-    /// The children, in the order of their tasks.
+    /// The children of the main chain, in the order of their tasks.
     pub fn children(&self) -> &[Child] {
         &self.children
     }
@@ -122,12 +152,20 @@ impl Report {
         self.shortfall
     }
 
-    /// The fault, escalation or shortfall behind the status, in words.
+    /// The fault, escalation or shortfall behind the status, in words. For a run that waits, it is a
+    /// warning that a node was set aside while it awaited something that is not recorded.
     pub fn reason(&self) -> Option<String> {
         match self.status {
             Status::Error | Status::Interrupted => self.fault().map(ToString::to_string),
             Status::Escalated | Status::GaveUp => self.escalation().map(ToString::to_string),
             Status::OutOfBudget => self.shortfall.as_ref().map(ToString::to_string),
+            Status::Waiting => self.unrecorded_wait.as_ref().map(|step| {
+                format!(
+                    "{step} also awaits something that is not recorded, such as \
+                     `tokio::time::timeout`, which cannot happen while the run waits; \
+                     use `ask_within`, `receive_within` or `timer`, or put it in a call"
+                )
+            }),
             _ => None,
         }
     }
@@ -178,41 +216,22 @@ impl Report {
     }
 }
 
-/// A run in a [listing](crate::Engine::list), which is made without reading any journal.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
-    pub(crate) status: Status,
-    pub(crate) created: Timestamp,
-    pub(crate) budget: Budget,
-    pub(crate) spend: Spend,
-    pub(crate) reserved: Spend,
-    pub(crate) outcome: Option<flyball_contracts::OutcomeStatus>,
-}
-
-impl Summary {
-    /// How the run stands.
-    pub fn status(&self) -> Status {
-        self.status
-    }
-
-    /// When the run was created.
-    pub fn created(&self) -> Timestamp {
-        self.created
-    }
-
-    /// The budget that its last driver worked under.
-    pub fn budget(&self) -> Budget {
-        self.budget
-    }
-
-    /// All that the run has been charged.
-    pub fn spend(&self) -> Spend {
-        self.spend
-    }
-
-    /// The status of the run's output, if it completed with an
-    /// [`Outcome`](flyball_contracts::Outcome).
-    pub fn outcome(&self) -> Option<flyball_contracts::OutcomeStatus> {
-        self.outcome
+/// An object with a field for each of its methods but `graph`, `output_of` and `elapsed`, which is
+/// `elapsed_ms`. Later releases may add fields.
+impl Serialize for Report {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+        let mut out = out.serialize_map(None)?;
+        macro_rules! fields {
+            ($($name:ident),*) => { $(out.serialize_entry(stringify!($name), &self.$name())?;)* };
+        }
+        fields!(id, status, is_ready, wake_at, reason, version, step, iteration, findings);
+        fields!(children, questions, fault, escalation, shortfall, budget, spend, main_spend);
+        fields!(presumed, reserved, inherited, forked_from, created);
+        out.serialize_entry("labels", &self.tags.labels)?;
+        out.serialize_entry("input", &self.input)?;
+        out.serialize_entry("output", &self.output)?;
+        out.serialize_entry("elapsed_ms", &u64::try_from(self.elapsed.as_millis()).ok())?;
+        out.end()
     }
 }

@@ -1,22 +1,24 @@
 use std::fmt;
 
-use flyball_contracts::{Finding, Payload};
+use flyball_contracts::{Finding, Payload, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Escalation;
 
 /// Something that a run needs a person to say. It takes exactly one
 /// [answer](crate::Engine::answer).
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Question {
     pub(crate) id: String,
     pub(crate) child: Option<String>,
     pub(crate) topic: Topic,
     pub(crate) refusal: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) until: Option<Timestamp>,
 }
 
 /// What a [`Question`] is about.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Topic {
@@ -39,11 +41,15 @@ pub enum Topic {
         can_approve: bool,
     },
     /// An [unrepeatable](crate::Call::unrepeatable) call may or may not have happened. The answer
-    /// is [`Decision::Retry`], which makes it again, or [`Decision::GiveUp`], which fails it.
+    /// is [`Decision::Retry`], which makes it again, [`Decision::Done`], which supplies its result,
+    /// or [`Decision::GiveUp`], which fails it.
     #[non_exhaustive]
     InDoubt {
         /// The call's name.
         call: String,
+        /// The error that its work returned, unless it was cut off.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        why: Option<String>,
     },
 }
 
@@ -58,6 +64,8 @@ pub enum Decision {
     Retry(String),
     /// End the child, or on the main chain the run.
     GiveUp,
+    /// A call in doubt did happen, and this is its result.
+    Done(Payload),
 }
 
 impl Question {
@@ -81,6 +89,11 @@ impl Question {
     pub fn refusal(&self) -> Option<&str> {
         self.refusal.as_deref()
     }
+
+    /// When it closes unanswered, if it [has a deadline](crate::Context::ask_within).
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.until
+    }
 }
 
 impl fmt::Display for Topic {
@@ -88,7 +101,10 @@ impl fmt::Display for Topic {
         match self {
             Self::Asked { prompt, .. } => f.write_str(prompt.json()),
             Self::Escalated { escalation, .. } => escalation.fmt(f),
-            Self::InDoubt { call } => {
+            Self::InDoubt { call, why: Some(why) } => {
+                write!(f, "`{call}` may or may not have happened: {why}")
+            }
+            Self::InDoubt { call, why: None } => {
                 write!(f, "`{call}` was cut off, and may or may not have happened")
             }
         }

@@ -19,7 +19,8 @@ pub enum Status {
     Escalated,
     /// Its main chain escalated, and was given up.
     GaveUp,
-    /// A [question](crate::Report::questions) is open, and nothing else can run.
+    /// Nothing can run until a [question](crate::Report::questions) is answered, an event comes or
+    /// a [timer fires](crate::Report::wake_at).
     Waiting,
     /// The next call, or the time, [does not fit](crate::Report::shortfall).
     OutOfBudget,
@@ -29,6 +30,8 @@ pub enum Status {
     Interrupted,
     /// It was cancelled.
     Cancelled,
+    /// It was [enqueued](crate::Run::enqueue), and has never had a driver.
+    Queued,
 }
 
 impl Status {
@@ -64,7 +67,7 @@ pub enum FaultKind {
     Contract,
     /// Something that the node needs is [unavailable](crate::Context::unavailable).
     Unavailable,
-    /// A call no longer matches its record. See [`OnChange`](crate::OnChange).
+    /// The code no longer matches what the run has recorded. See [`OnChange`](crate::OnChange).
     ChangedCall,
     /// The node [reported](crate::Context::aborted) that it was told to stop.
     Aborted,
@@ -143,7 +146,8 @@ impl fmt::Display for Escalation {
 }
 
 /// What did not fit the run's budget.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Shortfall {
     /// The next call.

@@ -5,12 +5,14 @@ use flyball_contracts::Budget;
 use futures_channel::mpsc;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::driver::Driver;
-use crate::journal::Encoder;
+use crate::journal::snapshot::Snapshots;
 use crate::journal::stored;
-use crate::machine::{Commands, Input, Machine, Workers};
-use crate::node::OnActivity;
+use crate::journal::{Decoder, Encoder};
+use crate::machine::{Charter, Commands, Input, Machine, Tags, Workers};
+use crate::node::{OnActivity, keep_enclosing_node};
 use crate::store::Lease;
 use crate::{
     Activity, BoxError, Context, Engine, ErrorKind, Event, Events, Graph, Nodes, Report, Result,
@@ -26,10 +28,12 @@ pub struct Run<'a> {
     engine: &'a Engine,
     id: String,
     budget: Option<Budget>,
+    tags: Tags,
     must_be_new: bool,
     watchers: Vec<mpsc::UnboundedSender<Event>>,
     on_activity: Option<OnActivity>,
     interrupt: Option<BoxFuture<'a, ()>>,
+    drain: Option<BoxFuture<'a, ()>>,
 }
 
 /// A run that this driver owns, before its first order is obeyed.
@@ -37,6 +41,7 @@ struct Opened<'a> {
     lease: Lease,
     machine: Machine,
     encoder: Encoder,
+    snapshots: Snapshots,
     workers: Workers<'a>,
     stored: Commands,
     unstored: Commands,
@@ -44,14 +49,36 @@ struct Opened<'a> {
 
 impl<'a> Run<'a> {
     pub(crate) fn new(engine: &'a Engine, id: String) -> Self {
-        let (budget, watchers, on_activity, interrupt) = Default::default();
-        Self { engine, id, budget, must_be_new: false, watchers, on_activity, interrupt }
+        let (budget, tags, watchers, on_activity, interrupt, drain) = Default::default();
+        Self {
+            engine,
+            id,
+            budget,
+            tags,
+            must_be_new: false,
+            watchers,
+            on_activity,
+            interrupt,
+            drain,
+        }
     }
 
     /// Sets the budget of a new run, or replaces that of an existing one. The limits are totals:
     /// what the run has spent so far counts against them.
     pub fn budget(self, budget: impl Into<Budget>) -> Self {
         Self { budget: Some(budget.into()), ..self }
+    }
+
+    /// Gives a new run a label, such as its customer. Listings show it, and nodes can read it. A run
+    /// that exists keeps the labels that it has. They may take up 4 KiB in all.
+    pub fn label(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { tags: self.tags.with_label(key.into(), value.into()), ..self }
+    }
+
+    /// Says which version of your code starts a new run. The default is 0. A run that exists keeps
+    /// its own, which [`Context::version`] returns, so new code can keep an old path for old runs.
+    pub fn version(self, version: u32) -> Self {
+        Self { tags: self.tags.with_version(version), ..self }
     }
 
     /// Fails with [`ErrorKind::RunExists`] where the run would otherwise be resumed.
@@ -62,6 +89,12 @@ impl<'a> Run<'a> {
     /// Stops the run as [interrupted](crate::Status::Interrupted) when this future is ready.
     pub fn interrupt_on(self, interrupt: impl Future<Output = ()> + Send + 'a) -> Self {
         Self { interrupt: Some(Box::pin(interrupt)), ..self }
+    }
+
+    /// The same, but the calls in flight finish first and no other is made, so nothing that was paid
+    /// for is lost. To put a limit on that, use [`Run::interrupt_on`] too.
+    pub fn drain_on(self, drain: impl Future<Output = ()> + Send + 'a) -> Self {
+        Self { drain: Some(Box::pin(drain)), ..self }
     }
 
     /// What happens under this driver, each event once it is durable. It ends when the driver does.
@@ -82,14 +115,47 @@ impl<'a> Run<'a> {
     /// their recorded results.
     pub async fn function<O, E, Fut>(
         self,
-        function: impl Fn(Context) -> Fut + Send + Sync,
+        function: impl Fn(Context) -> Fut + Send + Sync, // To use a value, borrow it: leave `move` out.
     ) -> Result<Report>
     where
         O: Serialize,
-        E: Into<BoxError>,
+        E: Into<BoxError>, // If this cannot be inferred, write `ok(value)` in place of `Ok(value)`.
         Fut: Future<Output = Result<O, E>> + Send,
     {
         self.graph(&Graph::function(), &(), &Nodes::function(function)).await
+    }
+
+    /// The same for a function that takes the run's input. If the run exists, this fails unless
+    /// `input` is the one that it was started with.
+    pub async fn function_with<I, O, E, Fut>(
+        self,
+        input: &I,
+        function: impl Fn(Context, I) -> Fut + Send + Sync, // To use a value, borrow it: leave `move` out.
+    ) -> Result<Report>
+    where
+        I: Serialize + DeserializeOwned + 'static,
+        O: Serialize,
+        E: Into<BoxError>, // If this cannot be inferred, write `ok(value)` in place of `Ok(value)`.
+        Fut: Future<Output = Result<O, E>> + Send,
+    {
+        self.graph(&Graph::function(), input, &Nodes::function_with(function)).await
+    }
+
+    /// Stores a new run as [queued](crate::Status::Queued), for whoever [resumes](Run::resume) it. For a
+    /// plain function, the graph is [`Graph::function`].
+    ///
+    /// A run that exists is left as it is, and this fails unless it was started with `input`.
+    pub async fn enqueue(self, graph: &Graph, input: &(impl Serialize + ?Sized)) -> Result<Report> {
+        let (engine, charter) = (self.engine, Charter::new(&self.id, graph, input, self.tags)?);
+        let mut machine = Machine::create(charter.clone(), self.budget, engine.clock.now())?;
+        let entry = Encoder::default().encode(&machine.enqueue()?.records)?;
+        match engine.store.create(&self.id, entry, stored::summary(&machine.summary())?).await {
+            Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => {
+                let machine = engine.observe(&self.id, None).await?;
+                machine.charter().check_same_input(&charter).map(|()| machine.report())
+            }
+            created => created.map(|_| machine.report()),
+        }
     }
 
     /// Drives a graph. If the run exists, it goes on with the graph that it has stored, and fails
@@ -100,8 +166,9 @@ impl<'a> Run<'a> {
         input: &(impl Serialize + ?Sized),
         nodes: &Nodes<'_>,
     ) -> Result<Report> {
-        let machine = Machine::new(&self.id, graph, input, self.budget, self.engine.clock.now())?;
-        let wanted = machine.charter();
+        let _node = keep_enclosing_node();
+        let wanted = Charter::new(&self.id, graph, input, self.tags.clone())?;
+        let machine = Machine::create(wanted.clone(), self.budget, self.engine.clock.now())?;
         let opened = match create(self.engine, &self.id, machine, nodes).await {
             Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => {
                 let opened = claim(self.engine, &self.id, self.budget, nodes).await?;
@@ -115,18 +182,30 @@ impl<'a> Run<'a> {
 
     /// Goes on with a run that exists.
     pub async fn resume(self, nodes: &Nodes<'_>) -> Result<Report> {
+        let _node = keep_enclosing_node();
         let opened = claim(self.engine, &self.id, self.budget, nodes).await?;
         self.drive(opened).await
     }
 
     async fn drive(self, opened: Opened<'_>) -> Result<Report> {
-        let Opened { lease, machine, encoder, mut workers, stored, unstored } = opened;
+        let Opened { lease, machine, encoder, snapshots, mut workers, stored, unstored } = opened;
         let summary = unstored.records.is_empty().then(|| machine.summary());
-        let Self { engine, id, watchers, on_activity, interrupt, .. } = self;
+        let Self { engine, id, watchers, on_activity, interrupt, drain, .. } = self;
         workers.on_activity = on_activity;
         let id = id.as_str();
-        let driver =
-            Driver { engine, id, lease, machine, encoder, summary, workers, watchers, interrupt };
+        let driver = Driver {
+            engine,
+            id,
+            lease,
+            machine,
+            encoder,
+            snapshots,
+            summary,
+            workers,
+            watchers,
+            interrupt,
+            drain,
+        };
         driver.drive(stored, unstored).await
     }
 }
@@ -139,10 +218,18 @@ async fn create<'a>(
 ) -> Result<Opened<'a>> {
     let workers = Workers::new(machine.charter(), nodes, engine.clock.clone())?;
     let stored = machine.handle(engine.clock.now(), Input::Open(None))?;
-    let mut encoder = Encoder::default();
-    let (entry, summary) = (encoder.encode(&stored.records)?, stored::encode(&machine.summary())?);
+    let (mut encoder, snapshots) = writers(engine, &Decoder::default());
+    let (entry, summary) = (encoder.encode(&stored.records)?, stored::summary(&machine.summary())?);
     let lease = engine.store.create(id, entry, summary).await?;
-    Ok(Opened { lease, machine, encoder, workers, stored, unstored: Commands::default() })
+    Ok(Opened {
+        lease,
+        machine,
+        encoder,
+        snapshots,
+        workers,
+        stored,
+        unstored: Commands::default(),
+    })
 }
 
 async fn claim<'a>(
@@ -152,15 +239,30 @@ async fn claim<'a>(
     nodes: &Nodes<'a>,
 ) -> Result<Opened<'a>> {
     let lease = engine.store.claim(id).await?;
-    let (mut machine, journal) = engine.load(id, |_| ()).await?;
+    let (mut machine, journal) = engine.load(id).await?;
     let workers = Workers::new(machine.charter(), nodes, engine.clock.clone())?;
     let mut unstored = machine.catch_up(engine.signals(id, machine.signals()).await?, false)?;
     let opening = machine.handle(engine.clock.now(), Input::Open(budget))?;
     unstored.records.extend(opening.records);
     unstored.orders.extend(opening.orders);
     unstored.events.extend(opening.events);
-    let encoder = Encoder::after(&journal);
-    Ok(Opened { lease, machine, encoder, workers, stored: Commands::default(), unstored })
+    let (encoder, snapshots) = writers(engine, &journal);
+    Ok(Opened {
+        lease,
+        machine,
+        encoder,
+        snapshots,
+        workers,
+        stored: Commands::default(),
+        unstored,
+    })
+}
+
+fn writers(engine: &Engine, journal: &Decoder) -> (Encoder, Snapshots) {
+    (
+        Encoder::after(journal).with_window(journal),
+        Snapshots::after(journal, engine.snapshots_eagerly),
+    )
 }
 
 impl fmt::Debug for Run<'_> {

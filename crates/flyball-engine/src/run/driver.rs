@@ -11,13 +11,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::journal::Encoder;
+use crate::journal::snapshot::Snapshots;
 use crate::journal::stored;
-use crate::machine::{Commands, Input, Machine, Signal, Workers};
+use crate::machine::{Commands, Input, Machine, Record, Signal, Workers};
 use crate::store::Lease;
-use crate::{Engine, Event, Report, Result, Status, Summary};
+use crate::{Engine, Event, Report, Result, Summary};
 
 /// With this many records waiting for the disk, the nodes wait too, which bounds memory.
-const MAX_WAITING_RECORDS: usize = 512;
+const MAX_WAITING_RECORDS: usize = 768;
 
 pub(crate) struct Driver<'a, 'n> {
     pub(crate) engine: &'a Engine,
@@ -27,10 +28,12 @@ pub(crate) struct Driver<'a, 'n> {
     pub(crate) lease: Lease,
     pub(crate) machine: Machine,
     pub(crate) encoder: Encoder,
+    pub(crate) snapshots: Snapshots,
     /// As the store has it, if that is known.
     pub(crate) summary: Option<Summary>,
     pub(crate) watchers: Vec<mpsc::UnboundedSender<Event>>,
     pub(crate) interrupt: Option<BoxFuture<'a, ()>>,
+    pub(crate) drain: Option<BoxFuture<'a, ()>>,
 }
 
 /// The things that the driver is waiting for.
@@ -38,9 +41,13 @@ pub(crate) struct Driver<'a, 'n> {
 struct Waits<'a> {
     /// What the next commit will hold.
     batch: Commands,
-    commit: Option<BoxFuture<'a, Result<Commands>>>,
+    commit: Option<BoxFuture<'a, Result<()>>>,
+    /// The orders and events that wait for that commit.
+    committing: Commands,
     signals: Option<BoxFuture<'a, Result<Vec<Signal>>>>,
     timer: Option<(Timestamp, BoxFuture<'a, ()>)>,
+    /// Once the timer has fired, the look for what was sent before its time.
+    last_look: Option<BoxFuture<'a, Result<Vec<Signal>>>>,
 }
 
 impl<'a> Driver<'a, '_> {
@@ -60,10 +67,8 @@ impl<'a> Driver<'a, '_> {
                 return Ok(self.machine.report());
             }
             waits = Waits::default();
-            let can_help = matches!(self.machine.status(), Status::Waiting | Status::OutOfBudget);
-            for input in
-                signals.into_iter().map(Input::Signal).chain(can_help.then_some(Input::Open(None)))
-            {
+            let reopening = self.machine.reopening();
+            for input in signals.into_iter().map(Input::Signal).chain(reopening) {
                 self.handle(input, &mut waits.batch)?;
             }
         }
@@ -74,7 +79,7 @@ impl<'a> Driver<'a, '_> {
         for _ in 0..64 {
             self.listen(waits, task)?;
             if waits.commit.is_none() {
-                let batch = std::mem::take(&mut waits.batch);
+                let mut batch = std::mem::take(&mut waits.batch);
                 if batch.records.is_empty() && batch.orders.is_empty() {
                     return if self.machine.is_at_rest() {
                         Poll::Ready(Ok(()))
@@ -82,12 +87,13 @@ impl<'a> Driver<'a, '_> {
                         Poll::Pending
                     };
                 }
-                waits.commit = Some(self.commit(batch)?);
+                waits.commit = Some(self.commit(std::mem::take(&mut batch.records))?);
+                waits.committing = batch;
             }
             if let Some(commit) = &mut waits.commit {
-                let committed = std::task::ready!(commit.poll_unpin(task))?;
+                std::task::ready!(commit.poll_unpin(task))?;
                 waits.commit = None;
-                self.release(committed);
+                self.release(std::mem::take(&mut waits.committing));
             }
         }
         task.waker().wake_by_ref();
@@ -101,19 +107,50 @@ impl<'a> Driver<'a, '_> {
             if has_room && let Poll::Ready(message) = self.workers.poll_next(task) {
                 self.handle(Input::Message(message), &mut waits.batch)?;
             } else if take_ready(&mut self.interrupt, task).is_some() {
-                self.handle(Input::Interrupt, &mut waits.batch)?;
-            } else if self.is_due(waits, task) {
+                self.stop(Input::Interrupt, waits)?;
+            } else if take_ready(&mut self.drain, task).is_some() {
+                self.handle(Input::Drain, &mut waits.batch)?;
+            } else if waits.last_look.is_some() {
+                let Some(signals) = take_ready(&mut waits.last_look, task) else { break };
+                // A store that cannot be read just now must not hold a deadline up.
+                self.signal(signals.unwrap_or_default(), waits)?;
                 self.handle(Input::Tick, &mut waits.batch)?;
+            } else if self.is_due(waits, task) {
+                waits.signals = None;
+                waits.last_look =
+                    Some(self.engine.signals(self.id, self.machine.signals()).boxed());
             } else {
                 let (engine, id, seen) = (self.engine, self.id, self.machine.signals());
                 waits.signals.get_or_insert_with(|| engine.next_signals(id, seen).boxed());
                 let Some(signals) = take_ready(&mut waits.signals, task) else { break };
-                for signal in signals? {
-                    self.handle(Input::Signal(signal), &mut waits.batch)?;
-                }
+                self.signal(signals?, waits)?;
             }
         }
         Ok(())
+    }
+
+    fn signal(&mut self, signals: Vec<Signal>, waits: &mut Waits<'a>) -> Result<()> {
+        signals.into_iter().try_for_each(|signal| match signal {
+            Signal::Cancel => self.stop(Input::Signal(signal), waits),
+            signal => self.handle(Input::Signal(signal), &mut waits.batch),
+        })
+    }
+
+    /// Stops the run. A call whose work has not been allowed to begin is not charged.
+    fn stop(&mut self, input: Input, waits: &mut Waits<'a>) -> Result<()> {
+        // Giving one reservation back may let another through.
+        let mut recalled = 0;
+        loop {
+            let mut unreleased =
+                waits.committing.orders.iter().chain(&waits.batch.orders).skip(recalled);
+            let Some(order) = unreleased.next() else {
+                return self.handle(input, &mut waits.batch);
+            };
+            recalled += 1;
+            if let Some(unmade) = order.recall() {
+                self.handle(Input::Message(unmade), &mut waits.batch)?;
+            }
+        }
     }
 
     fn is_due(&self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> bool {
@@ -142,17 +179,26 @@ impl<'a> Driver<'a, '_> {
         Ok(())
     }
 
-    fn commit(&mut self, mut batch: Commands) -> Result<BoxFuture<'a, Result<Commands>>> {
-        if batch.records.is_empty() {
-            return Ok(std::future::ready(Ok(batch)).boxed());
+    fn commit(&mut self, records: Vec<Record>) -> Result<BoxFuture<'a, Result<()>>> {
+        if records.is_empty() {
+            return Ok(std::future::ready(Ok(())).boxed());
         }
-        let entry = self.encoder.encode(&std::mem::take(&mut batch.records))?;
+        let entry = self.encoder.encode(&records)?;
         let summary = Some(self.machine.summary());
-        let changed = summary.as_ref().filter(|_| summary != self.summary).map(stored::encode);
+        let changed = summary.as_ref().filter(|_| summary != self.summary).map(stored::summary);
         self.summary = summary.clone();
-        let append =
-            self.engine.store.append(self.id, self.lease.epoch(), entry, changed.transpose()?);
-        Ok(append.map(|result| result.map(|()| batch)).boxed())
+        let (store, id, epoch) = (&self.engine.store, self.id, self.lease.epoch());
+        let append = store.append(id, epoch, entry, changed.transpose()?);
+        let Some(snapshot) = self.snapshots.take(&self.machine, &mut self.encoder) else {
+            return Ok(append);
+        };
+        Ok(Box::pin(async move {
+            append.await?;
+            if let Err(error) = store.keep_snapshot(id, epoch, snapshot).await {
+                tracing::warn!(run = id, %error, "a snapshot was not kept, so a resume will read more");
+            }
+            Ok(())
+        }))
     }
 
     /// Acts on commands whose records are durable.

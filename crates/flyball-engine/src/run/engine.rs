@@ -2,15 +2,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flyball_contracts::{Budget, Clock, Payload};
+use flyball_contracts::Clock;
 use futures_util::future::select;
-use serde::Serialize;
 
-use crate::journal::stored;
-use crate::journal::{Decoder, Encoder};
-use crate::machine::{Machine, Signal};
+use crate::journal::{Decoder, snapshot, stored};
+use crate::machine::Machine;
 use crate::store::Store;
-use crate::{Error, ErrorKind, Event, Fork, Recording, Report, Result, Run, Status, Summary};
+use crate::{Breakage, Error, Event, Fork, Nodes, Recording, Report, Result, Run, Status, Summary};
 
 /// A store and a clock: the place where runs are started, resumed, read and answered.
 ///
@@ -19,8 +17,9 @@ use crate::{Error, ErrorKind, Event, Fork, Recording, Report, Result, Run, Statu
 pub struct Engine {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
-    poll: Option<Duration>,
-    signalled: Arc<event_listener::Event>,
+    pub(super) poll: Option<Duration>,
+    pub(super) signalled: Arc<event_listener::Event>,
+    pub(super) snapshots_eagerly: bool,
 }
 
 impl Engine {
@@ -33,7 +32,8 @@ impl Engine {
     /// An engine on a clock of your own. Its runs need no particular runtime.
     pub fn with_clock(store: impl Store + 'static, clock: impl Clock + 'static) -> Self {
         let (store, clock) = (Arc::new(store), Arc::new(clock));
-        Self { store, clock, poll: Some(Duration::from_millis(100)), signalled: Arc::default() }
+        let poll = Some(Duration::from_millis(100));
+        Self { store, clock, poll, signalled: Arc::default(), snapshots_eagerly: false }
     }
 
     /// Sets how often a driver looks for answers, cancellations and budgets that came through
@@ -43,6 +43,12 @@ impl Engine {
         Self { poll: interval.map(|interval| interval.max(Duration::from_millis(1))), ..self }
     }
 
+    /// Writes a snapshot with every commit, to test that they change nothing.
+    #[doc(hidden)]
+    pub fn snapshot_eagerly(self) -> Self {
+        Self { snapshots_eagerly: true, ..self }
+    }
+
     /// Prepares to start the run of this id, or to go on with it.
     pub fn run(&self, id: impl Into<String>) -> Run<'_> {
         Run::new(self, id.into())
@@ -50,19 +56,19 @@ impl Engine {
 
     /// The run as it stands, with any answers that no driver has taken yet.
     pub async fn report(&self, id: &str) -> Result<Report> {
-        Ok(self.observe(id, |_| ()).await?.report())
+        Ok(self.observe(id, None).await?.report())
     }
 
     /// All that has happened in the run.
     pub async fn history(&self, id: &str) -> Result<Vec<Event>> {
         let mut events = Vec::new();
-        self.observe(id, |new| events.extend_from_slice(new)).await?;
+        self.observe(id, Some(&mut events)).await?;
         Ok(events)
     }
 
     /// The run's journal so far, to keep in a file and [replay](Recording::replay).
     pub async fn export(&self, id: &str) -> Result<Recording> {
-        let (mut machine, journal) = self.load(id, |_| ()).await?;
+        let (mut machine, journal) = self.load_whole(id, |_| ()).await?;
         let mut records = journal.records().collect::<Result<Vec<_>>>()?;
         records.extend(machine.catch_up(self.signals(id, machine.signals()).await?, true)?.records);
         Recording::new(records)
@@ -85,48 +91,77 @@ impl Engine {
     pub async fn list(&self) -> Result<Vec<(String, Result<Summary>)>> {
         let mut runs = Vec::new();
         for (id, summary) in self.store.list().await? {
-            let mut summary = stored::decode::<Summary>("its summary", &summary);
-            if let Ok(summary) = &mut summary
-                && summary.status == Status::Running
-                && matches!(self.store.is_leased(&id).await, Ok(false))
-            {
-                summary.status = Status::Interrupted;
-                summary.spend += std::mem::take(&mut summary.reserved);
-            }
+            let summary = self.listed(&id, &summary).await;
             runs.push((id, summary));
         }
         Ok(runs)
     }
 
-    /// Answers an open question. A live driver goes on at once; otherwise, resume the run.
-    ///
-    /// Fails if the question is not open, which is so for all but one of two rival answers.
-    pub async fn answer(
-        &self,
-        id: &str,
-        question: &str,
-        answer: &(impl Serialize + ?Sized),
-    ) -> Result<()> {
-        self.signal(id, Signal::Answer(question.to_owned(), Payload::canonical(answer)?)).await
-    }
-
-    /// Replaces the run's budget, whether or not it has a driver. The limits are totals.
-    pub async fn set_budget(&self, id: &str, budget: impl Into<Budget>) -> Result<()> {
-        self.signal(id, Signal::Budget(budget.into())).await
-    }
-
-    /// Ends the run for good. Calls in flight are dropped, and charged at their bounds.
-    pub async fn cancel(&self, id: &str) -> Result<()> {
-        self.signal(id, Signal::Cancel).await?;
-        // With no driver to record the end, record it here, so that listings show it.
-        let lease = match self.store.claim(id).await {
-            Err(error) if error.kind() == ErrorKind::Busy => return Ok(()),
-            lease => lease?,
+    /// Brings a stored summary up to date with the run's lease, its signals and the time.
+    async fn listed(&self, id: &str, summary: &str) -> Result<Summary> {
+        let mut summary = stored::decode::<Summary>("its summary", summary)?;
+        if summary.status == Status::Running && matches!(self.store.is_leased(id).await, Ok(false))
+        {
+            summary.status = Status::Interrupted;
+            summary.spend += std::mem::take(&mut summary.reserved);
+        }
+        let has_signals =
+            async |taken| Result::<_>::Ok(!self.store.signals(id, taken).await?.is_empty());
+        summary.is_ready = match (summary.status, summary.signals) {
+            (Status::Queued | Status::Interrupted, _) => true,
+            (Status::Waiting | Status::OutOfBudget, Some(taken)) => {
+                summary.wake_at.is_some_and(|at| at <= self.clock.now())
+                    || has_signals(taken).await?
+            }
+            // In format 1 only the journal says which signals have been taken.
+            (Status::Waiting | Status::OutOfBudget, None) => {
+                has_signals(0).await? && self.report(id).await.is_ok_and(|report| report.is_ready())
+            }
+            _ => false,
         };
-        let (mut machine, journal) = self.load(id, |_| ()).await?;
-        let records = machine.catch_up(self.signals(id, machine.signals()).await?, false)?.records;
-        let entry = Encoder::after(&journal).encode(&records)?;
-        self.store.append(id, lease.epoch(), entry, Some(stored::encode(&machine.summary())?)).await
+        Ok(summary)
+    }
+
+    /// The runs that a resume would [get further](Summary::is_ready), oldest first. It reads no journal.
+    pub async fn ready(&self) -> Result<Vec<String>> {
+        let runs = self.list().await?.into_iter();
+        Ok(runs
+            .filter(|(_, run)| run.as_ref().is_ok_and(Summary::is_ready))
+            .map(|(id, _)| id)
+            .collect())
+    }
+
+    /// Waits for as long as the run waits or is out of budget and [is not ready](Report::is_ready).
+    pub async fn until_ready(&self, id: &str) -> Result<Report> {
+        loop {
+            let machine = self.observe(id, None).await?;
+            if machine.reopening().is_none() || machine.state.is_ready() {
+                return Ok(machine.report());
+            }
+            let signalled = Box::pin(self.next_signals(id, machine.signals()));
+            match machine.wake_at() {
+                Some(at) => drop(select(signalled, self.clock.sleep_until(at)).await),
+                None => drop(signalled.await),
+            }
+        }
+    }
+
+    /// Checks every run that is not over against these nodes, and returns those that they would break.
+    /// Call it with new code, before that is deployed.
+    ///
+    /// Each unfinished node is run as far as its records go. No call's work is run and nothing is
+    /// stored, but the code between its recorded operations runs again, as it does on any resume.
+    pub async fn check(&self, nodes: &Nodes<'_>) -> Result<Vec<Breakage>> {
+        let mut broken = Vec::new();
+        for (id, summary) in self.store.list().await? {
+            if !stored::decode::<Summary>("its summary", &summary)
+                .is_ok_and(|it| it.status.is_final())
+            {
+                let machine = self.load(&id).await.map(|(machine, _)| machine);
+                broken.extend(Breakage::find(&id, machine, nodes, self.clock.clone()).await);
+            }
+        }
+        Ok(broken)
     }
 
     /// Removes a run that has no driver, with all its payloads. The run need not be readable.
@@ -135,65 +170,60 @@ impl Engine {
         self.store.delete(id, lease.epoch()).await
     }
 
-    async fn signal(&self, id: &str, signal: Signal) -> Result<()> {
-        loop {
-            let machine = self.observe(id, |_| ()).await?;
-            machine.check(&signal)?;
-            match self.store.post(id, machine.signals(), stored::encode(&signal)?).await {
-                Err(error) if error.kind() == ErrorKind::Conflict => {}
-                result => return result.map(|()| _ = self.signalled.notify(usize::MAX)),
-            }
-        }
-    }
-
-    /// The machine as the next driver would find it.
-    async fn observe(&self, id: &str, mut on_events: impl FnMut(&[Event])) -> Result<Machine> {
+    /// The machine as the next driver would find it. `history` is given all its events.
+    pub(super) async fn observe(
+        &self,
+        id: &str,
+        mut history: Option<&mut Vec<Event>>,
+    ) -> Result<Machine> {
         // Asked before and after the reading, so that a driver that comes or goes is not called dead.
         let was_leased = self.store.is_leased(id).await?;
-        let (mut machine, _) = self.load(id, &mut on_events).await?;
+        let (mut machine, _) = match &mut history {
+            Some(history) => {
+                self.load_whole(id, |events| history.extend_from_slice(events)).await?
+            }
+            None => self.load(id).await?,
+        };
         let is_driven = was_leased || self.store.is_leased(id).await?;
         let pending = self.signals(id, machine.signals()).await?;
-        on_events(&machine.catch_up(pending, is_driven)?.events);
+        let mut events = machine.catch_up(pending, is_driven)?.events;
+        events.extend(machine.catch_up_with(self.clock.now())?.events);
+        history.into_iter().for_each(|history| history.append(&mut events));
         Ok(machine)
     }
 
-    pub(crate) async fn load(
+    /// The run, from its snapshot if it has one that can be used.
+    pub(super) async fn load(&self, id: &str) -> Result<(Machine, Decoder)> {
+        match self.store.latest(id).await? {
+            (None, entries) => fold(id, entries, |_| ()),
+            (Some(snapshot), entries) => match snapshot::restore(&snapshot, entries) {
+                Some(restored) => Ok(restored),
+                None => self.load_whole(id, |_| ()).await,
+            },
+        }
+    }
+
+    async fn load_whole(
         &self,
         id: &str,
-        mut on_events: impl FnMut(&[Event]),
+        on_events: impl FnMut(&[Event]),
     ) -> Result<(Machine, Decoder)> {
-        let loaded = Decoder::new(self.store.entries(id).await?).and_then(|journal| {
-            Ok((Machine::fold(journal.records(), |_, events| on_events(events))?, journal))
-        });
-        loaded.map_err(|error| unreadable(id, error))
-    }
-
-    pub(crate) async fn signals(&self, id: &str, seen: usize) -> Result<Vec<Signal>> {
-        let signals = self.store.signals(id, seen).await?;
-        let decode =
-            |text: &String| stored::decode("a signal", text).map_err(|e| unreadable(id, e));
-        signals.iter().map(decode).collect()
-    }
-
-    /// Waits until the run has more than `seen` signals, and returns the new ones.
-    pub(crate) async fn next_signals(&self, id: &str, seen: usize) -> Result<Vec<Signal>> {
-        loop {
-            let signalled = self.signalled.listen();
-            let signals = self.signals(id, seen).await?;
-            if !signals.is_empty() {
-                return Ok(signals);
-            }
-            match self.poll {
-                Some(poll) => {
-                    drop(select(signalled, self.clock.sleep_until(self.clock.now() + poll)).await)
-                }
-                None => signalled.await,
-            }
-        }
+        fold(id, self.store.entries(id).await?, on_events)
     }
 }
 
-fn unreadable(id: &str, error: Error) -> Error {
+fn fold(
+    id: &str,
+    entries: Vec<String>,
+    mut on_events: impl FnMut(&[Event]),
+) -> Result<(Machine, Decoder)> {
+    let loaded = Decoder::new(entries).and_then(|journal| {
+        Ok((Machine::fold(journal.records(), |_, events| on_events(events))?, journal))
+    });
+    loaded.map_err(|error| unreadable(id, error))
+}
+
+pub(super) fn unreadable(id: &str, error: Error) -> Error {
     error.within(format_args!("run `{id}` cannot be read"))
 }
 

@@ -59,7 +59,7 @@ impl<'a> Fork<'a> {
         let mut fork = Machine::restore(records.iter().cloned())?;
         records.push(fork.fork(id, graph, budget, self.engine.clock.now())?);
         let (entry, summary) =
-            (Encoder::default().encode(&records)?, stored::encode(&fork.summary())?);
+            (Encoder::default().encode(&records)?, stored::summary(&fork.summary())?);
         self.engine.store.create(id, entry, summary).await?;
         Ok(fork.report())
     }

@@ -5,6 +5,7 @@ mod driver;
 mod engine;
 mod events;
 mod fork;
+mod signals;
 
 pub use builder::Run;
 pub use engine::Engine;

@@ -16,6 +16,9 @@ struct Kept {
     lease: Weak<()>,
     summary: String,
     entries: Vec<String>,
+    snapshot: Option<String>,
+    /// How many entries the snapshot stands for.
+    covered: usize,
     signals: Vec<String>,
 }
 
@@ -82,6 +85,20 @@ impl Store for MemoryStore {
 
     async fn entries(&self, run: &str) -> Result<Vec<String>> {
         self.with(run, |kept| Ok(kept.entries.clone()))
+    }
+
+    async fn keep_snapshot(&self, run: &str, epoch: u64, snapshot: String) -> Result<()> {
+        self.with(run, |kept| {
+            if epoch != kept.epoch {
+                return Err(busy(run));
+            }
+            (kept.snapshot, kept.covered) = (Some(snapshot), kept.entries.len());
+            Ok(())
+        })
+    }
+
+    async fn latest(&self, run: &str) -> Result<(Option<String>, Vec<String>)> {
+        self.with(run, |kept| Ok((kept.snapshot.clone(), kept.entries[kept.covered..].to_vec())))
     }
 
     async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {

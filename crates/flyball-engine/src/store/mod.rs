@@ -46,6 +46,20 @@ pub trait Store: Send + Sync {
     /// A run's entries, in order.
     async fn entries(&self, run: &str) -> Result<Vec<String>>;
 
+    /// Keeps a snapshot, which stands for all the run's entries so far, in place of any earlier one.
+    /// Fails with [`ErrorKind::Busy`] unless `epoch` is that of the latest lease.
+    ///
+    /// A snapshot is a cache, and a store may lose it. By default none is kept, so reading a run
+    /// takes time in proportion to its whole journal. Implement this and [`Store::latest`] together.
+    async fn keep_snapshot(&self, _run: &str, _epoch: u64, _snapshot: String) -> Result<()> {
+        Ok(())
+    }
+
+    /// A run's snapshot with the entries that came after it, or else all its entries.
+    async fn latest(&self, run: &str) -> Result<(Option<String>, Vec<String>)> {
+        Ok((None, self.entries(run).await?))
+    }
+
     /// Adds a signal, with no lease.
     /// Fails with [`ErrorKind::Conflict`] unless the run has exactly `position` signals.
     async fn post(&self, run: &str, position: usize, signal: String) -> Result<()>;

@@ -33,6 +33,14 @@ macro_rules! forward {
                 S::entries(self, run).await
             }
 
+            async fn keep_snapshot(&self, run: &str, epoch: u64, snapshot: String) -> Result<()> {
+                S::keep_snapshot(self, run, epoch, snapshot).await
+            }
+
+            async fn latest(&self, run: &str) -> Result<(Option<String>, Vec<String>)> {
+                S::latest(self, run).await
+            }
+
             async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
                 S::post(self, run, position, signal).await
             }

@@ -44,7 +44,7 @@ impl RunStatus {
             Status::Running => Self::Running,
             Status::Waiting => Self::Waiting,
             Status::OutOfBudget => Self::OutOfBudget,
-            Status::Interrupted => Self::Interrupted,
+            Status::Interrupted | Status::Queued => Self::Interrupted,
             Status::Cancelled => Self::Cancelled,
             _ => Self::Error,
         }

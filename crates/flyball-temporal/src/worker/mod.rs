@@ -1,6 +1,7 @@
 //! A process that drives runs and executes their nodes.
 
-mod equipment;
+mod archive;
+mod cache;
 mod session;
 
 use std::fmt;
@@ -8,11 +9,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use equipment::{Equipment, Provider};
+use archive::Archive;
+use cache::{Provider, RunCache};
 use flyball_engine::machine::Charter;
 use flyball_engine::{BoxError, Error, ErrorKind, Nodes, Result};
 use futures::{FutureExt, TryFutureExt};
-pub(crate) use session::Sessions;
+use session::Sessions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, WorkerOptions};
 use tokio::sync::{oneshot, watch};
@@ -20,8 +22,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::Cluster;
 use crate::server::Server;
-use crate::wire::node_queue;
-use crate::workflow::{Archive, RunWorkflow};
+use crate::wire::{ReadArchive, ServeNode, node_queue};
+use crate::workflow::RunWorkflow;
+use temporalio_common::ActivityDefinition;
 
 /// How long a worker that is stopping waits for the server to hear of it.
 const FAREWELL: Duration = Duration::from_secs(5);
@@ -40,7 +43,7 @@ pub struct Worker {
 
 /// How far a worker is from stopping.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-enum Shift {
+enum Lifecycle {
     Working,
     /// It takes no new node.
     Draining,
@@ -85,9 +88,9 @@ impl Worker {
     /// [connection](Cluster::connect) can have only one worker.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<()> {
         let Self { server, provider, slots, grace } = self;
-        let (shift, watched) = watch::channel(Shift::Working);
-        let equipment = Arc::new(Equipment::new(server.client.clone(), provider));
-        let sessions = Sessions::new(equipment.clone(), watched.clone());
+        let (lifecycle, watched) = watch::channel(Lifecycle::Working);
+        let cache = Arc::new(RunCache::new(server.client.clone(), provider));
+        let sessions = Sessions::new(cache.clone(), watched.clone());
 
         // Workflows are tied to one thread, and a long replay must not hold up the heartbeats.
         let (report, ended) = oneshot::channel();
@@ -100,31 +103,36 @@ impl Worker {
 
         let wind_down = async {
             stop.await;
-            shift.send_replace(Shift::Draining);
+            lifecycle.send_replace(Lifecycle::Draining);
             sleep(grace).await;
-            shift.send_replace(Shift::Leaving);
+            lifecycle.send_replace(Lifecycle::Leaving);
             sleep(FAREWELL).await;
         };
         tokio::select! {
             ended = ended => ended.map_err(|_| failed("it panicked"))?,
             () = wind_down => Ok(()),
-            never = equipment.sweep() => match never {},
+            never = cache.sweep() => match never {},
         }
     }
 }
 
-/// Polls both queues until the nodes have drained, or until nobody holds the `shift` any more.
+/// Polls both queues until the nodes have drained, or until nobody holds the `lifecycle` any more.
 async fn poll(
     server: &Server,
     sessions: Sessions,
     slots: usize,
-    mut shift: watch::Receiver<Shift>,
+    mut lifecycle: watch::Receiver<Lifecycle>,
 ) -> Result<()> {
     let (runtime, queue) =
         (Runtime::from_current_tokio(Default::default()), &server.settings.queue);
     let runtime = runtime.map_err(failed)?;
     let connect = |options| temporalio_sdk::Worker::new(&runtime, server.client.clone(), options);
 
+    // The workflow asks for activities by their definitions, and these must be the ones that answer.
+    debug_assert_eq!(
+        [Sessions::serve.name(), Archive::read.name()],
+        [ServeNode.name(), ReadArchive.name()]
+    );
     let options = WorkerOptions::new(queue)
         .register_workflow::<RunWorkflow>()
         .map_err(failed)?
@@ -142,9 +150,9 @@ async fn poll(
     let (stop_workflows, stop_nodes) = (workflows.shutdown_handle(), nodes.shutdown_handle());
     let mut driving = pin!(workflows.run());
     let obey = async {
-        let _ = shift.wait_for(|shift| *shift >= Shift::Draining).await;
+        let _ = lifecycle.wait_for(|lifecycle| *lifecycle >= Lifecycle::Draining).await;
         stop_nodes();
-        while shift.changed().await.is_ok() {}
+        while lifecycle.changed().await.is_ok() {}
     };
     // The workflows stop last, since a node may have no other worker to settle with.
     tokio::select! {

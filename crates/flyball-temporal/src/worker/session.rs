@@ -1,4 +1,4 @@
-//! The worker's end of the line to one running node.
+//! Running one node on a worker, and passing its messages and orders to and from the workflow.
 
 use std::pin::pin;
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::Shift;
-use super::equipment::Equipment;
-use crate::line::{Line, Miss, persist};
-use crate::parcel::Parcel;
+use super::Lifecycle;
+use super::cache::RunCache;
+use crate::chunk::Chunk;
+use crate::client::{Miss, WorkflowClient, persist};
 use crate::stream::{Inbox, Outbox};
 use crate::wire::{Assignment, Ending, Post, Receipt, SMALL, SessionId};
 
@@ -27,36 +27,36 @@ const CLAIM_AFTER: Duration = Duration::from_secs(1);
 const NO_LIMIT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
 pub(crate) struct Sessions {
-    equipment: Arc<Equipment>,
-    shift: watch::Receiver<Shift>,
+    cache: Arc<RunCache>,
+    lifecycle: watch::Receiver<Lifecycle>,
     /// The runtime of whoever asked the worker to serve.
     runtime: Handle,
 }
 
 impl Sessions {
-    pub(super) fn new(equipment: Arc<Equipment>, shift: watch::Receiver<Shift>) -> Self {
-        Self { equipment, shift, runtime: Handle::current() }
+    pub(super) fn new(cache: Arc<RunCache>, lifecycle: watch::Receiver<Lifecycle>) -> Self {
+        Self { cache, lifecycle, runtime: Handle::current() }
     }
 
     async fn attend(self: Arc<Self>, workflow: String, assignment: Assignment) {
         let Assignment { session: id, created, heartbeat, orders } = assignment;
         let Some(orders) = orders else { return };
-        let kit = self.equipment.kit((workflow, created));
-        let (line, id) = (&kit.line, &id);
+        let run = self.cache.run((workflow, created));
+        let (client, id) = (&run.client, &id);
         let work = async {
-            match self.equipment.workers(&kit, NO_LIMIT).await {
+            match self.cache.workers(&run, NO_LIMIT).await {
                 Ok(workers) => {
-                    Session::new(line, id, workers, self.shift.clone()).run(orders).await
+                    Session::new(client, id, workers, self.lifecycle.clone()).run(orders).await
                 }
-                Err(Some(refusal)) => line.complete(id, Ending::Refused(refusal)).await,
+                Err(Some(refusal)) => client.complete(id, Ending::Refused(refusal)).await,
                 Err(None) => Err(Miss::Gone),
             }
         };
-        let mut shift = self.shift.clone();
+        let mut lifecycle = self.lifecycle.clone();
         let ended = tokio::select! {
             ended = work => ended,
-            miss = keep_alive(line, id, heartbeat) => Err(miss),
-            () = async { while shift.changed().await.is_ok() {} } => Err(Miss::Gone),
+            miss = keep_alive(client, id, heartbeat) => Err(miss),
+            () = async { while lifecycle.changed().await.is_ok() {} } => Err(Miss::Gone),
         };
         if let Err(why @ (Miss::Silent(_) | Miss::Denied(_))) = ended {
             tracing::warn!(?why, session = id.name, "a node is dropped, and will run again");
@@ -81,12 +81,12 @@ impl Sessions {
 }
 
 /// Returns once the session is over, or must be taken to be.
-async fn keep_alive(line: &Line, id: &SessionId, limit: Duration) -> Miss {
+async fn keep_alive(client: &WorkflowClient, id: &SessionId, limit: Duration) -> Miss {
     let (every, mut heard) = ((limit / 10).min(Duration::from_secs(3)), Instant::now());
     let receipt = Receipt { session: id.clone(), received: 0 };
-    let beat = async || match line.heartbeat(id).await {
+    let beat = async || match client.heartbeat(id).await {
         // A new workflow may have yet to make the activity again.
-        Err(Miss::Unknown) => line.peek(&receipt).await.map(drop),
+        Err(Miss::Unknown) => client.peek(&receipt).await.map(drop),
         Err(Miss::Busy) => Err(Miss::Silent("the server is overloaded".to_owned())),
         beaten => beaten,
     };
@@ -102,28 +102,28 @@ async fn keep_alive(line: &Line, id: &SessionId, limit: Duration) -> Miss {
 }
 
 struct Session<'a> {
-    line: &'a Line,
+    client: &'a WorkflowClient,
     id: &'a SessionId,
     /// `None` once the node has ended.
     workers: Option<Workers<'static>>,
-    shift: watch::Receiver<Shift>,
+    lifecycle: watch::Receiver<Lifecycle>,
     orders: Inbox,
     messages: Outbox,
 }
 
 impl<'a> Session<'a> {
     fn new(
-        line: &'a Line,
+        client: &'a WorkflowClient,
         id: &'a SessionId,
         workers: Workers<'static>,
-        shift: watch::Receiver<Shift>,
+        lifecycle: watch::Receiver<Lifecycle>,
     ) -> Self {
         let (orders, messages) = Default::default();
-        Self { line, id, workers: Some(workers), shift, orders, messages }
+        Self { client, id, workers: Some(workers), lifecycle, orders, messages }
     }
 
-    async fn run(mut self, orders: Parcel) -> Result<(), Miss> {
-        let (line, mut pause) = (self.line, PEEKS.start);
+    async fn run(mut self, orders: Chunk) -> Result<(), Miss> {
+        let (client, mut pause) = (self.client, PEEKS.start);
         let mut claim_at = Some(Instant::now() + CLAIM_AFTER);
         let mut must_post = self.obey(orders);
         loop {
@@ -134,11 +134,11 @@ impl<'a> Session<'a> {
                 let is_all = self.workers.is_none() && !post.messages.has_more;
                 // The activity's result is the cheaper way, and an update is the surer.
                 if is_all
-                    && line.complete(self.id, Ending::Said(post.messages.clone())).await.is_ok()
+                    && client.complete(self.id, Ending::Said(post.messages.clone())).await.is_ok()
                 {
                     return Ok(());
                 }
-                let delivery = self.meanwhile(persist(NO_LIMIT, || line.post(&post))).await?;
+                let delivery = self.meanwhile(persist(NO_LIMIT, || client.post(&post))).await?;
                 self.messages.acknowledge(delivery.received);
                 (must_post, claim_at, pause) = (self.obey(delivery.orders), None, PEEKS.start);
                 continue;
@@ -148,14 +148,14 @@ impl<'a> Session<'a> {
                 () = sleep(pause) => pause = (pause * 3 / 2).min(PEEKS.end),
             }
             must_post = match self.workers.as_ref().is_some_and(Workers::is_listening) {
-                true => self.meanwhile(persist(NO_LIMIT, || line.peek(&receipt))).await?,
+                true => self.meanwhile(persist(NO_LIMIT, || client.peek(&receipt))).await?,
                 false => claim_at.is_some_and(|at| at <= Instant::now()),
             };
         }
     }
 
     /// Says whether more orders are to be fetched.
-    fn obey(&mut self, orders: Parcel) -> bool {
+    fn obey(&mut self, orders: Chunk) -> bool {
         let has_more = orders.has_more;
         match (self.orders.accept_json(orders), &mut self.workers) {
             (Ok(orders), Some(workers)) => orders.into_iter().for_each(|it| workers.obey(it)),
@@ -170,7 +170,8 @@ impl<'a> Session<'a> {
     /// Runs the node until it has something to say.
     async fn listen(&mut self) {
         let Some(workers) = &mut self.workers else { return std::future::pending().await };
-        let leaving = self.shift.wait_for(|shift| *shift >= Shift::Leaving).map(drop);
+        let leaving =
+            self.lifecycle.wait_for(|lifecycle| *lifecycle >= Lifecycle::Leaving).map(drop);
         let message = tokio::select! {
             biased;
             message = workers.next() => message,

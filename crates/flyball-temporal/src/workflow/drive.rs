@@ -9,7 +9,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use flyball_contracts::Timestamp;
-use flyball_engine::machine::{Input, Signal};
+use flyball_engine::machine::Signal;
 use flyball_engine::{Error, ErrorKind, Result, Summary};
 use temporalio_common::RetryPolicy;
 use temporalio_sdk::{
@@ -19,8 +19,7 @@ use temporalio_sdk::{
 
 use super::host::{Host, MAX_PENDING};
 use super::{Context, Phase, now};
-use crate::wire::{Command, Ending, Refusal, SessionId, Start, node_queue};
-use crate::worker::Sessions;
+use crate::wire::{Command, Ending, Refusal, ServeNode, SessionId, Start, node_queue};
 
 /// Only its heartbeat, and the run's own limits, end a node.
 const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -58,7 +57,7 @@ pub(super) async fn drive(cx: &Context) -> Result<End> {
             return cx.state_mut(|workflow| workflow.phase.seal()).map(End::Continued);
         }
         if !waits.keep_up(cx)? && has_unrecorded_news {
-            leave_a_mark(cx)?;
+            emit_command(cx)?;
         }
         let news = waits.next(cx).await?;
         has_unrecorded_news = news.iter().any(|news| !matches!(news, News::Updated));
@@ -66,7 +65,7 @@ pub(super) async fn drive(cx: &Context) -> Result<End> {
         for news in news {
             let refusal = host(cx, |host| match news {
                 News::Ended(session, ending) => host.at(at).conclude(&session, ending),
-                News::Tick => host.at(at).handle(Input::Tick).map(|()| None),
+                News::Tick => host.at(at).tick().map(|()| None),
                 News::Cancel => host.at(at).obey(Command::Signal(Signal::Cancel)).map(|_| None),
                 News::Updated => Ok(None),
             })?;
@@ -78,8 +77,8 @@ pub(super) async fn drive(cx: &Context) -> Result<End> {
 }
 
 /// A replay merges a workflow task that asked for nothing into the next. Its news would then be
-/// taken at another time, and give another journal; so each task that has news asks for something.
-fn leave_a_mark(cx: &Context) -> Result<()> {
+/// taken at another time, and give another journal; so each such task emits a Temporal command.
+fn emit_command(cx: &Context) -> Result<()> {
     let steps = host(cx, |host| Ok(host.steps))?;
     let marked = cx.upsert_memo([("steps", Some(MemoValue::new(steps)))]);
     marked.map_err(|error| Error::new(ErrorKind::Corrupt, error))
@@ -93,11 +92,12 @@ impl<'a> Waits<'a> {
     /// Says whether it scheduled an activity.
     fn keep_up(&mut self, cx: &'a Context) -> Result<bool> {
         let (assigned, over, deadline) = host(cx, |host| {
-            let over = self.activities.extract_if(.., |id, _| host.desk.sessions.get(id).is_none());
+            let over =
+                self.activities.extract_if(.., |id, _| host.carried.sessions.get(id).is_none());
             let over: Vec<_> = over.collect();
             let room = MAX_PENDING - self.activities.len();
             let assigned = host.assign(|id| self.activities.contains_key(id), room);
-            Ok((assigned, over, host.machine.deadline()))
+            Ok((assigned, over, host.machine.deadline().or(host.machine.wake_at())))
         })?;
         over.iter().for_each(|(_, activity)| activity.cancel());
         let has_scheduled = !assigned.is_empty();
@@ -111,7 +111,7 @@ impl<'a> Waits<'a> {
                 .heartbeat_timeout(assignment.heartbeat)
                 .cancellation_token(WorkflowCancellationToken::new())
                 .summary(title);
-            let activity = cx.execute_activity(Sessions::serve, assignment, options.build());
+            let activity = cx.execute_activity(ServeNode, assignment, options.build());
             self.activities.insert(session, Box::pin(activity));
         }
 
@@ -120,7 +120,8 @@ impl<'a> Waits<'a> {
         if let Some((_, late)) = self.timer.take_if(|(set_for, _)| *set_for > deadline) {
             late.cancel();
         }
-        let wait = deadline.since(now(cx.workflow_time())).max(Duration::from_millis(1));
+        let wait =
+            deadline.since(now(cx.workflow_time())).clamp(Duration::from_millis(1), FOR_EVER);
         self.timer.get_or_insert_with(|| (deadline, Box::pin(cx.timer(wait))));
         Ok(has_scheduled)
     }

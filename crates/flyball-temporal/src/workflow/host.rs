@@ -7,7 +7,7 @@ use flyball_engine::{Result, Status};
 use serde::{Deserialize, Serialize};
 
 use super::session::{Session, Sessions};
-use crate::parcel::Parcel;
+use crate::chunk::Chunk;
 use crate::replica::Replica;
 use crate::stream::Outbox;
 use crate::wire::{
@@ -28,7 +28,7 @@ pub(super) struct Host {
     encoder: Encoder,
     pub(super) journal: Outbox,
     pub(super) checksum: crc32fast::Hasher,
-    pub(super) desk: Desk,
+    pub(super) carried: CarriedState,
     now: Timestamp,
     /// The updates, endings and ticks that this workflow has taken, and the bytes of their payloads.
     /// Those that it sends are counted before they are packed, which a replay might do otherwise.
@@ -36,9 +36,9 @@ pub(super) struct Host {
     traffic: usize,
 }
 
-/// What the host itself passes on.
+/// State carried across continue-as-new, besides the machine's.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Desk {
+pub(super) struct CarriedState {
     pace: Pace,
     pub(super) sessions: Sessions,
     pub(super) obstacle: Option<String>,
@@ -50,44 +50,45 @@ pub(super) struct Desk {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Live {
     handover: Handover,
-    desk: Desk,
+    #[serde(rename = "desk")]
+    carried: CarriedState,
 }
 
 impl Host {
     pub(super) fn new(
-        charter: &Charter,
+        charter: Charter,
         budget: Option<Budget>,
         pace: Pace,
         now: Timestamp,
     ) -> Result<Self> {
-        let machine =
-            Machine::new(charter.run_id(), charter.graph(), charter.input(), budget, now)?;
-        let desk = Desk { pace, sessions: Sessions::new(now), obstacle: None, has_begun: false };
+        let machine = Machine::create(charter, budget, now)?;
+        let carried =
+            CarriedState { pace, sessions: Sessions::new(now), obstacle: None, has_begun: false };
         let (encoder, journal, checksum) = Default::default();
         let mut host =
-            Self { machine, encoder, journal, checksum, desk, now, steps: 0, traffic: 0 };
+            Self { machine, encoder, journal, checksum, carried, now, steps: 0, traffic: 0 };
         host.handle(Input::Open(None)).map(|()| host)
     }
 
     pub(super) fn succeed(
         replica: Replica,
         journal: Outbox,
-        Live { handover, mut desk }: Live,
+        Live { handover, mut carried }: Live,
         now: Timestamp,
     ) -> Result<Self> {
         let checksum = replica.checksum.clone();
         let (mut machine, encoder) = replica.into_parts()?;
         machine.take_over(handover)?;
-        desk.sessions.recall_unclaimed();
-        Ok(Self { machine, encoder, journal, checksum, desk, now, steps: 0, traffic: 0 })
+        carried.sessions.recall_unclaimed();
+        Ok(Self { machine, encoder, journal, checksum, carried, now, steps: 0, traffic: 0 })
     }
 
     pub(super) fn live(&self) -> Live {
-        Live { handover: self.machine.hand_over(), desk: self.desk.clone() }
+        Live { handover: self.machine.hand_over(), carried: self.carried.clone() }
     }
 
     pub(super) fn is_due_to_continue(&self) -> bool {
-        let is_long = self.steps >= self.desk.pace.rollover || self.traffic >= MAX_TRAFFIC;
+        let is_long = self.steps >= self.carried.pace.rollover || self.traffic >= MAX_TRAFFIC;
         is_long && self.journal.len() <= MAX_HELD
     }
 
@@ -105,17 +106,23 @@ impl Host {
             self.checksum.update(entry.as_bytes());
             self.journal.push(&entry);
         }
-        commands.orders.iter().try_for_each(|order| self.desk.sessions.send(order))?;
-        self.desk.sessions.retain(|ticket| self.machine.is_running(ticket));
+        commands.orders.iter().try_for_each(|order| self.carried.sessions.send(order))?;
+        self.carried.sessions.retain(|ticket| self.machine.is_running(ticket));
         self.check_size()
     }
 
+    /// Takes the firing of the workflow's timer. A run that waited for a deadline goes on.
+    pub(super) fn tick(&mut self) -> Result<()> {
+        let reopening = self.machine.reopening().filter(|_| self.machine.is_due(self.now));
+        [Input::Tick].into_iter().chain(reopening).try_for_each(|input| self.handle(input))
+    }
+
     fn check_size(&mut self) -> Result<()> {
-        let held = self.journal.len() + self.desk.sessions.size() + self.machine.waiting_bytes();
+        let held = self.journal.len() + self.carried.sessions.size() + self.machine.waiting_bytes();
         if self.machine.is_at_rest() || held <= MAX_HELD {
             return Ok(());
         }
-        self.desk.obstacle = Some(too_large());
+        self.carried.obstacle = Some(too_large());
         self.handle(Input::Interrupt)
     }
 
@@ -124,6 +131,10 @@ impl Host {
         let is_cancel = matches!(command, Command::Signal(Signal::Cancel));
         if self.journal.len() > MAX_HELD && !is_cancel {
             return Ok(Err(too_large()));
+        }
+        // An answer that comes after its deadline is refused, even if the timer has yet to fire.
+        if self.machine.is_due(self.now) {
+            self.tick()?;
         }
         let status = self.machine.status();
         let inputs = match command {
@@ -137,14 +148,10 @@ impl Host {
                     return Ok(Err(refusal.to_string()));
                 }
                 // The workers are always there, so the run goes on as it would under a live driver.
-                let can_help = matches!(status, Status::Waiting | Status::OutOfBudget);
-                [Input::Signal(signal)]
-                    .into_iter()
-                    .chain(can_help.then_some(Input::Open(None)))
-                    .collect()
+                [Input::Signal(signal)].into_iter().chain(self.machine.reopening()).collect()
             }
         };
-        self.desk.obstacle = None;
+        self.carried.obstacle = None;
         inputs.into_iter().try_for_each(|input| self.handle(input)).map(Ok)
     }
 
@@ -154,7 +161,9 @@ impl Host {
         Post { receipt, messages }: Post,
     ) -> Result<Option<Delivery>> {
         self.hear(&receipt.session, messages)?;
-        let Some(session) = self.desk.sessions.get_mut(&receipt.session) else { return Ok(None) };
+        let Some(session) = self.carried.sessions.get_mut(&receipt.session) else {
+            return Ok(None);
+        };
         session.orders.acknowledge(receipt.received);
         let orders = session.orders.next(SMALL);
         self.traffic += session.orders.len().min(SMALL);
@@ -162,14 +171,14 @@ impl Host {
     }
 
     pub(super) fn has_mail(&self, receipt: &Receipt) -> Option<bool> {
-        Some(self.desk.sessions.get(&receipt.session)?.orders.has_more_than(receipt.received))
+        Some(self.carried.sessions.get(&receipt.session)?.orders.has_more_than(receipt.received))
     }
 
-    fn hear(&mut self, id: &SessionId, parcel: Parcel) -> Result<()> {
-        self.traffic += parcel.size();
-        let Some(session) = self.desk.sessions.get_mut(id) else { return Ok(()) };
-        (session.is_claimed, self.desk.has_begun) = (true, true);
-        let messages = session.messages.accept_json::<Message>(parcel);
+    fn hear(&mut self, id: &SessionId, chunk: Chunk) -> Result<()> {
+        self.traffic += chunk.size();
+        let Some(session) = self.carried.sessions.get_mut(id) else { return Ok(()) };
+        (session.is_claimed, self.carried.has_begun) = (true, true);
+        let messages = session.messages.accept_json::<Message>(chunk);
         let messages = messages
             .unwrap_or_else(|error| vec![Message::unavailable(id.ticket, error.to_string())]);
         messages.into_iter().try_for_each(|message| self.handle(Input::Message(message)))?;
@@ -185,8 +194,8 @@ impl Host {
     ) -> Result<Option<Refusal>> {
         let mut last_word = Message::lost(id.ticket);
         match ending {
-            Some(Ending::Said(parcel)) => self.hear(id, parcel)?,
-            Some(Ending::Refused(refusal)) if !self.desk.has_begun => return Ok(Some(refusal)),
+            Some(Ending::Said(chunk)) => self.hear(id, chunk)?,
+            Some(Ending::Refused(refusal)) if !self.carried.has_begun => return Ok(Some(refusal)),
             Some(Ending::Refused(refusal)) => {
                 last_word = Message::unavailable(id.ticket, refusal.message);
             }
@@ -202,18 +211,18 @@ impl Host {
         most: usize,
     ) -> Vec<(Assignment, String)> {
         let at_once = self.machine.charter().graph().parallel().min(MAX_PENDING);
-        let (room, desk) = ((ASSIGNMENT_ROOM / at_once).min(SMALL), &self.desk);
+        let (room, carried) = ((ASSIGNMENT_ROOM / at_once).min(SMALL), &self.carried);
         let assign = |session: &Session| {
             self.traffic += session.orders.len().min(room);
             let assignment = Assignment {
                 session: session.id.clone(),
-                created: desk.sessions.created,
-                heartbeat: desk.pace.heartbeat,
+                created: carried.sessions.created,
+                heartbeat: carried.pace.heartbeat,
                 orders: (!session.is_claimed).then(|| session.orders.next(room)),
             };
             (assignment, session.title())
         };
-        let needy = desk.sessions.iter().filter(|session| !has_one(&session.id));
+        let needy = carried.sessions.iter().filter(|session| !has_one(&session.id));
         needy.take(most).map(assign).collect()
     }
 }

@@ -10,8 +10,6 @@
 mod drive;
 mod host;
 mod inherit;
-#[cfg(test)]
-mod replay;
 mod session;
 
 use std::time::SystemTime;
@@ -20,7 +18,6 @@ use drive::End;
 use flyball_contracts::Timestamp;
 use flyball_engine::{Error, ErrorKind, Result, Summary};
 use host::Host;
-pub(crate) use inherit::Archive;
 use temporalio_macros::{workflow, workflow_methods};
 use temporalio_sdk::{
     ApplicationFailure, ContinueAsNewOptions, SyncWorkflowContext, WorkflowContext,
@@ -144,7 +141,7 @@ impl RunWorkflow {
     #[query(name = "read")]
     pub(crate) fn read(&self, _: &WorkflowContextView, cursor: Cursor) -> Reply<Reading> {
         let from = |document: &Outbox| document.after(cursor.offset, LARGE);
-        let (parcel, host) = match (&self.phase, cursor.document) {
+        let (chunk, host) = match (&self.phase, cursor.document) {
             (Phase::Driving(host), Document::Journal) => (from(&host.journal), Some(host)),
             (Phase::Driving(host), Document::Charter) => {
                 (Outbox::of(&host.machine.charter()).ok().as_ref().and_then(from), None)
@@ -154,8 +151,8 @@ impl RunWorkflow {
             _ => return Reply::Busy,
         };
         let checksum = host.map(|host| host.checksum.clone().finalize());
-        let obstacle = host.and_then(|host| host.desk.obstacle.clone());
-        Reply::Here(Reading { parcel, checksum, obstacle })
+        let obstacle = host.and_then(|host| host.carried.obstacle.clone());
+        Reply::Here(Reading { chunk, checksum, obstacle })
     }
 
     /// The status, the budget and the spend, for Temporal's own tools.
@@ -171,7 +168,7 @@ async fn conduct(cx: &Context, start: Start) -> Result<End> {
         Start::New { charter, budget, pace } => {
             let cut_short = || Error::new(ErrorKind::Corrupt, "the run's input is cut short");
             let charter = Inbox::default().accept_json(charter)?.pop().ok_or_else(cut_short)?;
-            Host::new(&charter, budget, pace, now(cx.workflow_time()))
+            Host::new(charter, budget, pace, now(cx.workflow_time()))
         }
     }?;
     cx.state_mut(|workflow| workflow.phase = Phase::Driving(Box::new(host)));

@@ -1,4 +1,4 @@
-//! The workflow's end of the line to each running node.
+//! What the workflow keeps for each running node: the orders to it, and the messages from it.
 
 use std::collections::BTreeMap;
 

@@ -3,9 +3,12 @@
 mod temporal {
     mod absent;
     mod budget;
+    mod driver;
     mod example;
     mod people;
     mod rig;
     mod size;
+    #[path = "../../../../../tests/tests/engine/suite/mod.rs"]
+    mod suite;
     mod workers;
 }

@@ -2,10 +2,12 @@
 
 mod store;
 
-use std::collections::{BTreeMap, HashMap};
+use std::cell::Cell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::pin::pin;
 
 use flyball_contracts::Payload;
-use flyball_engine::{CallResult, Decision, Engine, EventKind, Report, Status, Topic};
+use flyball_engine::{CallResult, Decision, Engine, Event, EventKind, Report, Status, Topic};
 use serde::Serialize;
 use serde_json::Value;
 use store::DyingStore;
@@ -29,6 +31,28 @@ use crate::{Failure, engine_on};
 #[must_use]
 pub struct CrashTest {
     answers: HashMap<String, Payload>,
+    events: Vec<(String, Payload)>,
+    idempotent: HashSet<String>,
+}
+
+thread_local! {
+    static IS_UNDER_WAY: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is polling the run of a crash test.
+pub(crate) fn is_under_way() -> bool {
+    IS_UNDER_WAY.get()
+}
+
+async fn under_way<T>(run: impl Future<Output = T>) -> T {
+    let mut run = pin!(run);
+    std::future::poll_fn(|task| {
+        let before = IS_UNDER_WAY.replace(true);
+        let polled = run.as_mut().poll(task);
+        IS_UNDER_WAY.set(before);
+        polled
+    })
+    .await
 }
 
 impl CrashTest {
@@ -51,6 +75,23 @@ impl CrashTest {
         self
     }
 
+    /// Sends this event when the run waits and has no question that is answered here. Events are sent
+    /// one at a time, in order. Once all are sent, the check waits for the run's timers.
+    ///
+    /// # Panics
+    ///
+    /// If the payload has no JSON form.
+    pub fn event(mut self, name: impl Into<String>, payload: &(impl Serialize + ?Sized)) -> Self {
+        self.events.push((name.into(), Payload::new(payload).expect("a JSON form")));
+        self
+    }
+
+    /// Declares that the call of this name can safely happen twice, though it ignores its key.
+    pub fn idempotent(mut self, call: impl Into<String>) -> Self {
+        self.idempotent.insert(call.into());
+        self
+    }
+
     /// `run` starts one run on the engine that it is given, or resumes it: `function` and `graph`
     /// do both. It is called afresh for each crash. Returns the number of crashes tried.
     ///
@@ -58,6 +99,10 @@ impl CrashTest {
     /// child's ending are as with no crash, costs aside. A run may instead stop as out of budget
     /// because of what a crash cost, having done only part of the same. It also fails if the run
     /// fails with no crash, or if answers are given and it ends on a question that has none.
+    ///
+    /// A call that costs nothing and returns `()` is made for its effect, which a crash repeats. So the
+    /// check fails for one that neither reads its [key](flyball_engine::Permit::key), nor is
+    /// [unrepeatable](flyball_engine::Call::unrepeatable), nor is declared [idempotent](Self::idempotent).
     pub async fn check(
         self,
         run: impl AsyncFn(&Engine) -> flyball_engine::Result<Report>,
@@ -96,8 +141,9 @@ impl CrashTest {
         run: &impl AsyncFn(&Engine) -> flyball_engine::Result<Report>,
     ) -> Result<(Report, String), Failure> {
         let (engine, mut has_crashed) = (engine_on(store.clone()), false);
+        let mut events = self.events.iter().enumerate();
         loop {
-            let report = match run(&engine).await {
+            let report = match under_way(run(&engine)).await {
                 Err(_) if store.has_died() && !std::mem::replace(&mut has_crashed, true) => {
                     match stopped(&engine).await? {
                         Some(report) => report,
@@ -106,11 +152,44 @@ impl CrashTest {
                 }
                 result => result?,
             };
-            if !self.give_answers(&engine, &report).await? {
-                let story = story(&engine, &report).await?;
+            if self.give_answers(&engine, &report).await? {
+                continue;
+            }
+            let is_waiting = report.status() == Status::Waiting;
+            if is_waiting && let Some((number, (name, payload))) = events.next() {
+                engine.send(report.id(), name, &number.to_string(), payload).await?;
+            } else if report.wake_at().is_some() {
+                engine.until_ready(report.id()).await?;
+            } else {
+                let history = engine.history(report.id()).await?;
+                self.check_effects(&history)?;
+                let story = story(&history, &report);
                 return Ok((report, story));
             }
         }
+    }
+
+    /// Fails if a call that was cut off was made again, with nothing to keep it from happening twice.
+    fn check_effects(&self, history: &[Event]) -> Result<(), Failure> {
+        let mut cut_off = HashSet::new();
+        for event in history {
+            let EventKind::Settled { call, bound, result, ignored_key, .. } = event.kind() else {
+                continue;
+            };
+            if *result == CallResult::InDoubt {
+                cut_off.insert((event.child(), call));
+            } else if *ignored_key
+                && bound.is_zero()
+                && cut_off.contains(&(event.child(), call))
+                && !self.idempotent.contains(call)
+            {
+                return Err(Failure::new(format!(
+                    "the effect of call `{call}` may have happened twice; pass `permit.key()` to its \
+                     provider, make it `Call::unrepeatable`, or declare it with `CrashTest::idempotent`"
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Returns whether there was any to give.
@@ -152,9 +231,9 @@ async fn stopped(engine: &Engine) -> Result<Option<Report>, Failure> {
 }
 
 /// What a crash must not change, as lines to compare.
-async fn story(engine: &Engine, report: &Report) -> Result<String, Failure> {
+fn story(history: &[Event], report: &Report) -> String {
     let mut chains: BTreeMap<String, (Vec<String>, Vec<String>)> = BTreeMap::new();
-    for event in engine.history(report.id()).await? {
+    for event in history {
         let (steps, calls) =
             chains.entry(event.child().unwrap_or("main chain").to_owned()).or_default();
         match event.kind() {
@@ -174,7 +253,7 @@ async fn story(engine: &Engine, report: &Report) -> Result<String, Failure> {
         calls.sort();
         story.extend(steps.iter().chain(&calls).map(|line| format!("{chain}: {line}\n")));
     }
-    Ok(story)
+    story
 }
 
 /// A crash adds presumed spend, which shows in verdicts, outcomes and children, at any depth.

@@ -79,7 +79,7 @@ impl Stage {
         let play = play.cloned().unwrap_or_default();
         let cost = if play.fault.is_some() { Spend::ZERO } else { play.cost };
 
-        // Each turn is a call of its own, since a node that faulted keeps the record of its last.
+        // Each turn is paid for, although a node that faulted keeps the record of its last.
         let work = async |permit: flyball_engine::Permit| {
             self.calls().push(Made {
                 chain: chain.into(),
@@ -91,7 +91,8 @@ impl Stage {
             permit.charge(cost);
             flyball_engine::ok(())
         };
-        cx.call(format!("turn {made}"), &(), cost, work).await?;
+        let call = flyball_engine::Call::new("turn").on_change(flyball_engine::OnChange::PayAgain);
+        cx.call(call, &made, cost, work).await?;
         match play.fault {
             Some(Fault::Error) => Err("a scripted error".into()),
             Some(Fault::Abort) => Err(cx.aborted().into()),

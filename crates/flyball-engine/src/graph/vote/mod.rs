@@ -20,7 +20,7 @@ mod tally;
 mod track_record;
 
 pub use ballot::{Ballot, Vote};
-pub(super) use config::some;
+pub(crate) use config::some;
 pub use config::{CorrelationForm, Panel, Strategy, VoteConfig};
 pub use tally::{Remark, RemarkKind, Tally};
 pub use track_record::{TrackRecord, label_votes};

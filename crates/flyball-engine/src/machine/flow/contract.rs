@@ -25,14 +25,13 @@ pub(crate) fn conform(contract: Contract, value: Payload, spend: Spend) -> Resul
 }
 
 /// Checks a list of tasks against the fan-out that it will feed, if there is one. `source` is the
-/// position in the main chain that the list comes from; `None` is the run's input.
+/// position in the chain that the list comes from; `None` is the chain's input.
 pub(crate) fn check_feed(
-    graph: &Graph,
+    chain: &[Stage],
     source: Option<usize>,
     listed: &Payload,
     root: Option<&Task>,
 ) -> Result<()> {
-    let chain = graph.chain(None);
     let is_fed = |at: &usize| !chain[*at].children().is_empty() && source_of(chain, *at) == source;
     let Some(fan_out) = (0..chain.len()).find(is_fed) else { return Ok(()) };
     child_tasks(listed, &chain[fan_out], root).map(drop)

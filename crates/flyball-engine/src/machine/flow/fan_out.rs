@@ -7,25 +7,28 @@ use flyball_contracts::{Finding, Payload, Task};
 use super::contract::child_tasks;
 use super::gates::Objection;
 use super::lane::{ChildOf, Lane, Phase};
-use super::state::State;
 use crate::graph::dependencies;
 use crate::graph::{Rule, source_of};
+use crate::machine::kernel::RUN;
 use crate::machine::record::{LaneId, MAIN};
+use crate::machine::state::State;
 use crate::{ChildState, Error, EventKind, Result};
 
 impl State {
-    /// Makes the children of the fan-out that the main chain is at.
-    pub(crate) fn fan_out(&mut self) -> Result<()> {
-        let fan_out = self.lanes[MAIN].position;
-        let listed = self.output_before(MAIN, fan_out).unwrap_or(&self.input);
-        let tasks: Vec<Task> = child_tasks(listed, self.stage(MAIN), self.root.as_ref())?;
+    /// Makes the children of the fan-out that a chain is at.
+    pub(crate) fn fan_out(&mut self, parent: LaneId) -> Result<()> {
+        let fan_out = self.lanes[parent].position;
+        let listed = self.output_before(parent, fan_out).unwrap_or(&self.input);
+        let tasks: Vec<Task> = child_tasks(listed, self.stage(parent), self.task(parent))?;
         let after = dependencies(&tasks)?;
-        let (first, steps) = (self.lanes.len(), self.stage(MAIN).children().len());
+        let (first, steps) = (self.lanes.len(), self.stage(parent).children().len());
+        let prefix = self.lanes[parent].child.as_ref().map(|child| format!("{}/", child.path));
         let lanes = first..first + tasks.len();
 
         let mut children: Vec<_> = (tasks.into_iter().zip(&after))
             .map(|(task, after)| ChildOf {
-                id: task.id().into(),
+                path: [prefix.as_deref().unwrap_or_default(), task.id()].concat().into(),
+                parent,
                 task: Arc::new(task),
                 fan_out,
                 after: after.iter().map(|sibling| first + sibling).collect(),
@@ -36,15 +39,22 @@ impl State {
         for (lane, after) in lanes.clone().zip(&after) {
             after.iter().for_each(|sibling| children[*sibling].dependents.push(lane));
         }
-        let ids = children.iter().map(|child| child.id.clone()).collect();
-        self.emit(MAIN, EventKind::FannedOut { children: ids });
-        self.lanes.extend(children.into_iter().map(|child| Lane::new(Some(child), steps)));
-        self.children.insert(fan_out, lanes.clone());
+        let paths = children.iter().map(|child| child.path.clone()).collect();
+        self.emit(parent, EventKind::FannedOut { children: paths });
+        // The main chain's own spend is shown apart from that of its children.
+        let outer = if parent == MAIN { RUN } else { self.lanes[parent].account };
+        self.lanes.reserve(children.len());
+        for child in children {
+            let account = self.kernel.ledger.open(outer, child.task.budget());
+            self.lanes.push(Lane::new(Some(child), steps, account));
+        }
+        self.lanes[parent].fan_outs.insert(fan_out, lanes.clone());
+        self.lanes[parent].children.push(lanes.clone());
 
         if lanes.is_empty() {
-            return self.advance(MAIN);
+            return self.advance(parent);
         }
-        self.set_phase(MAIN, Phase::FannedOut(lanes.len()));
+        self.set_phase(parent, Phase::FannedOut(lanes.len()));
         for lane in lanes {
             if self.lanes[lane].phase == Phase::Blocked(0) {
                 self.enter(lane, 0)?;
@@ -63,8 +73,8 @@ impl State {
             else {
                 continue;
             };
-            let (id, dependents, state) =
-                (child.id.clone(), child.dependents.clone(), state.clone());
+            let (task, parent) = (child.task.clone(), child.parent);
+            let (dependents, state) = (child.dependents.clone(), state.clone());
             let succeeded = state == ChildState::Done;
             self.emit(lane, EventKind::Ended { state });
             for dependent in dependents {
@@ -72,7 +82,7 @@ impl State {
                     Phase::Blocked(_) if !succeeded => {
                         self.set_phase(
                             dependent,
-                            Phase::Ended(ChildState::Skipped(id.to_string())),
+                            Phase::Ended(ChildState::Skipped(task.id().to_owned())),
                         );
                         ended.push(dependent);
                     }
@@ -81,9 +91,9 @@ impl State {
                     _ => {}
                 }
             }
-            match self.lanes[MAIN].phase {
-                Phase::FannedOut(1) => self.advance(MAIN)?,
-                Phase::FannedOut(left) => self.set_phase(MAIN, Phase::FannedOut(left - 1)),
+            match self.lanes[parent].phase {
+                Phase::FannedOut(1) => self.advance(parent)?,
+                Phase::FannedOut(left) => self.set_phase(parent, Phase::FannedOut(left - 1)),
                 _ => {}
             }
         }
@@ -92,13 +102,13 @@ impl State {
 
     /// The fan-out and the lane of a child that the node of `lane` may reopen.
     pub(crate) fn reopenable(&self, lane: LaneId, id: &str) -> Result<(usize, LaneId)> {
-        let source =
-            source_of(self.chain(lane), self.lanes[lane].position).filter(|_| lane == MAIN);
-        let Some((&fan_out, lanes)) = source.and_then(|at| self.children.get_key_value(&at)) else {
+        let Lane { position, fan_outs, .. } = &self.lanes[lane];
+        let source = source_of(self.chain(lane), *position);
+        let Some((&fan_out, lanes)) = source.and_then(|at| fan_outs.get_key_value(&at)) else {
             return Err(Error::invalid("only the step after a fan-out can reopen a child"));
         };
         let is_it = |lane: &Lane| {
-            lane.child.as_ref().is_some_and(|child| &*child.id == id)
+            lane.child.as_ref().is_some_and(|child| child.task.id() == id)
                 && lane.phase == Phase::Ended(ChildState::Done)
         };
         let found = lanes.clone().find(|lane| is_it(&self.lanes[*lane]));
@@ -115,10 +125,10 @@ impl State {
         note: &Payload,
     ) -> Result<()> {
         let (fan_out, child) = self.reopenable(lane, id)?;
-        let by = self.stage(MAIN).name.clone();
-        self.drop_node_run(MAIN);
-        self.lanes[MAIN].position = fan_out;
-        self.set_phase(MAIN, Phase::FannedOut(1));
+        let by = self.stage(lane).name.clone();
+        self.drop_node_run(lane);
+        self.lanes[lane].position = fan_out;
+        self.set_phase(lane, Phase::FannedOut(1));
 
         let gate = self
             .chain(child)

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use flyball_contracts::{Finding, Fit, Payload, Ruling, Spend, Verdict};
 
 use super::lane::Phase;
-use super::state::State;
 use crate::graph::{Rule, position_of};
 use crate::machine::record::{Exit, LaneId, MAIN};
+use crate::machine::state::State;
 use crate::{Cause, ChildState, Escalation, EventKind, Fault, FaultKind, OnEscalation, Result};
 
 /// A node that takes its worker down must not go on to take all the others.
@@ -32,7 +32,7 @@ impl State {
         self.lanes[lane].position = position;
         match self.chain(lane).get(position) {
             None => self.end(lane, ChildState::Done),
-            Some(stage) if !stage.children().is_empty() => self.fan_out(),
+            Some(stage) if !stage.children().is_empty() => self.fan_out(lane),
             Some(_) => {
                 self.set_phase(lane, Phase::Ready);
                 Ok(())
@@ -45,7 +45,7 @@ impl State {
     }
 
     pub(crate) fn exit(&mut self, lane: LaneId, exit: &Exit) -> Result<()> {
-        self.presume_open_calls(lane);
+        self.cut_off(lane);
         match exit {
             Exit::Returned(output) => self.finish(lane, output),
             Exit::Failed(kind, message) => self.fail(lane, *kind, message),
@@ -55,9 +55,11 @@ impl State {
             }
             Exit::Lost => self.lose(lane),
             Exit::Reopened { child, findings, note } => self.reopen(lane, child, findings, note),
-            Exit::Parked(held_back) => {
+            Exit::Parked(held_back) | Exit::ParkedEarly(held_back) => {
                 self.emit(lane, EventKind::Parked { held_back: *held_back });
-                let has_news = self.lanes[lane].node().has_news;
+                let node = self.lanes[lane].node();
+                node.was_parked_early = matches!(exit, Exit::ParkedEarly(_));
+                let has_news = node.has_news;
                 self.set_phase(
                     lane,
                     if has_news { Phase::Ready } else { Phase::Parked(*held_back) },
@@ -94,7 +96,7 @@ impl State {
     }
 
     pub(crate) fn block(&mut self, lane: LaneId, objection: Objection) -> Result<()> {
-        if self.slice_fit(lane, Spend::ZERO) == Fit::Never {
+        if self.kernel.ledger.fit(self.lanes[lane].account, Spend::ZERO) == Fit::Never {
             let escalation = self.escalation(lane, &objection.by, Cause::OutOfSlice);
             return self.halt(lane, escalation);
         }
@@ -173,17 +175,32 @@ impl State {
         Ok(())
     }
 
+    /// Whether a resume tries the node again after such a fault. Otherwise the fault ends its child.
+    pub(crate) fn stalls(&self, lane: LaneId, kind: FaultKind) -> bool {
+        lane == MAIN || !matches!(kind, FaultKind::Executor | FaultKind::Contract)
+    }
+
+    /// Forgets a node run that is over, and withdraws the questions that it left open.
+    pub(crate) fn drop_node_run(&mut self, lane: LaneId) {
+        self.kernel.close(lane);
+        self.hear_kernel();
+        let records = self.lanes[lane].node.take().and_then(|node| node.v1);
+        for question in records.iter().flat_map(|records| records.questions()) {
+            self.kernel.questions.close(question);
+        }
+    }
+
     fn fail(&mut self, lane: LaneId, kind: FaultKind, message: &str) -> Result<()> {
         let fault =
             Fault { step: self.stage(lane).name.to_string(), kind, message: message.into() };
         self.emit(lane, EventKind::Failed { fault: fault.clone() });
-        if lane != MAIN && matches!(kind, FaultKind::Executor | FaultKind::Contract) {
+        if !self.stalls(lane, kind) {
             return self.end(lane, ChildState::Error(fault));
         }
-        // A node that fails on replayed failures alone would do so for ever: try them all again.
-        let node = self.lanes[lane].node();
-        if matches!(kind, FaultKind::Executor | FaultKind::Unavailable) && !node.has_called {
-            node.progress = 0;
+        if let (FaultKind::Executor | FaultKind::Unavailable, Some(records)) =
+            (kind, &mut self.lanes[lane].node().v1)
+        {
+            records.fail();
         }
         self.set_phase(lane, Phase::Stalled(fault));
         Ok(())

@@ -1,42 +1,55 @@
 //! The state of one chain in progress, and of the node run that it is at.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use flyball_contracts::{Account, Budget, Finding, Payload, Spend, Task};
+use flyball_contracts::{Budget, Finding, Payload, Spend, Task};
 use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
 
-use crate::machine::record::{Bound, LaneId, Slot};
-use crate::{CallFailure, ChildState, Escalation, Fault};
+use crate::graph::some;
+use crate::machine::kernel::AccountId;
+use crate::machine::record::LaneId;
+use crate::machine::v1;
+use crate::{ChildState, Escalation, Fault};
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Lane {
     pub(crate) child: Option<ChildOf>,
     pub(crate) position: usize,
     pub(crate) phase: Phase,
     pub(crate) steps: Vec<Progress>,
     pub(crate) findings: IndexSet<Finding>,
-    pub(crate) account: Account,
+    /// A child's account is inside that of its parent, unless its parent is the main chain.
+    pub(crate) account: AccountId,
+    /// The latest children of each of its fan-outs, by position.
+    pub(crate) fan_outs: BTreeMap<usize, Range<LaneId>>,
+    /// All the children that it has had, those of earlier rounds included.
+    pub(crate) children: Vec<Range<LaneId>>,
     pub(crate) inherited: Spend,
     pub(crate) elapsed: Duration,
     /// The node run at `position`, once it has begun.
     pub(crate) node: Option<Box<NodeRun>>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct ChildOf {
-    pub(crate) id: Arc<str>,
+    /// Its task's id after those of the children that it is in, such as `api/tests`.
+    pub(crate) path: Arc<str>,
+    pub(crate) parent: LaneId,
     pub(crate) task: Arc<Task>,
-    /// The position of its fan-out in the main chain.
+    /// The position of its fan-out in the parent's chain.
     pub(crate) fan_out: usize,
     pub(crate) after: Vec<LaneId>,
     pub(crate) dependents: Vec<LaneId>,
     /// What the step that last reopened the child left for it.
+    #[serde(default, deserialize_with = "some", skip_serializing_if = "Option::is_none")]
     pub(crate) note: Option<Payload>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Phase {
     /// This many of the siblings that it comes after are not done.
     Blocked(usize),
@@ -53,13 +66,15 @@ pub(crate) enum Phase {
     Asking,
     /// The main chain waits for a resume.
     Halted(Escalation),
-    /// The main chain waits for this many children.
+    /// The chain waits for this many children.
     FannedOut(usize),
     Ended(ChildState),
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
+    /// JSON's `null` is an output too, so a snapshot leaves out one that is absent.
+    #[serde(default, deserialize_with = "some", skip_serializing_if = "Option::is_none")]
     pub(crate) output: Option<Payload>,
     pub(crate) visits: u32,
     /// How often gates have sent work back to this step.
@@ -67,22 +82,24 @@ pub(crate) struct Progress {
 }
 
 impl Lane {
-    pub(crate) fn new(child: Option<ChildOf>, steps: usize) -> Self {
+    pub(crate) fn new(child: Option<ChildOf>, steps: usize, account: AccountId) -> Self {
         Self {
             phase: Phase::Blocked(child.as_ref().map_or(0, |child| child.after.len())),
             child,
             position: 0,
             steps: vec![Progress::default(); steps],
             findings: IndexSet::new(),
-            account: Account::default(),
+            account,
+            fan_outs: BTreeMap::new(),
+            children: Vec::new(),
             inherited: Spend::ZERO,
             elapsed: Duration::ZERO,
             node: None,
         }
     }
 
-    pub(crate) fn fan_out(&self) -> Option<usize> {
-        self.child.as_ref().map(|child| child.fan_out)
+    pub(crate) fn parent(&self) -> Option<LaneId> {
+        self.child.as_ref().map(|child| child.parent)
     }
 
     /// The lane's own budget. The main chain has none besides the run's.
@@ -99,80 +116,18 @@ impl Lane {
     }
 }
 
-/// What outlasts the executions of one node run, so that a later one replays the earlier ones.
-#[derive(Debug, Default)]
+/// What outlasts the executions of one node run, besides its operations.
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct NodeRun {
-    pub(crate) calls: BTreeMap<Slot, CallRecord>,
-    pub(crate) asks: BTreeMap<Slot, AskRecord>,
     pub(crate) spend: Spend,
     pub(crate) overrun: bool,
     /// How many of its workers have been lost since a call last returned.
     pub(crate) losses: u32,
-    /// The journal position at which the latest question, or call that did not fail, was begun. The
-    /// node has built on failures before it, so they are replayed; later ones are tried again.
-    pub(crate) progress: u64,
-    /// Whether this execution has made a call, and not only replayed some.
-    pub(crate) has_called: bool,
-    /// Whether an answer or a new budget came during this execution, which may have missed it.
+    /// Whether something came during this execution that it may have missed.
     pub(crate) has_news: bool,
-    /// The calls that happened or may have, and that this execution has not made again: by name,
-    /// then in the order in which they were made.
-    pub(crate) unclaimed: BTreeMap<(String, u64), Slot>,
-    /// The open questions that this execution has not asked again.
-    pub(crate) unasked: BTreeSet<Slot>,
-}
-
-impl NodeRun {
-    pub(crate) fn begin_execution(&mut self) {
-        (self.has_called, self.has_news) = (false, false);
-        let made =
-            self.calls.iter().filter(|(_, call)| !matches!(call.state, CallState::Failed { .. }));
-        self.unclaimed =
-            made.map(|(slot, call)| ((slot.0.clone(), call.reserved_at), slot.clone())).collect();
-        let open = self.asks.iter().filter(|(_, ask)| ask.answer.is_none());
-        self.unasked = open.map(|(slot, _)| slot.clone()).collect();
-    }
-
-    pub(crate) fn first_unclaimed(&self, name: &str) -> Option<&Slot> {
-        let named = (name.to_owned(), 0)..=(name.to_owned(), u64::MAX);
-        self.unclaimed.range(named).next().map(|(_, slot)| slot)
-    }
-}
-
-#[derive(Debug)]
-pub(crate) struct CallRecord {
-    /// A journal position.
-    pub(crate) reserved_at: u64,
-    /// Part of the idempotency key. It stays the same only when a call in doubt is tried again.
-    pub(crate) generation: u32,
-    /// Kept until it settles.
-    pub(crate) payee: Option<String>,
-    pub(crate) state: CallState,
-}
-
-#[derive(Debug)]
-pub(crate) enum CallState {
-    Open(Bound),
-    Returned(Payload),
-    /// `at` is a journal position.
-    Failed {
-        failure: CallFailure,
-        at: u64,
-    },
-    InDoubt(Doubt),
-}
-
-#[derive(Debug)]
-pub(crate) enum Doubt {
-    Unasked,
-    Asked(String),
-    Retry,
-    GiveUp,
-}
-
-#[derive(Debug)]
-pub(crate) struct AskRecord {
-    pub(crate) question: String,
-    pub(crate) prompt: Payload,
-    pub(crate) answer: Option<Payload>,
+    /// Whether it was set aside while it awaited something that the engine does not record.
+    pub(crate) was_parked_early: bool,
+    /// Runs of format 1 have no snapshots.
+    #[serde(skip)]
+    pub(crate) v1: Option<Box<v1::Records>>,
 }

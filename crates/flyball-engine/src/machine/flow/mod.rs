@@ -1,8 +1,10 @@
-//! Where a graph goes next: its chains, gates and fan-outs, and the state that holds them.
+//! Where a graph goes next: its chains, gates and fan-outs.
+//!
+//! This is the kernel's client. Each chain has an account there, and each node run a tree of
+//! operations. Nothing here looks inside those.
 
 pub(super) mod contract;
+mod decisions;
 mod fan_out;
-pub(super) mod gates;
+mod gates;
 pub(super) mod lane;
-pub(super) mod state;
-mod view;

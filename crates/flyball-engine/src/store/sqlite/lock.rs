@@ -1,24 +1,16 @@
 //! One lock file for each run, which says whether its driver is alive.
 
-use std::fs::{self, File, TryLockError};
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
+
+use flyball_support::lock::FileLock;
 
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Debug)]
 pub(super) struct Locks {
     folder: PathBuf,
-}
-
-pub(super) struct Lock(File);
-
-/// Closing is not enough: a process that is being spawned shares the file until it has started.
-impl Drop for Lock {
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
-    }
 }
 
 impl Locks {
@@ -32,10 +24,10 @@ impl Locks {
     }
 
     /// `None` if a driver has the lock.
-    pub(super) fn take(&self, run: i64) -> Result<Option<Lock>> {
+    pub(super) fn take(&self, run: i64) -> Result<Option<FileLock>> {
         // A reader that only looks holds the lock for an instant, and must not turn a driver away.
         for _ in 0..1000 {
-            match self.try_lock(run, File::try_lock)? {
+            match self.try_lock(run, FileLock::try_exclusive)? {
                 None if !self.is_held(run)? => std::thread::sleep(Duration::from_millis(1)),
                 lock => return Ok(lock),
             }
@@ -44,7 +36,7 @@ impl Locks {
     }
 
     pub(super) fn is_held(&self, run: i64) -> Result<bool> {
-        Ok(self.try_lock(run, File::try_lock_shared)?.is_none())
+        Ok(self.try_lock(run, FileLock::try_shared)?.is_none())
     }
 
     pub(super) fn remove(&self, run: i64) -> Result<()> {
@@ -55,16 +47,10 @@ impl Locks {
     fn try_lock(
         &self,
         run: i64,
-        lock: fn(&File) -> Result<(), TryLockError>,
-    ) -> Result<Option<Lock>> {
+        lock: fn(FileLock) -> io::Result<Option<FileLock>>,
+    ) -> Result<Option<FileLock>> {
         let path = self.folder.join(run.to_string());
-        let file = File::options().append(true).create(true).open(&path);
-        let file = file.map_err(|error| failed(&path, error))?;
-        match lock(&file) {
-            Ok(()) => Ok(Some(Lock(file))),
-            Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(failed(&path, error)),
-        }
+        FileLock::open(&path).and_then(lock).map_err(|error| failed(&path, error))
     }
 }
 

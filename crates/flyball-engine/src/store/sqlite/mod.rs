@@ -9,6 +9,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use flyball_support::sqlite::{OpenError, Schema};
 use lock::Locks;
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 use worker::{Failure, Worker};
 
@@ -20,7 +21,8 @@ use crate::{Error, ErrorKind, Result};
 const SCHEMA: Schema = Schema {
     application_id: i32::from_be_bytes(*b"FlyR"),
     adopts_table: None,
-    migrations: &["
+    migrations: &[
+        "
         CREATE TABLE runs (
             number INTEGER PRIMARY KEY AUTOINCREMENT,
             id TEXT NOT NULL UNIQUE,
@@ -35,7 +37,15 @@ const SCHEMA: Schema = Schema {
             signal TEXT NOT NULL,
             PRIMARY KEY (run, position)
         );
-    "],
+    ",
+        "
+        CREATE TABLE snapshots (
+            run INTEGER PRIMARY KEY,
+            last_entry INTEGER NOT NULL,
+            snapshot TEXT NOT NULL
+        );
+    ",
+    ],
 };
 
 /// The worker makes its own checkpoints, so SQLite's are only a limit on the log (16 MiB). Journals
@@ -68,6 +78,9 @@ impl SqliteStore {
             }
         })?;
         db.execute_batch(TUNING).map_err(|error| storage(path, &error))?;
+        // Otherwise SQLite plans a query over a range anew for each value that is bound to it.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)
+            .map_err(|error| storage(path, &error))?;
         let locks = Arc::new(Locks::beside(path)?);
         Ok(Self { worker: Arc::new(Worker::start(db, PathBuf::from(path))?), locks })
     }
@@ -116,6 +129,12 @@ fn find_leased(db: &Connection, run: &str, epoch: u64) -> Result<i64, Failure> {
 fn add_entry(db: &Connection, number: i64, entry: &str) -> rusqlite::Result<()> {
     let mut insert = db.prepare_cached("INSERT INTO entries (run, entry) VALUES (?, ?)")?;
     insert.execute(params![number, entry]).map(drop)
+}
+
+fn entries_after(db: &Connection, number: i64, key: i64) -> rusqlite::Result<Vec<String>> {
+    let mut query =
+        db.prepare_cached("SELECT entry FROM entries WHERE run = ? AND key > ? ORDER BY key")?;
+    query.query_map([number, key], |row| text(row, 0))?.collect()
 }
 
 /// Text that is not UTF-8 is damage to one run, which the engine finds by its checksums.
@@ -182,13 +201,33 @@ impl Store for SqliteStore {
 
     async fn entries(&self, run: &str) -> Result<Vec<String>> {
         let run = run.to_owned();
-        let entries = move |db: &Connection| {
-            let mut query =
-                db.prepare_cached("SELECT entry FROM entries WHERE run = ? ORDER BY key")?;
-            let rows = query.query_map([find(db, &run)?.0], |row| text(row, 0))?;
-            Ok(rows.collect::<Result<_, _>>()?)
+        self.worker.read(move |db| Ok(entries_after(db, find(db, &run)?.0, 0)?)).await
+    }
+
+    async fn keep_snapshot(&self, run: &str, epoch: u64, snapshot: String) -> Result<()> {
+        let run = run.to_owned();
+        let keep = move |db: &Connection| {
+            let mut keep = db.prepare_cached(
+                "INSERT OR REPLACE INTO snapshots (run, last_entry, snapshot)
+                 VALUES (?1, (SELECT max(key) FROM entries WHERE run = ?1), ?2)",
+            )?;
+            Ok(keep.execute(params![find_leased(db, &run, epoch)?, snapshot]).map(drop)?)
         };
-        self.worker.read(entries).await
+        self.worker.write(keep).await
+    }
+
+    async fn latest(&self, run: &str) -> Result<(Option<String>, Vec<String>)> {
+        let run = run.to_owned();
+        let latest = move |db: &Connection| {
+            let number = find(db, &run)?.0;
+            let mut query =
+                db.prepare_cached("SELECT snapshot, last_entry FROM snapshots WHERE run = ?")?;
+            let found =
+                query.query_row([number], |row| Ok((text(row, 0)?, row.get(1)?))).optional()?;
+            let (snapshot, last_entry) = found.unzip();
+            Ok((snapshot, entries_after(db, number, last_entry.unwrap_or(0))?))
+        };
+        self.worker.read(latest).await
     }
 
     async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
@@ -235,6 +274,7 @@ impl Store for SqliteStore {
         let delete = move |db: &Connection| {
             let number = find_leased(db, &run, epoch)?;
             db.execute("DELETE FROM entries WHERE run = ?", [number])?;
+            db.execute("DELETE FROM snapshots WHERE run = ?", [number])?;
             db.execute("DELETE FROM signals WHERE run = ?", [number])?;
             db.execute("DELETE FROM runs WHERE number = ?", [number])?;
             Ok(number)

@@ -1,12 +1,13 @@
 //! What the state looks like from outside: to a node, in a report and in a listing.
 
-use flyball_contracts::{Fit, Outcome, Payload, Spend};
+use flyball_contracts::{Fit, Outcome, Payload, Spend, Timestamp};
 
-use super::lane::Phase;
+use super::flow::lane::{Lane, Phase};
+use super::kernel::RUN;
+use super::message::{Job, JobInput};
+use super::record::{LaneId, MAIN};
 use super::state::{Course, State};
 use crate::graph::source_of;
-use crate::machine::message::{Job, JobInput};
-use crate::machine::record::{LaneId, MAIN};
 use crate::report::Outputs;
 use crate::{Child, ChildState, Contract, Report, Shortfall, Status, Summary};
 
@@ -14,7 +15,7 @@ impl State {
     pub(crate) fn job(&self, id: LaneId) -> Job {
         let lane = &self.lanes[id];
         let source = source_of(self.chain(id), lane.position);
-        let children = source.filter(|_| id == MAIN).and_then(|at| self.children.get(&at));
+        let children = source.and_then(|at| lane.fan_outs.get(&at));
         let input = match (children, self.output_before(id, lane.position), &lane.child) {
             (Some(lanes), ..) => JobInput::Children(self.view_children(lanes.clone())),
             (_, Some(output), _) => JobInput::Value(output.clone()),
@@ -22,9 +23,9 @@ impl State {
             (_, None, None) => JobInput::Value(self.input.clone()),
         };
         let mut outputs = self.outputs(id, |_| true);
-        if id != MAIN {
+        for outer in std::iter::successors(lane.parent(), |outer| self.lanes[*outer].parent()) {
             // The list of all tasks would make each child's job as large as the whole fan-out.
-            outputs.0.extend(self.outputs(MAIN, |contract| contract != Contract::Tasks).0);
+            outputs.0.extend(self.outputs(outer, |contract| contract != Contract::Tasks).0);
         }
         let child = lane.child.as_ref();
         Job {
@@ -38,6 +39,7 @@ impl State {
             task: child.map(|child| child.task.clone()),
             after: self.view_children(child.iter().flat_map(|child| child.after.iter().copied())),
             note: child.and_then(|child| child.note.clone()),
+            history: self.kernel.history(id),
         }
     }
 
@@ -55,10 +57,16 @@ impl State {
         lanes.filter_map(|lane| self.view_child(lane)).collect()
     }
 
+    fn children_of(&self, id: LaneId) -> Vec<Child> {
+        self.view_children(self.lanes[id].children.iter().cloned().flatten())
+    }
+
     fn view_child(&self, id: LaneId) -> Option<Child> {
-        let lane = &self.lanes[id];
+        let (lane, children) = (&self.lanes[id], self.children_of(id));
+        let account = self.kernel.ledger.account(lane.account);
         let state = match &lane.phase {
             Phase::Running { .. } => ChildState::Running,
+            Phase::FannedOut(_) => busiest(&children),
             Phase::Parked(Some(_)) => ChildState::OutOfBudget,
             Phase::Parked(None) | Phase::Asking => ChildState::Waiting,
             Phase::Stalled(fault) => ChildState::Stalled(fault.clone()),
@@ -68,7 +76,8 @@ impl State {
         let first = self.chain(id).iter().position(|stage| !stage.skipped)?;
         let was_held_back = state == ChildState::OutOfBudget
             && lane.position == first
-            && lane.node.as_ref().is_some_and(|node| node.calls.is_empty());
+            && !self.kernel.has_called(id)
+            && lane.node.as_ref().is_some_and(|it| it.v1.iter().all(|v1| v1.calls.is_empty()));
         Some(Child {
             task: lane.child.as_ref()?.task.clone(),
             state,
@@ -77,9 +86,10 @@ impl State {
             iteration: lane.iteration(),
             attempts: lane.steps[first].visits - u32::from(was_held_back),
             findings: lane.findings.iter().cloned().collect(),
-            spend: lane.account.spent(),
-            presumed: lane.account.presumed(),
+            spend: account.spent(),
+            presumed: account.presumed(),
             inherited: lane.inherited,
+            children,
         })
     }
 
@@ -90,7 +100,7 @@ impl State {
             Phase::Ended(ChildState::Done) => Status::Completed,
             Phase::Ended(_) => Status::GaveUp,
             Phase::Halted(_) => Status::Escalated,
-            _ if self.course == Course::Draining => Status::Interrupted,
+            _ if matches!(self.course, Course::Aborting | Course::Draining) => Status::Interrupted,
             _ if any(|phase| matches!(phase, Phase::Stalled(_))) => Status::Error,
             _ if any(|phase| matches!(phase, Phase::Parked(Some(_)))) => Status::OutOfBudget,
             _ => Status::Waiting,
@@ -98,19 +108,33 @@ impl State {
     }
 
     fn shortfall(&self) -> Option<Shortfall> {
-        if let Some(limit) = self.budget.time().filter(|limit| self.elapsed >= *limit) {
+        if let Some(limit) = self.budget().time().filter(|limit| self.elapsed >= *limit) {
             return (!self.status.is_final()).then_some(Shortfall::Time(limit));
         }
         let bound = self.lanes.iter().find_map(|lane| match lane.phase {
             Phase::Parked(Some(bound)) if self.run_fit(bound) == Fit::Never => Some(bound),
             _ => None,
         })?;
-        let spent = self.account.spent();
-        Some(Shortfall::Spend {
-            reserve: self.graph.0.headroom.reserve(&self.budget, bound),
-            usd_left: self.budget.usd().map(|limit| limit.saturating_sub(spent.usd())),
-            tokens_left: self.budget.tokens().map(|limit| limit.saturating_sub(spent.tokens())),
-        })
+        Some(self.kernel.shortfall(RUN, bound))
+    }
+
+    /// Whether the run rests only for want of an answer, an event, a deadline or a larger budget.
+    pub(crate) fn is_waiting(&self) -> bool {
+        matches!(self.status, Status::Waiting | Status::OutOfBudget)
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        let has_time = || self.budget().time().is_none_or(|limit| self.elapsed < limit);
+        match self.status {
+            Status::Queued | Status::Interrupted => true,
+            _ if !self.is_waiting() => false,
+            _ if self.ready.is_empty() => self.resting_status().is_final(),
+            _ => has_time(),
+        }
+    }
+
+    pub(crate) fn wake_at(&self) -> Option<Timestamp> {
+        self.kernel.next_deadline().filter(|_| self.is_waiting()).map(|(until, ..)| until)
     }
 
     fn output(&self) -> Option<Payload> {
@@ -120,8 +144,12 @@ impl State {
 
     pub(crate) fn report(&self) -> Report {
         let main = &self.lanes[MAIN];
-        let mut questions: Vec<_> = self.questions.values().collect();
-        questions.sort_by_key(|open| open.lane);
+        let mut questions: Vec<_> = self.kernel.questions.iter().collect();
+        questions.sort_by_key(|open| open.node);
+        let outermost = self.lanes.iter().filter(|lane| lane.parent().is_none_or(|it| it == MAIN));
+        let was_parked_early = |lane: &Lane| {
+            matches!(lane.phase, Phase::Parked(_)) && lane.node.iter().any(|it| it.was_parked_early)
+        };
         Report {
             id: self.run.clone(),
             status: self.status,
@@ -132,7 +160,7 @@ impl State {
             step: self.chain(MAIN).get(main.position).map(|stage| stage.name.clone()),
             iteration: main.iteration(),
             findings: main.findings.iter().cloned().collect(),
-            children: self.view_children(0..self.lanes.len()),
+            children: self.children_of(MAIN),
             questions: questions.into_iter().map(|open| open.question.clone()).collect(),
             fault: self.lanes.iter().find_map(|lane| match &lane.phase {
                 Phase::Stalled(fault) => Some(fault.clone()),
@@ -143,13 +171,18 @@ impl State {
                 _ => None,
             },
             shortfall: self.shortfall(),
-            budget: self.budget,
-            account: self.account,
-            main_spend: main.account.spent(),
-            inherited: self.lanes.iter().map(|lane| lane.inherited).sum::<Spend>(),
+            budget: self.budget(),
+            account: self.kernel.ledger.account(RUN),
+            main_spend: self.kernel.ledger.account(main.account).spent(),
+            inherited: outermost.map(|lane| lane.inherited).sum::<Spend>(),
             forked_from: self.forked_from.clone(),
             created: self.created,
             elapsed: self.elapsed,
+            tags: self.tags.clone(),
+            is_ready: self.is_ready(),
+            wake_at: self.wake_at(),
+            unrecorded_wait: (self.lanes.iter().position(was_parked_early))
+                .map(|lane| self.stage(lane).name.clone()),
         }
     }
 
@@ -158,10 +191,27 @@ impl State {
         Summary {
             status: self.status,
             created: self.created,
-            budget: self.budget,
-            spend: self.account.spent(),
-            reserved: self.account.reserved(),
+            budget: self.budget(),
+            spend: self.kernel.ledger.account(RUN).spent(),
+            reserved: self.kernel.ledger.account(RUN).reserved(),
             outcome: outcome.as_ref().map(Outcome::status),
+            tags: self.tags.clone(),
+            wake_at: self.wake_at(),
+            signals: (!self.format.is_first()).then_some(self.signals),
+            is_ready: false,
         }
     }
+}
+
+/// How a child stands that waits for its own children.
+fn busiest(children: &[Child]) -> ChildState {
+    let rank = |state: &&ChildState| match state {
+        ChildState::Running => Some(4),
+        ChildState::Stalled(_) => Some(3),
+        ChildState::OutOfBudget => Some(2),
+        ChildState::Waiting => Some(1),
+        _ => None,
+    };
+    let states = children.iter().map(Child::state).filter(|state| rank(state).is_some());
+    states.max_by_key(rank).cloned().unwrap_or(ChildState::Pending)
 }

@@ -1,8 +1,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use flyball_contracts::{Budget, Timestamp};
-use flyball_engine::machine::{Charter, Machine};
+use flyball_contracts::Budget;
+use flyball_engine::machine::{Charter, Tags};
 use flyball_engine::{Error, ErrorKind, Event, Events, Graph, Report, Result};
 use futures::FutureExt;
 use futures::channel::mpsc;
@@ -12,9 +12,9 @@ use temporalio_client::errors::WorkflowStartError;
 use temporalio_client::tonic::Code;
 use temporalio_client::{WorkflowIdReusePolicy, WorkflowStartOptions};
 
+use super::follower::Follower;
 use crate::Cluster;
-use crate::follower::Follower;
-use crate::line::Miss;
+use crate::client::Miss;
 use crate::stream::Outbox;
 use crate::wire::{Command, LARGE, Start};
 use crate::workflow::RunWorkflow;
@@ -26,12 +26,13 @@ const LOOKS: std::ops::Range<Duration> = Duration::from_millis(150)..Duration::f
 ///
 /// Each way to do so returns when the run is at rest, with a [`Report`] that says how. The workers
 /// drive the run, so it goes on if this future is dropped or fails, and any number of clients may
-/// follow it at once.
+/// follow it at once. A run that rests on a timer goes on by itself when that fires.
 #[must_use = "nothing runs until the run is given a graph, or is resumed"]
 pub struct Run<'a> {
     cluster: &'a Cluster,
     id: String,
     budget: Option<Budget>,
+    tags: Tags,
     must_be_new: bool,
     is_detached: bool,
     watchers: Vec<mpsc::UnboundedSender<Event>>,
@@ -44,6 +45,7 @@ impl<'a> Run<'a> {
             cluster,
             id,
             budget: None,
+            tags: Tags::default(),
             must_be_new: false,
             is_detached: false,
             watchers: Vec::new(),
@@ -55,6 +57,17 @@ impl<'a> Run<'a> {
     /// what the run has spent so far counts against them.
     pub fn budget(self, budget: impl Into<Budget>) -> Self {
         Self { budget: Some(budget.into()), ..self }
+    }
+
+    /// Gives a new run a [label](flyball_engine::Run::label).
+    pub fn label(self, key: impl Into<String>, value: impl Into<String>) -> Self {
+        Self { tags: self.tags.with_label(key.into(), value.into()), ..self }
+    }
+
+    /// Says which [version](flyball_engine::Run::version) of your code starts a new run. Raise it once
+    /// every worker has that code.
+    pub fn version(self, version: u32) -> Self {
+        Self { tags: self.tags.with_version(version), ..self }
     }
 
     /// Fails with [`ErrorKind::RunExists`] where the run would otherwise be resumed.
@@ -86,14 +99,18 @@ impl<'a> Run<'a> {
         self.graph(&Graph::function(), &()).await
     }
 
+    /// Runs the workers' [function that takes an input](flyball_engine::Nodes::function_with).
+    pub async fn function_with(self, input: &(impl Serialize + ?Sized)) -> Result<Report> {
+        self.graph(&Graph::function(), input).await
+    }
+
     /// Runs a graph. If the run exists, it goes on with the graph that it has stored, and fails if
     /// `input` is not the one that it was started with.
     ///
     /// A new run leaves its id free if the queue has no worker, or if the first to take it lacks an
     /// executor. Its input is limited to about 1 MB once compressed.
     pub async fn graph(self, graph: &Graph, input: &(impl Serialize + ?Sized)) -> Result<Report> {
-        let charter =
-            Machine::new(&self.id, graph, input, self.budget, Timestamp::default())?.charter();
+        let charter = Charter::new(&self.id, graph, input, self.tags.clone())?;
         match self.start(&charter).await {
             Ok(()) => self.follow(None).await,
             Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => {

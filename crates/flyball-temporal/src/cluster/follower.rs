@@ -1,7 +1,7 @@
 use flyball_engine::machine::{Machine, Record};
 use flyball_engine::{Error, ErrorKind, Event, Result};
 
-use crate::line::persist;
+use crate::client::persist;
 use crate::replica::Replica;
 use crate::server::Server;
 use crate::stream::Inbox;
@@ -43,17 +43,18 @@ impl<'a> Follower<'a> {
     }
 
     async fn read_on(&mut self) -> Result<Told> {
-        let (line, mut told) = (self.server.line(self.id), Told::new());
+        let (client, mut told) = (self.server.workflow_client(self.id), Told::new());
         let changed = || Error::new(ErrorKind::Corrupt, "the journal changed while it was read");
         loop {
             let cursor = Cursor { document: Document::Journal, offset: self.inbox.received() };
-            let reading = match persist(self.server.settings.patience, || line.read(cursor)).await {
+            let reading = match persist(self.server.settings.patience, || client.read(cursor)).await
+            {
                 Ok(reading) => reading,
                 Err(miss) => return Err(self.server.explain(self.id, miss).await),
             };
-            let parcel = reading.parcel.ok_or_else(changed)?;
-            let has_more = parcel.has_more;
-            for entry in self.inbox.accept(parcel)? {
+            let chunk = reading.chunk.ok_or_else(changed)?;
+            let has_more = chunk.has_more;
+            for entry in self.inbox.accept(chunk)? {
                 self.replica.read(&entry, |record, events| told.push((record, events)))?;
             }
             match reading.checksum.filter(|_| !has_more) {

@@ -22,19 +22,19 @@ use temporalio_common::protos::temporal::api::update::v1::outcome;
 use temporalio_sdk::interceptors::WorkerInterceptor;
 use temporalio_sdk::workflow_replayer::{WorkflowReplayer, WorkflowReplayerOptions};
 
-use super::RunWorkflow;
-use crate::parcel::Parcel;
+use crate::chunk::Chunk;
+use crate::workflow::RunWorkflow;
 use crate::{Cluster, Settings, Worker};
 
 fn folder() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/histories")
 }
 
-/// The JSON of some payloads, in an order of its own and with every parcel unpacked.
+/// The JSON of some payloads, in an order of its own and with every chunk unpacked.
 fn normal(payloads: impl IntoIterator<Item = Payload>) -> Vec<String> {
     fn unpack(value: &mut Value) {
-        match serde_json::from_value::<Parcel>(value.clone()) {
-            Ok(parcel) => value["body"] = parcel.into_text().unwrap().into(),
+        match serde_json::from_value::<Chunk>(value.clone()) {
+            Ok(chunk) => value["body"] = chunk.into_text().unwrap().into(),
             Err(_) => {
                 value.as_object_mut().into_iter().flat_map(|it| it.values_mut()).for_each(unpack)
             }
@@ -154,7 +154,10 @@ async fn make_histories(children: u64, rollover: u32) -> Vec<String> {
         .add("edit", async |cx: Context, attempt: u32| {
             ok(cx.verdict(if attempt > 1 { Ruling::Pass } else { Ruling::Fail }))
         })
-        .add("bind", async |cx: Context, _: Vec<Child>| cx.ask::<String>("title", &()).await);
+        .add("bind", async |cx: Context, _: Vec<Child>| {
+            cx.timer("ink", Duration::from_millis(200)).await?;
+            cx.scope("cover", Usd::ZERO, async |cx| cx.ask::<String>("title", &()).await).await
+        });
     let settings = Settings::new(setting(ADDRESS))
         .with_rollover(rollover)
         .with_queue(format!("books-{}", fastrand::u32(..)));
@@ -164,7 +167,11 @@ async fn make_histories(children: u64, rollover: u32) -> Vec<String> {
     let budget = |cents| Budget::from(Usd::cents(cents)).with_time(Duration::from_secs(600));
     let report = cluster.run("book").budget(budget(15)).graph(&graph, &children).await.unwrap();
     assert_eq!(report.status(), Status::OutOfBudget);
-    let report = cluster.run("book").budget(budget(20 * children)).resume().await.unwrap();
+    let mut report = cluster.run("book").budget(budget(20 * children)).resume().await.unwrap();
+    while report.questions().is_empty() {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        report = cluster.report("book").await.unwrap();
+    }
     cluster.answer("book", report.questions()[0].id(), "Rain").await.unwrap();
     assert_eq!(cluster.run("book").resume().await.unwrap().status(), Status::Completed);
 
@@ -197,7 +204,7 @@ async fn make_histories(children: u64, rollover: u32) -> Vec<String> {
 async fn record() {
     std::fs::create_dir_all(folder()).unwrap();
     for (index, json) in make_histories(2, 12).await.iter().enumerate() {
-        let path = folder().join(format!("format-1-part-{}.json", index + 1));
+        let path = folder().join(format!("format-2-part-{}.json", index + 1));
         std::io::Write::write_all(&mut std::fs::File::create_new(path).unwrap(), json.as_bytes())
             .unwrap();
     }

@@ -14,7 +14,7 @@ const BEST_RATIO: usize = 8;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Parcel {
+pub(crate) struct Chunk {
     /// Counted in the text, so that it does not depend on how the text was packed.
     pub(crate) offset: usize,
     pub(crate) has_more: bool,
@@ -28,7 +28,7 @@ enum Body {
     Deflated(String),
 }
 
-impl Parcel {
+impl Chunk {
     /// As much of `text`, which starts at `offset`, as fits in about `room` bytes.
     pub(crate) fn cut(text: &str, offset: usize, room: usize) -> Self {
         let mut length = room.saturating_mul(BEST_RATIO).min(MAX_TEXT_BYTES);
@@ -39,11 +39,11 @@ impl Parcel {
             } else {
                 Body::Deflated(STANDARD.encode(compress_to_vec(piece.as_bytes(), 2)))
             };
-            let parcel = Self { offset, has_more: piece.len() < text.len(), body };
-            if parcel.size() <= room {
-                return parcel;
+            let chunk = Self { offset, has_more: piece.len() < text.len(), body };
+            if chunk.size() <= room {
+                return chunk;
             }
-            length = (piece.len() as f64 * 0.9 * room as f64 / parcel.size() as f64) as usize;
+            length = (piece.len() as f64 * 0.9 * room as f64 / chunk.size() as f64) as usize;
         }
     }
 

@@ -13,7 +13,7 @@ use temporalio_client::Client;
 use tokio::sync::OnceCell;
 use tokio::time::Instant;
 
-use crate::line::{Line, persist};
+use crate::client::{WorkflowClient, persist};
 use crate::server::identity;
 use crate::stream::Inbox;
 use crate::wire::{Cursor, Document, Refusal};
@@ -28,59 +28,59 @@ pub(super) type Provider =
 /// The id of a workflow, and when its run was created.
 type Key = (String, Timestamp);
 
-/// A run's kit is kept for as long as a session holds it.
-pub(super) struct Kit {
-    pub(super) line: Line,
+/// It is kept for as long as a session holds it.
+pub(super) struct CachedRun {
+    pub(super) client: WorkflowClient,
     tools: OnceCell<(Charter, Nodes<'static>)>,
 }
 
-pub(crate) struct Equipment {
+pub(crate) struct RunCache {
     client: Client,
     provider: Provider,
-    kits: Mutex<HashMap<Key, (Arc<Kit>, Instant)>>,
+    runs: Mutex<HashMap<Key, (Arc<CachedRun>, Instant)>>,
 }
 
-impl Equipment {
+impl RunCache {
     pub(super) fn new(client: Client, provider: Provider) -> Self {
-        Self { client, provider, kits: Mutex::default() }
+        Self { client, provider, runs: Mutex::default() }
     }
 
-    fn kits(&self) -> MutexGuard<'_, HashMap<Key, (Arc<Kit>, Instant)>> {
-        self.kits.lock().unwrap_or_else(PoisonError::into_inner)
+    fn runs(&self) -> MutexGuard<'_, HashMap<Key, (Arc<CachedRun>, Instant)>> {
+        self.runs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn kit(&self, key: Key) -> Arc<Kit> {
-        let mut kits = self.kits();
-        let (kit, used) = kits.entry(key).or_insert_with_key(|(workflow, _)| {
-            let line = Line::new(&self.client, workflow.clone());
-            (Arc::new(Kit { line, tools: OnceCell::new() }), Instant::now())
+    pub(super) fn run(&self, key: Key) -> Arc<CachedRun> {
+        let mut runs = self.runs();
+        let (run, used) = runs.entry(key).or_insert_with_key(|(workflow, _)| {
+            let client = WorkflowClient::new(&self.client, workflow.clone());
+            (Arc::new(CachedRun { client, tools: OnceCell::new() }), Instant::now())
         });
         *used = Instant::now();
-        kit.clone()
+        run.clone()
     }
 
     /// The error is `None` where the workflow does not answer, and so could not be told.
     pub(super) async fn workers(
         &self,
-        kit: &Kit,
+        run: &CachedRun,
         patience: Duration,
     ) -> Result<Workers<'static>, Option<Refusal>> {
-        let equip = async || {
-            let charter = read_charter(&kit.line, patience).await?;
+        let load = async || {
+            let charter = read_charter(&run.client, patience).await?;
             let nodes = (self.provider)(charter.clone()).await;
             nodes.map(|nodes| (charter, nodes)).map_err(|why| refusal(&why, None))
         };
-        let (charter, nodes) = kit.tools.get_or_try_init(equip).await?;
+        let (charter, nodes) = run.tools.get_or_try_init(load).await?;
         Workers::new(charter.clone(), nodes, Arc::new(SystemClock::new())).map_err(refusal_for)
     }
 
     pub(super) async fn sweep(&self) -> Infallible {
         loop {
             tokio::time::sleep(SWEEP_EVERY).await;
-            let (mut kits, now) = (self.kits(), Instant::now());
+            let (mut runs, now) = (self.runs(), Instant::now());
             let mut idle = Vec::new();
-            for (key, (kit, used)) in kits.iter_mut() {
-                match Arc::strong_count(kit) {
+            for (key, (run, used)) in runs.iter_mut() {
+                match Arc::strong_count(run) {
                     1 => idle.push((now - *used, key.clone())),
                     _ => *used = now,
                 }
@@ -88,20 +88,23 @@ impl Equipment {
             idle.sort();
             let stale =
                 idle.iter().enumerate().filter(|(at, (age, _))| *at >= MAX_IDLE || *age > KEPT_FOR);
-            let stale: Vec<_> = stale.filter_map(|(_, (_, key))| kits.remove(key)).collect();
+            let stale: Vec<_> = stale.filter_map(|(_, (_, key))| runs.remove(key)).collect();
             // Executors may have folders to remove.
             tokio::task::spawn_blocking(move || drop(stale));
         }
     }
 }
 
-async fn read_charter(line: &Line, patience: Duration) -> Result<Charter, Option<Refusal>> {
+async fn read_charter(
+    client: &WorkflowClient,
+    patience: Duration,
+) -> Result<Charter, Option<Refusal>> {
     let mut inbox = Inbox::default();
     loop {
         let cursor = Cursor { document: Document::Charter, offset: inbox.received() };
-        let reading = persist(patience, || line.read(cursor)).await.map_err(|_| None)?;
-        let parcel = reading.parcel.ok_or(None)?;
-        if let Some(charter) = inbox.accept_json(parcel).map_err(refusal_for)?.pop() {
+        let reading = persist(patience, || client.read(cursor)).await.map_err(|_| None)?;
+        let chunk = reading.chunk.ok_or(None)?;
+        if let Some(charter) = inbox.accept_json(chunk).map_err(refusal_for)?.pop() {
             return Ok(charter);
         }
     }

@@ -1,16 +1,25 @@
+//! Starting, following and answering the runs of a task queue.
+
+mod follower;
+mod run;
+
 use std::fmt;
 
 use flyball_contracts::{Budget, Payload};
 use flyball_engine::machine::Signal;
-use flyball_engine::{Error, ErrorKind, Event, Recording, Report, Result};
+use flyball_engine::{
+    Breakage, Error, ErrorKind, Event, Nodes, Recording, Report, Result, SystemClock,
+};
+use follower::Follower;
+use futures::StreamExt;
+pub use run::Run;
 use serde::Serialize;
 use temporalio_client::WorkflowExecutionStatus;
 
-use crate::follower::Follower;
-use crate::line::{Miss, persist};
+use crate::Settings;
+use crate::client::{Miss, persist};
 use crate::server::Server;
 use crate::wire::{Command, SMALL};
-use crate::{Run, Settings};
 
 /// A task queue on a Temporal server: the place where runs are started, resumed, read and answered.
 ///
@@ -35,8 +44,8 @@ impl Cluster {
 
     /// Whether a run has this id. This needs no worker.
     pub async fn has_run(&self, id: &str) -> Result<bool> {
-        let line = self.server.line(id);
-        match persist(self.server.settings.patience, || line.status()).await {
+        let client = self.server.workflow_client(id);
+        match persist(self.server.settings.patience, || client.status()).await {
             // A workflow fails only where its first worker has refused it, before anything is spent.
             Ok(status) => Ok(status.is_some_and(|it| it != WorkflowExecutionStatus::Failed)),
             Err(miss) => Err(self.server.complaint(miss)),
@@ -64,20 +73,68 @@ impl Cluster {
 
     /// Answers an open question. A run that was waiting goes on at once.
     ///
-    /// Fails if the question is not open, which is so for all but one of two rival answers, or if
-    /// the answer is over 128 KiB.
+    /// Fails with [`ErrorKind::Closed`] if the question is no longer open, which is so for all but one
+    /// of two rival answers. The answer may have up to 128 KiB.
     pub async fn answer(
         &self,
         id: &str,
         question: &str,
         answer: &(impl Serialize + ?Sized),
     ) -> Result<()> {
-        let answer = Payload::canonical(answer)?;
-        if answer.json().len() + question.len() > SMALL {
-            let why = "an answer on Temporal is limited to 128 KiB; pass a reference to the rest";
+        self.signal(id, Signal::Answer(question.to_owned(), Payload::canonical(answer)?)).await
+    }
+
+    /// The same, and records who gave the answer. The run's [history](Cluster::history) shows it.
+    pub async fn answer_as(
+        &self,
+        who: &str,
+        id: &str,
+        question: &str,
+        answer: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        self.signal(id, Signal::answer(question, Payload::canonical(answer)?, Some(who.into())))
+            .await
+    }
+
+    /// Sends the run an event, as [`Engine::send`](flyball_engine::Engine::send) does. A run that was
+    /// waiting for it goes on at once. The event may have up to 128 KiB.
+    pub async fn send(
+        &self,
+        id: &str,
+        name: &str,
+        event_id: &str,
+        payload: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        self.signal(id, Signal::event(name, event_id, Payload::canonical(payload)?)).await
+    }
+
+    async fn signal(&self, id: &str, signal: Signal) -> Result<()> {
+        // The rest of the room is for the names of the signal's fields.
+        if serde_json::to_string(&signal)?.len() > SMALL + 128 {
+            let why = "an answer or an event on Temporal is limited to 128 KiB; pass a reference to the rest";
             return Err(Error::new(ErrorKind::InvalidInput, why));
         }
-        self.command(id, Command::Signal(Signal::Answer(question.to_owned(), answer))).await
+        self.command(id, Command::Signal(signal)).await
+    }
+
+    /// Checks every open run of the queue against these nodes, here and with no effect, as
+    /// [`Engine::check`](flyball_engine::Engine::check) does. Call it before the workers get new code.
+    ///
+    /// The server may take a moment to list a run that has just been started.
+    pub async fn check(&self, nodes: &Nodes<'_>) -> Result<Vec<Breakage>> {
+        let (server, mut broken) = (&self.server, Vec::new());
+        let query = "WorkflowType = 'flyball.run' AND ExecutionStatus = 'Running'";
+        let mut open = server.client.list_workflows(query, Default::default());
+        while let Some(workflow) = open.next().await {
+            let workflow =
+                workflow.map_err(|error| server.complaint(Miss::Silent(error.to_string())))?;
+            if workflow.task_queue() == server.settings.queue
+                && let Some(id) = workflow.id().strip_prefix(&server.workflow_id(""))
+            {
+                broken.extend(self.export(id).await?.check(nodes, SystemClock::new()).await);
+            }
+        }
+        Ok(broken)
     }
 
     /// Replaces the run's budget. The limits are totals. A run that was out of budget goes on at once.
@@ -92,9 +149,18 @@ impl Cluster {
     }
 
     pub(crate) async fn command(&self, id: &str, command: Command) -> Result<()> {
-        let (line, key) = (self.server.line(id), fastrand::u128(..).to_string());
-        match persist(self.server.settings.patience, || line.command(&command, &key)).await {
-            Ok(taken) => taken.map_err(|why| Error::new(ErrorKind::InvalidInput, why)),
+        let (client, key) = (self.server.workflow_client(id), fastrand::u128(..).to_string());
+        match persist(self.server.settings.patience, || client.command(&command, &key)).await {
+            Ok(Ok(())) => Ok(()),
+            // Histories hold only the words of a refusal, so its kind comes from the journal.
+            Ok(Err(why)) => {
+                let mut follower = Follower::new(&self.server, id);
+                let refusal = match (&command, follower.catch_up().await.and(follower.machine())) {
+                    (Command::Signal(signal), Ok(machine)) => machine.check(signal).err(),
+                    _ => None,
+                };
+                Err(Error::new(refusal.map_or(ErrorKind::InvalidInput, |it| it.kind()), why))
+            }
             // A workflow that has closed takes no update, but can still say how its run stands.
             Err(Miss::Unknown) => {
                 let mut follower = Follower::new(&self.server, id);

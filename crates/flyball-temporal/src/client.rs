@@ -35,7 +35,7 @@ const MAX_UPDATES: usize = 3;
 const MAX_QUERIES: usize = 1;
 
 #[derive(Clone)]
-pub(crate) struct Line {
+pub(crate) struct WorkflowClient {
     client: Client,
     workflow: String,
     /// `None` is whichever workflow has the run now.
@@ -114,13 +114,13 @@ impl From<AsyncActivityError> for Miss {
     }
 }
 
-impl Line {
+impl WorkflowClient {
     pub(crate) fn new(client: &Client, workflow: String) -> Self {
         let [updates, queries] = [MAX_UPDATES, MAX_QUERIES].map(Semaphore::new).map(Arc::new);
         Self { client: client.clone(), workflow, closed: None, updates, queries }
     }
 
-    /// The line to a workflow that has been continued, by Temporal's id of its run.
+    /// The client of a workflow that has been continued, by Temporal's id of its run.
     pub(crate) fn to_closed(&self, run: String) -> Self {
         Self { closed: Some(run), ..self.clone() }
     }

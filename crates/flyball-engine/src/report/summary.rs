@@ -1,0 +1,74 @@
+use flyball_contracts::{Budget, Spend, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use super::{Status, Tags};
+
+/// A run in a [listing](crate::Engine::list), which is made without reading any journal.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub(crate) status: Status,
+    pub(crate) created: Timestamp,
+    pub(crate) budget: Budget,
+    pub(crate) spend: Spend,
+    pub(crate) reserved: Spend,
+    pub(crate) outcome: Option<flyball_contracts::OutcomeStatus>,
+    #[serde(default, skip_serializing_if = "Tags::is_empty")]
+    pub(crate) tags: Tags,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) wake_at: Option<Timestamp>,
+    /// How many signals the run had taken. A run of format 1 does not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signals: Option<usize>,
+    /// Worked out for each listing, since it changes with the time and with signals.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_ready: bool,
+}
+
+impl Summary {
+    /// How the run stands.
+    pub fn status(&self) -> Status {
+        self.status
+    }
+
+    /// Whether a resume would get further: the run is queued or interrupted, its timer is due, or
+    /// it waits and has been sent something since. It may find that what was sent does not help.
+    pub fn is_ready(&self) -> bool {
+        self.is_ready
+    }
+
+    /// When a run that waits can go on even if nobody answers.
+    pub fn wake_at(&self) -> Option<Timestamp> {
+        self.wake_at
+    }
+
+    /// The value of one of the run's [labels](crate::Run::label).
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.tags.label(key)
+    }
+
+    /// The [version](crate::Run::version) of the code that started the run.
+    pub fn version(&self) -> u32 {
+        self.tags.version
+    }
+
+    /// When the run was created.
+    pub fn created(&self) -> Timestamp {
+        self.created
+    }
+
+    /// The budget that its last driver worked under.
+    pub fn budget(&self) -> Budget {
+        self.budget
+    }
+
+    /// All that the run has been charged.
+    pub fn spend(&self) -> Spend {
+        self.spend
+    }
+
+    /// The status of the run's output, if it completed with an
+    /// [`Outcome`](flyball_contracts::Outcome).
+    pub fn outcome(&self) -> Option<flyball_contracts::OutcomeStatus> {
+        self.outcome
+    }
+}

@@ -1,0 +1,128 @@
+//! Changing a run from outside: answers, events, budgets and cancellations.
+
+use flyball_contracts::{Budget, Payload};
+use futures_util::future::select;
+use serde::Serialize;
+
+use super::Engine;
+use super::engine::unreadable;
+use crate::journal::{Encoder, stored};
+use crate::machine::Signal;
+use crate::{ErrorKind, Result};
+
+impl Engine {
+    /// Answers an open question. A live driver goes on at once; otherwise, resume the run.
+    ///
+    /// Fails with [`ErrorKind::Closed`] if the question is no longer open, which is so for all but one
+    /// of two rival answers.
+    pub async fn answer(
+        &self,
+        id: &str,
+        question: &str,
+        answer: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        self.signal(id, Signal::answer(question, Payload::canonical(answer)?, None)).await
+    }
+
+    /// The same, and records who gave the answer. The run's [history](Engine::history) shows it.
+    pub async fn answer_as(
+        &self,
+        who: &str,
+        id: &str,
+        question: &str,
+        answer: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        self.signal(id, Signal::answer(question, Payload::canonical(answer)?, Some(who.into())))
+            .await
+    }
+
+    /// Sends the run an event, which is kept until a node [receives](crate::Context::receive) it.
+    ///
+    /// A second event with the same `name` and `event_id` is ignored, even once the run is over, so a
+    /// webhook may be delivered any number of times. Any other event for a run that is over fails.
+    pub async fn send(
+        &self,
+        id: &str,
+        name: &str,
+        event_id: &str,
+        payload: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        self.signal(id, Signal::event(name, event_id, Payload::canonical(payload)?)).await
+    }
+
+    /// Replaces the run's budget, whether or not it has a driver. The limits are totals.
+    pub async fn set_budget(&self, id: &str, budget: impl Into<Budget>) -> Result<()> {
+        self.signal(id, Signal::Budget(budget.into())).await
+    }
+
+    /// Ends the run for good. Calls in flight are dropped, and charged at their bounds.
+    pub async fn cancel(&self, id: &str) -> Result<()> {
+        self.signal(id, Signal::Cancel).await?;
+        // With no driver to record the end, record it here, so that listings show it.
+        let lease = match self.store.claim(id).await {
+            Err(error) if error.kind() == ErrorKind::Busy => return Ok(()),
+            lease => lease?,
+        };
+        let (mut machine, journal) = self.load(id).await?;
+        let records = machine.catch_up(self.signals(id, machine.signals()).await?, false)?.records;
+        let entry = Encoder::after(&journal).encode(&records)?;
+        self.store
+            .append(id, lease.epoch(), entry, Some(stored::summary(&machine.summary())?))
+            .await
+    }
+
+    async fn signal(&self, id: &str, signal: Signal) -> Result<()> {
+        loop {
+            // Read first, so that no deadline which the check finds open is before this time.
+            let now = self.clock.now();
+            let machine = self.observe(id, None).await?;
+            machine.check(&signal)?;
+            let signal = match signal.clone() {
+                Signal::Event { name, id, .. } if machine.state.kernel.has_seen(&name, &id) => {
+                    return Ok(());
+                }
+                // The release that started the run can still read it.
+                Signal::Answered { question, answer, by: None, .. }
+                    if machine.state.format.is_first() =>
+                {
+                    Signal::Answer(question, answer)
+                }
+                signal => signal.sent_at(now),
+            };
+            match self.store.post(id, machine.signals(), stored::signal(&signal)?).await {
+                Err(error) if error.kind() == ErrorKind::Conflict => {}
+                result => return result.map(|()| _ = self.signalled.notify(usize::MAX)),
+            }
+        }
+    }
+
+    pub(super) async fn signals(&self, id: &str, seen: usize) -> Result<Vec<Signal>> {
+        let signals = self.store.signals(id, seen).await?;
+        let decode =
+            |text: &String| stored::decode("a signal", text).map_err(|e| unreadable(id, e));
+        signals.iter().map(decode).collect()
+    }
+
+    /// Waits until the run has more than `seen` signals, and returns the new ones.
+    pub(super) async fn next_signals(&self, id: &str, seen: usize) -> Result<Vec<Signal>> {
+        loop {
+            let signalled = self.signalled.listen();
+            match self.signals(id, seen).await {
+                Ok(signals) if signals.is_empty() => {}
+                // Giving up would forfeit the calls in flight. A store that stays down fails a commit.
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Storage | ErrorKind::Unreachable) =>
+                {
+                    tracing::warn!(run = id, %error, "signals could not be read, and will be again");
+                }
+                signals => return signals,
+            }
+            match self.poll {
+                Some(poll) => {
+                    drop(select(signalled, self.clock.sleep_until(self.clock.now() + poll)).await)
+                }
+                None => signalled.await,
+            }
+        }
+    }
+}
