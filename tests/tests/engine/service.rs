@@ -8,10 +8,12 @@ use std::time::Duration;
 use flyball_contracts::{Clock, Spend, Usd};
 use flyball_engine::store::{Lease, MemoryStore, Store};
 use flyball_engine::{
-    Context, Engine, Error, ErrorKind, Graph, Nodes, Permit, Result, Status, async_trait, ok,
+    Call, Context, Engine, Error, ErrorKind, Graph, Nodes, Permit, Result, Status, async_trait, ok,
 };
 use flyball_testkit::{VirtualClock, engine};
 use futures_util::future::try_join_all;
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, TryStreamExt};
 
 use crate::support::{Provider, cents};
 
@@ -334,4 +336,28 @@ async fn a_refused_call_that_lost_a_select_does_not_stop_a_later_call() {
     engine.answer("r", "go:1", &()).await.unwrap();
     let report = engine.run("r").function(agent).await.unwrap();
     assert_eq!((report.status(), report.reason()), (Status::Completed, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_replay_that_has_waited_for_a_renamed_call_waits_again_for_the_next() {
+    let engine = Engine::new(MemoryStore::new()).poll_every(None);
+    let provider = Provider::default();
+    let agent = async |cx: Context, name: &str| {
+        let early = async {
+            cx.call(Call::new(name).key("k"), &(), cents(1), async |_| ok(())).await?;
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            provider.pay(&cx, "a").await
+        };
+        let late = async {
+            cx.sleep(HOUR).await;
+            cx.ask::<()>("go", &()).await.and(provider.pay(&cx, "b").await)
+        };
+        // This combinator hides what its futures await, so the replay has to wait to find out.
+        let both = FuturesUnordered::from_iter([early.boxed(), late.boxed()]);
+        both.try_collect::<Vec<_>>().await
+    };
+    engine.run("r").function(|cx| agent(cx, "old")).await.unwrap();
+    engine.answer("r", "go:1", &()).await.unwrap();
+    let report = engine.run("r").function(|cx| agent(cx, "new")).await.unwrap();
+    assert_eq!((report.reason(), provider.notes()), (None, vec!["a".into(), "b".into()]));
 }

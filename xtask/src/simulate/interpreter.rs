@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use flyball_contracts::{Budget, Fingerprint};
-use flyball_engine::{BoxError, Call, Context, Error, ErrorKind, OnChange};
+use flyball_engine::{BoxError, Call, Context, Error, ErrorKind, OnChange, ok};
 use futures_util::future::{BoxFuture, Either, join_all, select, try_join_all};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, TryStreamExt};
@@ -77,7 +77,14 @@ impl Execution<'_> {
                 })
             }
             Kind::Timer(time) => cx.timer(name, millis(*time)).await.map(|()| String::new())?,
-            Kind::Sleep(time) => cx.sleep(millis(*time)).map(|()| String::new()).await,
+            Kind::Sleep(time) => {
+                let sleep = async |cx: Context| cx.sleep(millis(*time)).map(ok).await;
+                match self.world.plan.failures {
+                    Failures::OfAnyKind => cx.scope(id, Budget::new(), sleep).await?,
+                    _ => sleep(cx.clone()).await?,
+                }
+                String::new()
+            }
             Kind::Bug
                 if self.world.plan.failures == Failures::OfAnyKind
                     && self.process.is_some()

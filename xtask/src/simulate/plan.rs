@@ -33,7 +33,8 @@ pub(super) enum Failures {
     /// Never, so all scopes share a name, and so do all waits for events.
     None,
     OfCalls,
-    /// Also for no recorded reason, so no call with no key keeps a result whatever its request.
+    /// Also for no recorded reason. So each sleep has a scope, and no call with no key keeps a result
+    /// whatever its request.
     OfAnyKind,
 }
 

@@ -13,7 +13,7 @@ use futures_util::future::{BoxFuture, Fuse, FusedFuture};
 
 use super::alarm::Probe;
 use super::execution::Execution;
-use super::operations::Activity;
+use super::operations::{Activity, Progress};
 use crate::error::describe;
 use crate::machine::kernel::{Address, Change, Need};
 use crate::machine::message::{Body, Ending};
@@ -61,8 +61,8 @@ struct Executor<'a, F> {
     execution: &'a Arc<Execution>,
     node: Pin<&'a mut F>,
     waker: Waker,
-    /// The timer for what is not recorded, with the count of progress at which it was set.
-    patience: Option<((u64, bool), Timer<'a>)>,
+    /// The timer for what is not recorded, with the progress at which it was set.
+    patience: Option<((Progress, bool), Timer<'a>)>,
     /// The operation whose failure the node has returned.
     blamed: Option<Address>,
 }

@@ -37,6 +37,9 @@ pub(crate) struct Mismatch {
     pub(crate) why: String,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::node) struct Progress(u64, usize);
+
 const KEEP_OLD_CODE: &str = "keep the old code for old runs, with `Context::version`";
 
 impl Operations {
@@ -122,6 +125,14 @@ impl Operations {
             }
         };
         matches!(sleep.past, Past::Ended(..)) && next.is_some_and(is_abandoned)
+    }
+
+    /// Changes whenever the node has got somewhere, and so has earned more time. Taking a renamed call's
+    /// record earns none before the next such record, or a loop of them would wait once for each.
+    pub(in crate::node) fn progress(&self) -> Progress {
+        let next = self.order.first().and_then(|(_, address)| self.records.get(address));
+        let has_match = next.is_some_and(|entry| self.match_for(entry).is_some());
+        Progress(self.progress, if has_match { 0 } else { self.reassigned.len() })
     }
 
     /// Goes on with a replay that has stalled, as far as it takes for some operation to move.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
+pub(super) use changes::Progress;
 pub(crate) use changes::{Mismatch, Mode};
 use flyball_contracts::{Payload, Timestamp};
 
@@ -382,10 +383,6 @@ impl Operations {
 
     pub(super) fn is_listening(&self) -> bool {
         self.live.values().any(|live| matches!(live.phase, Phase::Asking | Phase::Waiting(_)))
-    }
-
-    pub(super) fn progress(&self) -> u64 {
-        self.progress
     }
 
     /// How long the node took, the first time, to come to where the replay is.
