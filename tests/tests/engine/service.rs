@@ -361,3 +361,37 @@ async fn a_replay_that_has_waited_for_a_renamed_call_waits_again_for_the_next() 
     let report = engine.run("r").function(|cx| agent(cx, "new")).await.unwrap();
     assert_eq!((report.reason(), provider.notes()), (None, vec!["a".into(), "b".into()]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_stands_once_its_retry_has_a_result_even_if_the_node_fails_before_reading_that() {
+    let engine = Engine::new(MemoryStore::new()).poll_every(None);
+    let (provider, has_bug) = (Provider::default(), AtomicBool::new(false));
+    let agent = async |cx: Context| {
+        let attempt = || {
+            cx.call("flaky", &(), cents(1), async |_| {
+                let count = provider.note("flaky");
+                tokio::time::sleep(2 * HOUR).await;
+                if count == 1 { Err("down") } else { Ok(()) }
+            })
+        };
+        let retried = async { if attempt().await.is_err() { attempt().await } else { Ok(()) } };
+        let buggy = async {
+            cx.call("slow", &(), cents(1), async |_| ok(tokio::time::sleep(3 * HOUR).await))
+                .await?;
+            if has_bug.load(Ordering::SeqCst) {
+                return Err(Error::new(ErrorKind::Node, "a bug"));
+            }
+            cx.timer("later", 9 * HOUR).await
+        };
+        tokio::try_join!(retried, buggy)
+    };
+    engine.run("r").function(agent).await.unwrap();
+    tokio::time::sleep(10 * HOUR).await;
+    for (is_buggy, status) in
+        [(true, Status::Error), (true, Status::Error), (false, Status::Waiting)]
+    {
+        has_bug.store(is_buggy, Ordering::SeqCst);
+        assert_eq!(engine.run("r").function(agent).await.unwrap().status(), status);
+    }
+    assert_eq!(provider.notes(), ["flaky", "flaky"]);
+}

@@ -202,8 +202,14 @@ impl Tracked {
             // It followed what was tried again, and waits in case the node comes to it.
             _ if self.need == Need::Optional && !matches!(self.state, State::Ended(..)) => false,
             Family::Timer => true,
+            // A result is replayed even if the node dropped the call before reading it.
+            Family::Call | Family::Scope if self.has_result() => true,
             _ => self.ended_without_value().is_none(),
         }
+    }
+
+    fn has_result(&self) -> bool {
+        matches!(self.state, State::Ended(_, Outcome::Returned(_)))
     }
 
     fn is_timer(&self) -> bool {
