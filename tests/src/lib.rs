@@ -16,6 +16,10 @@ struct Manual;
 pub mod browser;
 pub mod fixture;
 pub mod fuzz;
+pub mod pools;
+#[cfg(unix)]
+pub mod postgres;
+pub mod proxy;
 pub mod server;
 pub mod temporal;
 

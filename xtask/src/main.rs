@@ -10,6 +10,7 @@ mod runners;
 mod semver;
 mod services;
 mod simulate;
+mod soak;
 
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -39,6 +40,11 @@ enum Task {
     Projects(projects::Options),
     /// Record what real test runners print, for the tests that count tests
     Runners,
+    /// Have host processes work through runs in pools while they are killed, suspended and cut off
+    Soak(soak::Options),
+    /// One of those processes
+    #[command(hide = true)]
+    SoakHost(soak::host::Options),
     /// Run the engine against seeded faults, and print the seed of any that breaks a promise
     Simulate {
         /// How many seeds to try
@@ -59,6 +65,9 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Services(options) => services::run(&options).map(|()| true)?,
         Task::Projects(options) => projects::run(&options)?,
         Task::Runners => runners::run().map(|()| true)?,
+        Task::Soak(options) if options.lacks_feature() => run_again(&["--features=postgres"])?,
+        Task::Soak(options) => soak::run(&options).map(|()| true)?,
+        Task::SoakHost(options) => soak::host::run(&options).map(|()| true)?,
         Task::Simulate { .. } if !is_optimized() => run_again(&["--profile=dist"])?,
         Task::Bench(options) => match options.rebuild_with() {
             Some(flags) => run_again(flags)?,

@@ -56,6 +56,8 @@ pub enum ErrorKind {
     OverBudget,
     /// An answer came too late: its question was answered, has expired or was withdrawn.
     Closed,
+    /// A run names a [pool](crate::Run::pool) that does not exist. The message lists those that do.
+    UnknownPool,
 }
 
 impl Error {
@@ -164,6 +166,20 @@ impl std::error::Error for Error {}
 impl From<flyball_contracts::Error> for Error {
     fn from(error: flyball_contracts::Error) -> Self {
         Self::invalid(error)
+    }
+}
+
+impl From<flyball_pools::Error> for Error {
+    fn from(error: flyball_pools::Error) -> Self {
+        use flyball_pools::ErrorKind as Pool;
+        let kind = match error.kind() {
+            Pool::InvalidInput => ErrorKind::InvalidInput,
+            Pool::UnknownPool => ErrorKind::UnknownPool,
+            Pool::Superseded => ErrorKind::Busy,
+            Pool::Corrupt => ErrorKind::Corrupt,
+            _ => ErrorKind::Storage,
+        };
+        Self::new(kind, error)
     }
 }
 

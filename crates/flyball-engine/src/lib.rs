@@ -34,6 +34,8 @@
 //! [`Context`] also has scopes with budgets of their own, races, timers and events. All of them, and
 //! `join!` and `select!` over them, mean after a resume what they meant before it.
 //!
+//! Runs can share a budget in [`pools`], and a [`Host`] keeps a service's runs going.
+//!
 //! For retries, gates and parallel children, describe the work as a [`Graph`] and serve it with
 //! [`Nodes`]. [`Graph::standard_loop`] is the plan, vote, implement and check loop.
 
@@ -42,6 +44,7 @@ mod clock;
 mod error;
 mod failure;
 mod graph;
+mod host;
 mod journal;
 pub mod machine;
 mod node;
@@ -58,9 +61,12 @@ pub use error::{BoxError, Error, ErrorKind, Result};
 pub use failure::{CallFailure, InDoubt};
 /// The shared words, so that one dependency is enough.
 pub use flyball_contracts as contracts;
+/// Budgets that many runs share, and the index of spend.
+pub use flyball_pools as pools;
 pub use graph::{
     Contract, FanOut, Gate, Graph, GraphBuilder, LoopConfig, OnEscalation, Step, task_order, vote,
 };
+pub use host::{Host, HostHandle};
 pub use journal::Recording;
 pub use machine::on_change::OnChange;
 pub use node::{Activity, ActivityKind, Call, Context, Node, Nodes, Permit, ok};

@@ -1,10 +1,13 @@
 //! The rules of the `Store` trait, as checks.
 
 use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::Duration;
 
-use flyball_contracts::Usd;
-use flyball_engine::store::Store;
-use flyball_engine::{Context, ErrorKind, Result, ok};
+use flyball_contracts::{Clock, Timestamp, Usd};
+use flyball_engine::pools::{MemoryPools, Pool, Pools};
+use flyball_engine::store::{Due, Store};
+use flyball_engine::{Context, Engine, Error, ErrorKind, Graph, Result, async_trait, ok};
 
 use crate::{Failure, engine_on};
 
@@ -23,6 +26,8 @@ pub async fn check_store(store: impl Store + 'static) -> Result<(), Failure> {
     signals(&store).await?;
     deletion(&store).await?;
     reused_ids(&store).await?;
+    let store = Arc::new(store);
+    schedules(&store).await?;
     a_whole_run(store).await
 }
 
@@ -197,6 +202,51 @@ async fn reused_ids(store: &impl Store) -> Result<(), Failure> {
     store.create(run, "new".into(), "s".into()).await?;
     let append = store.append(run, first.epoch(), "no".into(), None).await;
     refused("append under the lease of a deleted run with the same id", append, ErrorKind::Busy)
+}
+
+/// A virtual clock would jump to a run's timer while a real store commits.
+#[derive(Clone, Copy)]
+struct Stopped;
+
+#[async_trait]
+impl Clock for Stopped {
+    fn now(&self) -> Timestamp {
+        Timestamp::from_millis(1000)
+    }
+
+    async fn sleep_until(&self, _: Timestamp) {
+        std::future::pending().await
+    }
+}
+
+async fn schedules(store: &Arc<impl Store + 'static>) -> Result<(), Failure> {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let (clock, pools) = (Stopped, Pools::new(MemoryPools::new()));
+    pools.set(Pool::new("empty", Usd::ZERO).map_err(Error::from)?).await.map_err(Error::from)?;
+    let engine = Engine::with_clock(store.clone(), clock).poll_every(None).with_pools(pools);
+    let ask = async |cx: Context| cx.ask::<()>("go", &()).await;
+    let timer = async |cx: Context| cx.timer("wait", HOUR).await;
+    let pay = async |cx: Context| cx.call("pay", &(), Usd::cents(5), async |_| ok(())).await;
+    engine.run("queued").enqueue(&Graph::function(), &()).await?;
+    engine.run("poor").pool("empty").function(pay).await?;
+    engine.run("over").function(pay).await?;
+    engine.run("timed").function(timer).await?;
+    engine.run("answered").function(ask).await?;
+    let due = async |later, cents, limit| {
+        let mut due = Due::new(clock.now() + later, limit);
+        due.pools.insert("empty".into(), Usd::cents(cents));
+        Ok(store.due(&due).await?.into_iter().map(|(id, _)| id).collect::<Vec<_>>())
+    };
+    expect("only a queued run is due at first", due(HOUR / 2, 4, 9).await, ["queued"])?;
+    expect("a run that a pool stopped names it", store.awaited_pools().await, ["empty"])?;
+    engine.answer("answered", "go:1", &()).await?;
+    let all = ["answered", "timed", "poor", "queued"];
+    expect("runs are due in the order of their urgency", due(HOUR, 5, 9).await, all)?;
+    expect("no more runs are due than the limit", due(HOUR, 5, 2).await, &all[..2])?;
+    engine.run("answered").function(ask).await?;
+    engine.cancel("poor").await?;
+    expect("a run that is over is not due", due(HOUR, 5, 9).await, ["timed", "queued"])?;
+    expect("a run that is over waits for no pool", store.awaited_pools().await, [""; 0])
 }
 
 async fn a_whole_run(store: impl Store + 'static) -> Result<(), Failure> {

@@ -5,13 +5,14 @@
 //! | Module | Feature | What it is |
 //! |---|---|---|
 //! | `contracts` | always | Tasks, verdicts, money, time and the `Model` trait |
-//! | `engine` | `engine` (default) | Calls, questions, graphs, budgets and the journal |
+//! | `engine` | `engine` (default) | Calls, questions, graphs, budgets, pools, the host and the journal |
 //! | `models` | `models` (default) | Prices and bounds; with `http` (default), model clients |
 //! | `reasoning` | `reasoning` (default) | The step machine, and the improvement cycle |
 //! | `proposals` | `proposals` (default) | The store of proposals, and trial statistics |
 //! | `coworker` | `coworker` (default) | The review, its schedule and the inbox |
 //! | `testkit` | `testkit` | Scripted nodes, a virtual clock and transcripts |
 //! | `workbench` | `workbench` | Nodes that work on a git repository |
+//! | `postgres` | `postgres` | Runs and pools in Postgres, for several hosts |
 //! | `temporal` | `temporal` | The same graphs and nodes on a Temporal cluster |
 //! | `runtime` | `runtime` | From a task file to a finished run |
 //!
@@ -43,6 +44,8 @@ pub use flyball_coworker as coworker;
 pub use flyball_engine as engine;
 #[cfg(feature = "models")]
 pub use flyball_models as models;
+#[cfg(feature = "postgres")]
+pub use flyball_postgres as postgres;
 #[cfg(feature = "proposals")]
 pub use flyball_proposals as proposals;
 #[cfg(feature = "reasoning")]

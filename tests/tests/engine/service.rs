@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use flyball_contracts::{Clock, Spend, Usd};
+use flyball_contracts::{Budget, Clock, Spend, Usd};
 use flyball_engine::store::{Lease, MemoryStore, Store};
 use flyball_engine::{
     Call, Context, Engine, Error, ErrorKind, Graph, Nodes, Permit, Result, Status, async_trait, ok,
@@ -394,4 +394,47 @@ async fn a_failure_stands_once_its_retry_has_a_result_even_if_the_node_fails_bef
         assert_eq!(engine.run("r").function(agent).await.unwrap().status(), status);
     }
     assert_eq!(provider.notes(), ["flaky", "flaky"]);
+}
+
+#[tokio::test]
+async fn overruns_that_were_reported_count_although_the_time_ran_out_at_that_moment() {
+    let (engine, clock) = engine_and_clock();
+    let agent = async |cx: Context| {
+        let overrun = |name: &'static str| {
+            cx.call(name, &(), cents(1), async |permit: Permit| {
+                permit.charge(cents(5));
+                std::future::pending::<Result<()>>().await
+            })
+        };
+        // This one ends in the poll in which the other two begin their work.
+        let late = cx.call("late", &(), cents(0), async |_| ok(clock.advance(2 * HOUR)));
+        tokio::try_join!(biased; late, overrun("a"), overrun("b"))
+    };
+    let budget = Budget::new().with_time(HOUR);
+    let report = engine.run("r").budget(budget).function(agent).await.unwrap();
+    assert_eq!((report.status(), report.spend()), (Status::OutOfBudget, cents(10)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_queued_call_that_changed_code_drops_is_never_reserved() {
+    let engine = Engine::new(MemoryStore::new()).poll_every(None);
+    let agent = async |cx: Context| {
+        let slow = cx.call("slow", &(), cents(10), async |permit: Permit| {
+            tokio::time::sleep(HOUR).await;
+            ok(permit.charge(cents(0)))
+        });
+        // A keyed call whose result is of the wrong type fails as changed code does.
+        let once = || Call::new("once").key("k").unrepeatable();
+        let changed = async {
+            cx.call(once(), &(), cents(0), async |_| ok("text".to_owned())).await?;
+            cx.call(once(), &(), cents(0), async |_| ok(0)).await
+        };
+        let queued = cx.call("queued", &(), cents(10), async |_| ok(()));
+        let (slow, failed) =
+            tokio::join!(biased; slow, async { tokio::try_join!(queued, changed) });
+        slow.and(cx.call("last", &(), cents(10), async |_| ok(())).await).and(failed)
+    };
+    let run = engine.run("r").budget(Usd::cents(10)).function(agent);
+    let report = tokio::time::timeout(9 * HOUR, run).await.expect("it hung").unwrap();
+    assert_eq!((report.status(), report.spend()), (Status::Error, cents(10)));
 }

@@ -1,16 +1,19 @@
 //! The benchmark. Each measurement is a fresh process on a fresh database, at default durability.
 
+mod idle;
 #[cfg_attr(
-    not(feature = "temporal"),
+    not(any(feature = "postgres", feature = "temporal")),
     expect(dead_code, reason = "the embedded benchmark uses the rest")
 )]
 mod options;
 #[cfg(feature = "browser")]
 mod page;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod proposals;
 #[cfg(feature = "temporal")]
 mod temporal;
-#[cfg(feature = "temporal")]
+#[cfg(any(feature = "postgres", feature = "temporal"))]
 #[expect(dead_code, reason = "the embedded benchmark uses the rest")]
 mod workload;
 
@@ -25,7 +28,11 @@ impl Options {
         let (flags, is_needed): (&[&str], _) = match (self.shape, self.temporal) {
             // What it times is the program, which it builds itself.
             (Shape::Page, _) => (&["--features", "browser"], !cfg!(feature = "browser")),
-            (Shape::Proposals, _) => (&["--profile=dist"], is_slow),
+            _ if self.postgres => (
+                &["--profile=dist", "--features", "postgres"],
+                is_slow || !cfg!(feature = "postgres"),
+            ),
+            (Shape::Idle | Shape::Proposals, _) => (&["--profile=dist"], is_slow),
             (_, true) => (
                 &["--profile=dist", "--features", "temporal"],
                 is_slow || !cfg!(feature = "temporal"),
@@ -39,6 +46,9 @@ impl Options {
 pub(crate) fn run(options: &Options) -> Result<()> {
     let dir = options.folder()?;
     let line = match options.shape {
+        #[cfg(feature = "postgres")]
+        shape if options.postgres => postgres::run(shape)?,
+        Shape::Idle => idle::on_sqlite(dir.path())?,
         Shape::Proposals => proposals::run(dir.path())?,
         #[cfg(feature = "browser")]
         Shape::Page => page::run(&dir.path().canonicalize()?)?,

@@ -21,6 +21,9 @@ pub(crate) struct Options {
     /// Run on a Temporal server, which is started for the purpose
     #[arg(long, conflicts_with_all = ["floor", "undeclared"])]
     pub(super) temporal: bool,
+    /// Run on a Postgres server, which is started for the purpose: metered, in a pool, and beside DBOS
+    #[arg(long, conflicts_with_all = ["floor", "undeclared", "temporal", "dir"])]
+    pub(super) postgres: bool,
     /// Where to put the database [default: the workspace's target folder]
     #[arg(long)]
     pub(super) dir: Option<PathBuf>,
@@ -55,6 +58,8 @@ pub(super) enum Shape {
     Past,
     /// Listing the runs of a database that holds that run
     List,
+    /// A host with 10,000 waiting runs and with 100,000: its share of a core, and how soon it goes on
+    Idle,
     /// A page of proposals, from 1,000 and from 100,000
     Proposals,
     /// The web page of a run of 1,000 children, in Chromium
@@ -70,13 +75,16 @@ impl Shape {
             Self::Wide100 => (100, 1, 1),
             Self::Wide1000 => (1000, 1, 1),
             Self::Wide10000 | Self::Resume | Self::List => (10_000, 1, 1),
-            Self::Past | Self::Proposals | Self::Page => (0, 0, 0),
+            Self::Past | Self::Idle | Self::Proposals | Self::Page => (0, 0, 0),
         }
     }
 
     /// Otherwise the steps are only set-up, and a rate or a peak of memory would mislead.
     pub(super) fn is_timed_whole(self) -> bool {
-        !matches!(self, Self::Resume | Self::Past | Self::List | Self::Proposals | Self::Page)
+        !matches!(
+            self,
+            Self::Resume | Self::Past | Self::Idle | Self::List | Self::Proposals | Self::Page
+        )
     }
 
     pub(super) fn steps(self) -> u64 {

@@ -9,8 +9,9 @@ use super::{Crate, cargo, circles, published};
 /// Each layer's crates, and what they may use beyond layer 0. Names are without `flyball-`.
 const LAYERS: &[(&[&str], &[&str])] = &[
     (&["contracts", "support"], &[]),
-    (CORE, &[]),
-    (&["workbench", "testkit", "temporal"], &["engine"]),
+    (&["pools"], &[]),
+    (CORE, &["pools"]),
+    (&["workbench", "testkit", "postgres", "temporal"], &["engine"]),
     (
         &["runtime"],
         &["coworker", "engine", "models", "proposals", "reasoning", "temporal", "workbench"],
@@ -21,6 +22,7 @@ const LAYERS: &[(&[&str], &[&str])] = &[
             "coworker",
             "engine",
             "models",
+            "postgres",
             "proposals",
             "reasoning",
             "runtime",
@@ -33,8 +35,18 @@ const LAYERS: &[(&[&str], &[&str])] = &[
 ];
 const CORE: &[&str] = &["coworker", "engine", "models", "proposals", "reasoning"];
 /// The crates whose top-level modules must depend one way.
-const ONE_WAY: &[&str] =
-    &["cli", "coworker", "engine", "models", "runtime", "support", "temporal", "workbench"];
+const ONE_WAY: &[&str] = &[
+    "cli",
+    "coworker",
+    "engine",
+    "models",
+    "pools",
+    "postgres",
+    "runtime",
+    "support",
+    "temporal",
+    "workbench",
+];
 /// What a user who turns the default features off must not get.
 const OPTIONAL: &[&str] = &["reqwest", "rusqlite", "tokio"];
 
@@ -43,7 +55,7 @@ pub(crate) fn run() -> Result<bool> {
     for it in published()? {
         faults.extend(faults_in_manifest(&it));
         let name = short(&it.name);
-        if CORE.contains(&name) || ["contracts", "testkit", "flyball"].contains(&name) {
+        if CORE.contains(&name) || ["contracts", "pools", "testkit", "flyball"].contains(&name) {
             let built =
                 built_by(&["--package", &it.name, "--no-default-features", "--edges=normal"])?;
             let forced = built.iter().filter(|it| OPTIONAL.contains(&it.as_str()));
@@ -61,8 +73,12 @@ pub(crate) fn run() -> Result<bool> {
             faults.push(format!("the modules of {name} use each other in a circle: {circle}"));
         }
     }
-    let has_temporal = built_by(&[])?.iter().any(|name| name.starts_with("temporalio"));
-    faults.extend(has_temporal.then(|| "a plain `cargo test` builds Temporal's SDK".to_owned()));
+    let is_optional =
+        |name: &&String| ["temporalio-sdk", "tokio-postgres"].contains(&name.as_str());
+    let built = built_by(&[])?;
+    faults.extend(
+        built.iter().find(is_optional).map(|name| format!("a plain `cargo test` builds {name}")),
+    );
     faults.iter().for_each(|fault| println!("{fault}"));
     println!("faults in the layers: {}", faults.len());
     Ok(faults.is_empty())

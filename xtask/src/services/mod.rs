@@ -2,6 +2,7 @@
 
 pub(crate) mod browser;
 mod model;
+pub(crate) mod postgres;
 pub(crate) mod python;
 pub(crate) mod temporal;
 pub(crate) mod tools;
@@ -32,6 +33,8 @@ enum Service {
     Tools,
     /// Chromium, for the page
     Browser,
+    /// A Postgres server
+    Postgres,
     /// A Temporal server
     Temporal,
     /// A real model; this is slow
@@ -45,6 +48,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Service::Python => python::run(),
         Service::Tools => tools::run(),
         Service::Browser => browser::run(),
+        Service::Postgres => postgres::run(),
         Service::Temporal => temporal::run(&options.temporal),
         Service::Model => model::run(&options.model),
     })
@@ -65,6 +69,16 @@ fn ignored_tests(filter: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["test", "--test=cli", "--test=models", filter]);
     cargo.args(["--", "--ignored", "--nocapture"]);
+    cargo
+}
+
+/// The packages with tests behind a feature. `.ci/run` names the same, so that they are built once.
+fn featured_tests() -> Command {
+    let packages =
+        ["flyball-cli", "flyball-postgres", "flyball-temporal", "flyball-tests", "xtask"];
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["test", "--all-features", "--no-fail-fast"]);
+    cargo.args(packages.map(|name| format!("--package={name}")));
     cargo
 }
 

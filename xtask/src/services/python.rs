@@ -7,9 +7,15 @@ use anyhow::Result;
 
 use super::{ignored_tests, installed, succeed};
 
-const SCRIPTS: [&str; 2] = ["crates/flyball-cli/tests/mcp_client.py", "tests/official_clients.py"];
-const PACKAGES: [&str; 5] =
-    ["anthropic==2.25.0", "mcp==2.4.1", "mypy==2.5.0", "openai==3.76.1", "ruff==0.17.8"];
+/// The benchmark's peer on Postgres. Its script is checked here with the others.
+pub(crate) const DBOS: &str = "dbos==3.9.0";
+const SCRIPTS: [&str; 3] = [
+    "crates/flyball-cli/tests/mcp_client.py",
+    "tests/official_clients.py",
+    "xtask/src/bench/dbos_peer.py",
+];
+const PACKAGES: [&str; 6] =
+    ["anthropic==2.25.0", DBOS, "mcp==2.4.1", "mypy==2.5.0", "openai==3.76.1", "ruff==0.17.8"];
 
 pub(super) fn run() -> Result<()> {
     let python = environment("python", &PACKAGES)?.join("python");

@@ -1,15 +1,11 @@
 //! A Temporal server.
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use flyball_tests::temporal::{ADDRESS, DevServer, PROGRAM};
 
-use super::{conda_program, succeed, works};
-
-/// Those with tests behind a feature. `.ci/run` names the same, so that they are built once.
-const PACKAGES: [&str; 4] = ["flyball-cli", "flyball-temporal", "flyball-tests", "xtask"];
+use super::{conda_program, featured_tests, succeed, works};
 
 #[derive(clap::Args)]
 #[group(id = "temporal_server")]
@@ -22,9 +18,7 @@ pub(super) struct Options {
 pub(super) fn run(options: &Options) -> Result<()> {
     let (program, folder) = (program()?, tempfile::tempdir()?);
     let server = DevServer::start(&program, folder.path());
-    let mut tests = Command::new(env!("CARGO"));
-    tests.args(["test", "--all-features", "--no-fail-fast"]);
-    tests.args(PACKAGES.map(|name| format!("--package={name}")));
+    let mut tests = featured_tests();
     tests.args(["--lib", "--test=cli", "--test=cluster", "--bin=xtask", "temporal::"]);
     tests.args(["--", "--include-ignored", "--test-threads=3"]);
     match &options.loop_cases {

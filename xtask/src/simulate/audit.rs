@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use flyball_contracts::Spend;
+use flyball_contracts::{Spend, Usd};
+use flyball_engine::pools::{Group, SpendQuery, Total};
 use flyball_engine::{Child, Engine, ErrorKind, Event, EventKind, FaultKind, Report, Status};
 
 use super::RUN;
 use super::oracle::Oracle;
-use super::world::World;
+use super::world::{POOL, World};
 
 /// Call it when no driver is alive. Returns the run, if it was ever stored.
 pub(super) async fn check(world: &World, observer: &Engine) -> Result<Option<Report>> {
@@ -40,6 +41,27 @@ pub(super) async fn check(world: &World, observer: &Engine) -> Result<Option<Rep
         spend_has_an_owner(&report, &history, &oracle)?;
     }
     Ok(Some(report))
+}
+
+/// Once a run is over and deleted, its pool and the index must have exactly what it was charged.
+pub(super) async fn check_pool(world: &World, observer: &Engine, report: &Report) -> Result<()> {
+    if world.plan.pool.is_none() {
+        return Ok(());
+    }
+    world.count("runs in a pool");
+    observer.delete(RUN).await?;
+    let (pool, spend) = (world.pools().get(POOL).await?, report.spend());
+    ensure!(
+        (pool.spent(), pool.held()) == (spend.usd(), Usd::ZERO),
+        "promise 3: the run was charged {spend}, and its pool has {pool:?}"
+    );
+    let totals = world.pools().spend(SpendQuery::by(Group::Run)).await?;
+    let indexed: Spend = totals.iter().map(Total::spend).sum();
+    ensure!(
+        indexed == spend,
+        "promise 3: the run was charged {spend}, and the index has {indexed}"
+    );
+    Ok(())
 }
 
 fn tally(event: &EventKind) -> Option<&'static str> {

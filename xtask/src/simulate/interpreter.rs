@@ -35,6 +35,8 @@ pub(super) struct Place {
     pub(super) limits: Arc<Vec<(String, Budget)>>,
     /// A hash of all the outcomes that have led to it.
     pub(super) trace: String,
+    /// Whether it is in a `FuturesUnordered`, which may begin its branches in another order in a replay.
+    pub(super) is_unordered: bool,
 }
 
 type Traced<'a> = BoxFuture<'a, Result<String, BoxError>>;
@@ -42,7 +44,7 @@ type Traced<'a> = BoxFuture<'a, Result<String, BoxError>>;
 impl Place {
     fn inside(&self, cx: Context, id: &str, budget: Budget) -> Self {
         let limits = self.limits.iter().cloned().chain([(id.to_owned(), budget)]).collect();
-        Self { cx, limits: Arc::new(limits), trace: self.trace.clone() }
+        Self { cx, limits: Arc::new(limits), ..self.clone() }
     }
 }
 
@@ -50,7 +52,9 @@ impl Execution<'_> {
     /// Returns the trace after the operation.
     pub(super) fn run<'a>(&'a self, op: &'a Op, place: Place) -> Traced<'a> {
         Box::pin(async move {
-            self.world.oracle().arrive(self.process, &op.id, &place.trace);
+            if !self.may_be_broken() {
+                self.world.oracle().arrive(self.process, &op.id, &place.trace);
+            }
             let outcome = self.outcome(op, &place).await?;
             Ok(Fingerprint::of(format!("{} {outcome}", place.trace)).to_string())
         })
@@ -58,7 +62,8 @@ impl Execution<'_> {
 
     async fn outcome(&self, op: &Op, place: &Place) -> Result<String, BoxError> {
         let (cx, id, millis) = (&place.cx, op.id.as_str(), Duration::from_millis);
-        let name = if self.world.plan.failures == Failures::None { "shared" } else { id };
+        let has_fixed_order = self.world.plan.failures == Failures::None && !place.is_unordered;
+        let name = if has_fixed_order { "shared" } else { id };
         let each = |ops| Self::each(self, ops, place);
         let value =
             |value: Option<String>| value.map_or("nothing".into(), |it| self.see(op, place, it));
@@ -71,17 +76,17 @@ impl Execution<'_> {
                     Some(time) => cx.receive_within("mail", millis(*time)).await,
                     None => cx.receive("mail").await.map(Some),
                 };
-                value(match self.world.plan.failures {
-                    Failures::None => receive(cx.clone()).await?,
-                    _ => cx.scope(id, Budget::new(), receive).await?,
+                value(match has_fixed_order {
+                    true => receive(cx.clone()).await?,
+                    false => cx.scope(id, Budget::new(), receive).await?,
                 })
             }
             Kind::Timer(time) => cx.timer(name, millis(*time)).await.map(|()| String::new())?,
             Kind::Sleep(time) => {
                 let sleep = async |cx: Context| cx.sleep(millis(*time)).map(ok).await;
-                match self.world.plan.failures {
-                    Failures::OfAnyKind => cx.scope(id, Budget::new(), sleep).await?,
-                    _ => sleep(cx.clone()).await?,
+                match self.world.plan.failures == Failures::OfAnyKind || place.is_unordered {
+                    true => cx.scope(id, Budget::new(), sleep).await?,
+                    false => sleep(cx.clone()).await?,
                 }
                 String::new()
             }
@@ -108,7 +113,8 @@ impl Execution<'_> {
             Kind::Join(ops) => join_all(each(ops)).await.into_iter().collect::<Result<_, _>>()?,
             Kind::TryJoin(ops) => try_join_all(each(ops)).await?.concat(),
             Kind::Unordered(ops) => {
-                FuturesUnordered::from_iter(each(ops)).try_collect::<Vec<_>>().await?.concat()
+                let branches = self.each(ops, &Place { is_unordered: true, ..place.clone() });
+                FuturesUnordered::from_iter(branches).try_collect::<Vec<_>>().await?.concat()
             }
             Kind::Select(ops) => {
                 let [left, right] = ops.each_ref().map(|op| self.run(op, place.clone()));
@@ -133,10 +139,14 @@ impl Execution<'_> {
         ops.iter().map(|op| self.run(op, place.clone())).collect()
     }
 
+    /// Code that fails its check is given outcomes out of order, so a race may go another way under it.
+    fn may_be_broken(&self) -> bool {
+        self.is_new_code && self.world.state().may_be_broken
+    }
+
     /// The node has been given a value, which from now on is the past.
     fn see(&self, op: &Op, place: &Place, value: String) -> String {
-        // Code that fails its check is given outcomes out of order, so a race may go another way under it.
-        let is_broken = self.is_new_code && self.world.state().may_be_broken;
+        let is_broken = self.may_be_broken();
         let trace = (!is_broken).then(|| place.trace.clone());
         let seen = Seen { id: op.id.clone(), trace, value: value.clone() };
         self.world.oracle().compare(self.process, &seen);

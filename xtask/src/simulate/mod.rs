@@ -21,13 +21,14 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use flyball_contracts::Clock;
+use flyball_engine::pools::Pools;
 use flyball_engine::{Engine, ErrorKind};
 use futures_util::FutureExt;
 use futures_util::future::{Either, join3, select};
 use person::meddle;
 use plan::Plan;
 use store::FaultyStore;
-use world::World;
+use world::{POOL, World};
 
 const RUN: &str = "r";
 /// After its stormy rounds a run gets this many calm ones in which to end.
@@ -68,8 +69,9 @@ pub(crate) fn run(seeds: Range<u64>) -> bool {
 fn simulate(seed: u64, prints_journal: bool) -> Result<Vec<(&'static str, u64)>> {
     let world = World::new(Plan::from_seed(seed)?);
     let lived = catch_unwind(AssertUnwindSafe(|| flyball_testkit::block_on(live(&world))));
-    if prints_journal {
-        println!("{}", flyball_testkit::block_on(world.observer().export(RUN))?);
+    // A run in a pool is deleted at its end.
+    if prints_journal && let Ok(journal) = flyball_testkit::block_on(world.observer().export(RUN)) {
+        println!("{journal}");
     }
     lived.map_err(|_| anyhow!("a panic"))??;
     Ok(world.counts())
@@ -77,6 +79,9 @@ fn simulate(seed: u64, prints_journal: bool) -> Result<Vec<(&'static str, u64)>>
 
 async fn live(world: &std::sync::Arc<World>) -> Result<()> {
     let person = world.observer();
+    if let Some(limit) = world.plan.pool {
+        world.set_pool(limit).await?;
+    }
     for round in 0..world.plan.stormy_rounds + CALM_ROUNDS {
         let is_stormy = round < world.plan.stormy_rounds;
         world.set_storm(is_stormy);
@@ -99,7 +104,7 @@ async fn live(world: &std::sync::Arc<World>) -> Result<()> {
 
         let Some(report) = audit::check(world, &person).await? else { continue };
         if report.status().is_final() {
-            return Ok(());
+            return audit::check_pool(world, &person, &report).await;
         }
         world.pause(100).await;
         person::deploy(world, &person, &report).await?;
@@ -113,12 +118,18 @@ async fn drive(world: &std::sync::Arc<World>) -> Result<()> {
     let store = FaultyStore::new(world.clone());
     let (process, is_new_code) = (store.process(), world.state().is_new_code);
     let nodes = nodes::all(world, Some(process), is_new_code);
-    let mut engine =
-        Engine::with_clock(store, world.clock.clone()).poll_every(Some(Duration::from_millis(40)));
+    let mut engine = Engine::with_clock(store.clone(), world.clock.clone())
+        .poll_every(Some(Duration::from_millis(40)));
     if world.plan.snapshots_eagerly {
         engine = engine.snapshot_eagerly();
     }
+    if world.plan.pool.is_some() {
+        engine = engine.with_pools(Pools::new(store));
+    }
     let mut run = engine.run(RUN).version(world.plan.version);
+    if world.plan.pool.is_some() {
+        run = run.pool(POOL);
+    }
     if world.observer().is_driven(RUN).await.is_err() {
         run = run.budget(world.plan.budget);
     }

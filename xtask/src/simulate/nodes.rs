@@ -36,7 +36,12 @@ impl Execution<'_> {
         // A task's payload lists its own budget and those of the children that it is in.
         let limits: Vec<(String, Budget)> =
             cx.child().map(Task::payload).transpose()?.unwrap_or_default();
-        let place = Place { cx: cx.clone(), limits: limits.clone().into(), trace: String::new() };
+        let place = Place {
+            cx: cx.clone(),
+            limits: limits.clone().into(),
+            trace: String::new(),
+            is_unordered: false,
+        };
         let ran = self.run(&program::generate(random, id), place).await;
         self.world.state().has_failed |= ran.is_err();
         // A branch that a bug ends leaves its records out, which rightly stops the calls beside it.

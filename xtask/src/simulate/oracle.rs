@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use flyball_contracts::{Budget, BudgetMode, Spend};
+use flyball_contracts::{Budget, BudgetMode, Spend, Usd};
 
 use super::program::CallPlan;
 
@@ -16,6 +16,8 @@ pub(super) struct Oracle {
     pub(super) allows_takeover: bool,
     /// The highest budget that the run has had.
     pub(super) ceiling: Budget,
+    /// The same for its pool, which binds whatever the budget's mode.
+    pub(super) pool_limit: Option<Usd>,
     pub(super) lines: Vec<Billed>,
     /// The processes whose drivers came to rest, and so stored all that they were told.
     pub(super) rested: HashSet<u32>,
@@ -133,6 +135,9 @@ impl Oracle {
                 self.violations
                     .push(format!("promise 1: {name} was billed {total}, under {budget:?}"));
             }
+        }
+        if let Some(limit) = self.pool_limit.filter(|limit| self.totals[&run.0].usd() > *limit) {
+            self.violations.push(format!("promise 1: the pool was billed more than {limit}"));
         }
         self.lines.push(line);
         self.lines.len() - 1

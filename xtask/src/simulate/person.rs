@@ -96,6 +96,11 @@ pub(super) async fn deploy(world: &World, person: &Engine, report: &Report) -> R
 async fn raise_budget(world: &World, person: &Engine, report: &Report) -> Result<()> {
     let mut budget = report.budget();
     let more = world.below(30) + 1;
+    if let Some(limit) = report.empty_pool().map(|pool| pool.limit() + Usd::cents(more)) {
+        world.count("pools raised");
+        let highest = world.oracle().pool_limit.unwrap_or_default();
+        world.set_pool(highest.max(limit + Usd::nanos(limit.as_nanos() / 4))).await?;
+    }
     if let Some(usd) = budget.usd() {
         budget = budget.with_usd(usd + Usd::cents(more) + Usd::nanos(usd.as_nanos() / 4));
     }

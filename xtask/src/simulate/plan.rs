@@ -11,6 +11,8 @@ pub(super) struct Plan {
     pub(super) seed: u64,
     pub(super) graph: Graph,
     pub(super) budget: Budget,
+    /// The first limit of the run's pool, if it is in one.
+    pub(super) pool: Option<Usd>,
     pub(super) has_pure_nodes: bool,
     /// Whether the store lets a second driver take over, where it would otherwise refuse.
     pub(super) allows_takeover: bool,
@@ -63,6 +65,7 @@ impl Plan {
             version: u32::from(random.u8(..8) == 0),
             snapshots_eagerly: random.u8(..8) == 0,
             failures: [Failures::None, Failures::OfCalls, Failures::OfAnyKind][random.usize(..3)],
+            pool: (random.u8(..4) == 0).then(|| Usd::cents(random.u64(..=60))),
         })
     }
 }

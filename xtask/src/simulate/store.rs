@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
+use flyball_contracts::Timestamp;
+use flyball_engine::pools::protocol::{Change, Outcome, Sum};
+use flyball_engine::pools::{self, PoolStore, SpendQuery};
 use flyball_engine::store::{Lease, Store};
 use flyball_engine::{Error, ErrorKind, Result, async_trait};
 
 use super::world::World;
 
+#[derive(Clone)]
 pub(super) struct FaultyStore {
     world: Arc<World>,
     process: u32,
@@ -111,5 +115,34 @@ impl Store for FaultyStore {
 
     async fn delete(&self, run: &str, epoch: u64) -> Result<()> {
         self.world.disk.delete(run, epoch).await
+    }
+}
+
+#[async_trait]
+impl PoolStore for FaultyStore {
+    async fn change(&self, change: Change) -> Outcome {
+        let outcome = self.write(async { Ok(self.world.pools.change(change).await) }).await;
+        outcome.map_err(|error| pools::Error::new(pools::ErrorKind::Storage, error))?
+    }
+
+    async fn remove_pool(&self, name: &str) -> pools::Result<bool> {
+        self.world.pools.remove_pool(name).await
+    }
+
+    async fn balances(
+        &self,
+        names: Option<&[String]>,
+    ) -> pools::Result<(Timestamp, Vec<(String, String)>)> {
+        self.world.pools.balances(names).await
+    }
+
+    async fn booked(&self, run: &str) -> pools::Result<u64> {
+        let booked = self.world.pools.booked(run).await;
+        self.world.pause(3).await;
+        booked
+    }
+
+    async fn sums(&self, query: &SpendQuery) -> pools::Result<Vec<Sum>> {
+        self.world.pools.sums(query).await
     }
 }

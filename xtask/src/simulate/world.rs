@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fastrand::Rng;
-use flyball_contracts::{Budget, Clock};
+use flyball_contracts::{Budget, Clock, Usd};
+use flyball_engine::pools::{MemoryPools, Pool, Pools};
 use flyball_engine::store::MemoryStore;
 use flyball_engine::{Engine, Question};
 use flyball_testkit::VirtualClock;
@@ -13,9 +14,12 @@ use flyball_testkit::VirtualClock;
 use super::oracle::Oracle;
 use super::plan::Plan;
 
+pub(super) const POOL: &str = "pool";
+
 pub(super) struct World {
     pub(super) plan: Plan,
     pub(super) disk: MemoryStore,
+    pub(super) pools: MemoryPools,
     pub(super) clock: VirtualClock,
     state: Mutex<State>,
     oracle: Mutex<Oracle>,
@@ -52,10 +56,12 @@ impl World {
         };
         let mut oracle = Oracle::default();
         (oracle.ceiling, oracle.allows_takeover) = (plan.budget, plan.allows_takeover);
+        let clock = VirtualClock::new();
         Arc::new(Self {
             plan,
             disk: MemoryStore::new(),
-            clock: VirtualClock::new(),
+            pools: MemoryPools::with_clock(clock.clone()),
+            clock,
             state: Mutex::new(state),
             oracle: Mutex::new(oracle),
         })
@@ -71,7 +77,17 @@ impl World {
 
     /// An engine with no faults and no delays. With takeovers it cannot see a live driver.
     pub(super) fn observer(&self) -> Engine {
-        Engine::with_clock(self.disk.clone(), self.clock.clone())
+        let engine = Engine::with_clock(self.disk.clone(), self.clock.clone());
+        if self.plan.pool.is_some() { engine.with_pools(self.pools()) } else { engine }
+    }
+
+    pub(super) fn pools(&self) -> Pools {
+        Pools::new(self.pools.clone())
+    }
+
+    pub(super) async fn set_pool(&self, limit: Usd) -> anyhow::Result<()> {
+        self.oracle().pool_limit = Some(limit);
+        Ok(self.pools().set(Pool::new(POOL, limit)?).await?)
     }
 
     pub(super) fn below(&self, limit: u64) -> u64 {

@@ -6,11 +6,12 @@
 use std::io;
 
 use super::codec::{Decoder, Encoder, Window, checksum};
+use crate::Event;
 use crate::machine::Machine;
 use crate::machine::state::State;
 
 /// Raise the last number with any change to what the state holds or means.
-const LAYOUT: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const LAYOUT: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 /// A journal that has grown by less is quick to read.
 const MIN_GROWTH: usize = 128 << 10;
 /// A snapshot is written only once it spares reading this many times its own size.
@@ -54,14 +55,19 @@ impl Snapshots {
 }
 
 /// The run after a snapshot and the entries that follow it, or `None` if those cannot be used.
-pub(crate) fn restore(snapshot: &str, entries: Vec<String>) -> Option<(Machine, Decoder)> {
+/// `observe` gets the events of each record in those entries.
+pub(crate) fn restore(
+    snapshot: &str,
+    entries: Vec<String>,
+    mut observe: impl FnMut(&[Event]),
+) -> Option<(Machine, Decoder)> {
     let (sum, json) = snapshot.strip_prefix(LAYOUT)?.strip_prefix(' ')?.split_once(' ')?;
     let json = Some(json).filter(|json| u32::from_str_radix(sum, 16) == Ok(checksum(0, json)))?;
     let (window, state): (Window, State) = serde_json::from_str(json).ok()?;
     let (mut machine, journal) =
         (Machine::from_state(state), Decoder::after(window, entries).ok()?);
     for record in journal.records() {
-        machine.follow(&record.ok()?).ok()?;
+        observe(&machine.follow(&record.ok()?).ok()?);
     }
     Some((machine, journal))
 }

@@ -84,10 +84,21 @@ impl Charter {
     #[doc(hidden)]
     pub fn check_same_input(&self, wanted: &Self) -> Result<()> {
         if self.input == wanted.input {
-            return Ok(());
+            return self.check_is_in_pools(&wanted.tags);
         }
         Err(Error::invalid(format!(
             "run `{}` was started with another input; resume it, or choose a new id",
+            self.run
+        )))
+    }
+
+    /// A caller who names a pool counts on its limit, so the run must be in it.
+    #[doc(hidden)]
+    pub fn check_is_in_pools(&self, wanted: &Tags) -> Result<()> {
+        let Some(pool) = wanted.pools.difference(&self.tags.pools).next() else { return Ok(()) };
+        Err(Error::invalid(format!(
+            "run `{}` was not started in pool `{pool}`, and cannot join it; \
+             resume it without the pool, or choose a new id",
             self.run
         )))
     }

@@ -3,6 +3,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::Machine;
+use super::holds::Holds;
 use super::kernel::Hold;
 use super::queue::Queue;
 use super::record::{LaneId, Slot};
@@ -20,6 +21,8 @@ pub struct Handover {
     position: u64,
     #[serde(default, skip_serializing_if = "Queue::is_empty")]
     calls: Queue,
+    #[serde(default, skip_serializing_if = "Holds::is_unused")]
+    wants: Holds,
     // The rest are empty unless the run is of format 1.
     queue: VecDeque<v1::Waiter>,
     holds: BTreeMap<LaneId, Hold>,
@@ -46,6 +49,7 @@ impl Machine {
         Handover {
             position: self.state.position,
             calls: self.queue.clone(),
+            wants: self.holds.clone(),
             queue: self.v1_queue.clone(),
             holds: self.v1_holds.clone(),
             replays: self.state.running.iter().filter_map(replay).collect(),
@@ -55,7 +59,7 @@ impl Machine {
     /// The size of the requests that wait for room in the budget, which are not in the journal yet.
     #[doc(hidden)]
     pub fn waiting_bytes(&self) -> usize {
-        let calls = self.queue.iter().filter_map(|waiter| Some(&waiter.operation.terms()?.request));
+        let calls = self.waiters().filter_map(|waiter| Some(&waiter.operation.terms()?.request));
         let v1 = self.v1_queue.iter().map(|waiter| &waiter.reservation.request);
         calls.chain(v1).map(|request| request.json().len()).sum()
     }
@@ -63,7 +67,7 @@ impl Machine {
     /// Goes on where another machine left off. Fails unless this one has the same records.
     #[doc(hidden)]
     pub fn take_over(&mut self, handover: Handover) -> Result<()> {
-        let Handover { position, calls, queue, holds, replays } = handover;
+        let Handover { position, calls, wants, queue, holds, replays } = handover;
         let fits = position == self.state.position
             && replays.keys().eq(self
                 .state
@@ -81,7 +85,7 @@ impl Machine {
                 unclaimed.into_iter().map(|(at, slot)| ((slot.0.clone(), at), slot)).collect();
             node.unasked = unasked;
         }
-        (self.queue, self.v1_queue, self.v1_holds) = (calls, queue, holds);
+        (self.queue, self.holds, self.v1_queue, self.v1_holds) = (calls, wants, queue, holds);
         Ok(())
     }
 }

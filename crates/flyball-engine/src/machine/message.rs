@@ -39,6 +39,11 @@ impl Message {
         Self { ticket, body: Body::Exit(Exit::Lost) }
     }
 
+    /// Whether it says that a call in flight has cost more than its bound.
+    pub(crate) fn is_overrun(&self) -> bool {
+        matches!(self.body, Body::Change(_, Change::Charged(_)))
+    }
+
     /// Whether the execution ends with it.
     pub fn is_last(&self) -> bool {
         matches!(self.body, Body::Exit(_) | Body::End(_))

@@ -37,10 +37,12 @@
 //! # Ok(()) }
 //! ```
 
+mod bookkeeper;
 mod charter;
 mod dry_run;
 mod flow;
 mod handover;
+mod holds;
 pub(crate) mod kernel;
 pub(crate) mod message;
 pub(crate) mod on_change;
@@ -54,11 +56,14 @@ mod view;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+pub use bookkeeper::{Bookkeeper, Note};
 pub use charter::Charter;
 use charter::check_id;
 use flow::lane::Phase;
 use flyball_contracts::{Budget, Task, Timestamp};
+use flyball_pools::protocol::Grant;
 pub use handover::Handover;
+use holds::Holds;
 use kernel::Hold;
 use message::{Action, Notice};
 pub use message::{Message, Order, Ticket};
@@ -70,6 +75,7 @@ use state::{Course, State};
 
 pub use crate::journal::{Decoder, Encoder};
 pub use crate::node::Workers;
+use crate::report::MAX_CRASHES;
 pub use crate::report::Tags;
 use crate::{Cause, Contract, Error, ErrorKind, Event, Graph, Report, Result, Status, Summary};
 
@@ -84,6 +90,7 @@ pub struct Machine {
     now: Timestamp,
     /// These concern live nodes only, so none is in the journal.
     queue: Queue,
+    holds: Holds,
     v1_queue: VecDeque<v1::Waiter>,
     v1_holds: BTreeMap<LaneId, Hold>,
 }
@@ -104,6 +111,9 @@ pub enum Input {
     Interrupt,
     /// The same, but first let the calls in flight finish. No other is made.
     Drain,
+    /// The pools' answer to the want of this number.
+    #[doc(hidden)]
+    Pool(u64, Grant),
 }
 
 /// What the machine wants done.
@@ -117,6 +127,18 @@ pub struct Commands {
     pub orders: Vec<Order>,
     /// For whoever watches.
     pub events: Vec<Event>,
+    /// For the run's [`Bookkeeper`], once the records are stored.
+    #[doc(hidden)]
+    pub notes: Vec<Note>,
+}
+
+impl Commands {
+    pub(crate) fn append(&mut self, mut later: Self) {
+        self.records.append(&mut later.records);
+        self.orders.append(&mut later.orders);
+        self.events.append(&mut later.events);
+        self.notes.append(&mut later.notes);
+    }
 }
 
 impl Machine {
@@ -183,8 +205,8 @@ impl Machine {
     }
 
     pub(crate) fn from_state(state: State) -> Self {
-        let (commands, queue, v1_queue, v1_holds) = Default::default();
-        Self { now: state.now, state, commands, queue, v1_queue, v1_holds }
+        let (commands, queue, holds, v1_queue, v1_holds) = Default::default();
+        Self { now: state.now, state, commands, queue, holds, v1_queue, v1_holds }
     }
 
     /// Takes one input. It fails only if the machine's own invariants are broken; drop it then.
@@ -194,6 +216,7 @@ impl Machine {
             _ if self.state.status.is_final() => {}
             Input::Open(budget) => {
                 (self.queue, self.v1_queue, self.v1_holds) = Default::default();
+                self.forget_wants(|_| true);
                 self.record(Fact::Opened {
                     budget: budget.filter(|new| *new != self.state.budget()),
                 })?;
@@ -201,7 +224,12 @@ impl Machine {
             }
             Input::Signal(signal) => self.signal(signal)?,
             Input::Tick if self.is_at_rest() => self.expire(now)?,
+            Input::Pool(number, grant) => self.take_grant(number, grant)?,
             _ if self.is_at_rest() => {}
+            // It lets nothing start, and must not stop the run before the next overrun is heard of.
+            Input::Message(message) if message.is_overrun() => {
+                return self.receive(message).map(|()| self.take_commands());
+            }
             Input::Message(message) => self.receive(message)?,
             Input::Tick => self.record(Fact::Ticked).and_then(|()| self.expire(now))?,
             Input::Interrupt => self.record(Fact::Stopped(Status::Interrupted))?,
@@ -323,11 +351,12 @@ impl Machine {
         self.state.wake_at()
     }
 
-    /// Whether a timer or another deadline has come by this time, and has not been recorded.
+    /// Whether a deadline or a pool's next period has come by this time, and the run has not taken it.
     #[doc(hidden)]
     pub fn is_due(&self, now: Timestamp) -> bool {
         !self.state.status.is_final()
-            && self.state.kernel.next_deadline().is_some_and(|it| it.0 <= now)
+            && (self.state.kernel.next_deadline().is_some_and(|it| it.0 <= now)
+                || self.wake_at().is_some_and(|at| at <= now))
     }
 
     /// The run's id, graph and input.
@@ -405,7 +434,16 @@ impl Machine {
         self.expire(now).map(|()| self.take_commands())
     }
 
-    /// Leaves a new run for a later driver.
+    /// Counts the death of the driver before, and sets the run aside if that was one too many.
+    pub(crate) fn count_crash(&mut self) -> Result<Commands> {
+        self.record(Fact::Crashed)?;
+        if self.state.crashes >= MAX_CRASHES {
+            self.record(Fact::Stopped(Status::Error))?;
+        }
+        Ok(self.take_commands())
+    }
+
+    /// Leaves a run that is new or interrupted for a later driver.
     pub(crate) fn enqueue(&mut self) -> Result<Commands> {
         self.record(Fact::Stopped(Status::Queued)).map(|()| self.take_commands())
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use flyball_contracts::Spend;
 use serde::{Deserialize, Serialize};
 
 use super::kernel::{AccountId, Address, Operation, RUN};
@@ -12,6 +13,13 @@ pub(super) struct Waiter {
     pub(super) ticket: Ticket,
     pub(super) address: Address,
     pub(super) operation: Box<Operation>,
+}
+
+impl Waiter {
+    /// Zero for what is not a call.
+    pub(super) fn bound(&self) -> Spend {
+        self.operation.terms().map(|terms| terms.bound.spend()).unwrap_or_default()
+    }
 }
 
 /// One line for each account that is in some call's way. Only the first of a line is ever looked at, and
@@ -45,8 +53,7 @@ impl Queue {
         first
     }
 
-    pub(super) fn take(&mut self, ticket: Ticket, address: Address) -> Option<Waiter> {
-        let is_it = |waiter: &Waiter| (waiter.ticket, waiter.address) == (ticket, address);
+    pub(super) fn take(&mut self, is_it: impl Fn(&Waiter) -> bool + Copy) -> Option<Waiter> {
         self.0.values_mut().find_map(|line| line.remove(line.iter().position(is_it)?))
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flyball_contracts::{Budget, Finding, Payload, Spend, Timestamp};
+use flyball_pools::Refusal;
 use serde::{Deserialize, Serialize};
 
 use super::kernel::{Address, Bound, Change};
@@ -21,6 +22,7 @@ impl Record {
             Fact::Created { format, .. } => *format,
             Fact::Signalled(signal) => signal.format(),
             Fact::Changed(..) | Fact::Woken(_) | Fact::Draining => Format::TWO,
+            Fact::PoolEmpty(_) | Fact::Crashed | Fact::Stopped(Status::Queued) => Format::TWO,
             _ => Format::ONE,
         }
     }
@@ -94,6 +96,10 @@ pub(crate) enum Fact {
     Ticked,
     /// No node starts and no call is reserved until the run is opened again.
     Draining,
+    /// A pool had no room for a call, which is held back until the run is opened again.
+    PoolEmpty(Box<Refusal>),
+    /// A host has found that the run's driver died.
+    Crashed,
     Stopped(Status),
 
     // The rest are written only in runs of format 1.

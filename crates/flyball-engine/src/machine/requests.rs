@@ -33,12 +33,13 @@ impl Machine {
         let lane = ticket.lane;
         let change = match change {
             Change::Begun(operation) => return self.begin(Waiter { ticket, address, operation }),
-            Change::Dropped => match self.queue.take(ticket, address) {
+            Change::Dropped => match self.take_waiter(ticket, address) {
                 Some(call) if !self.state.kernel.allows(lane, address, &Change::Dropped) => {
                     Change::Unreserved(call.operation, Instead::Dropped)
                 }
                 _ => Change::Dropped,
             },
+            Change::Withdrawn if self.take_waiter(ticket, address).is_some() => return Ok(()),
             Change::Expired => self.expiry(lane, address),
             change => change,
         };
@@ -53,7 +54,12 @@ impl Machine {
         Ok(())
     }
 
-    fn begin(&mut self, waiter: Waiter) -> Result<()> {
+    fn take_waiter(&mut self, ticket: Ticket, address: Address) -> Option<Waiter> {
+        let is_it = |waiter: &Waiter| (waiter.ticket, waiter.address) == (ticket, address);
+        self.queue.take(is_it).or_else(|| self.forget_wants(is_it).pop())
+    }
+
+    pub(super) fn begin(&mut self, waiter: Waiter) -> Result<()> {
         let (ticket, lane, address) = (waiter.ticket, waiter.ticket.lane, waiter.address);
         match self.state.kernel.beginning(lane, address, &waiter.operation) {
             _ if self.state.lanes[lane].node().overrun => self.notify(ticket, address, None),
@@ -88,7 +94,9 @@ impl Machine {
         {
             let admission =
                 self.state.kernel.admit(waiter.ticket.lane, waiter.operation.scope, terms);
-            if admission == Admission::Queue(line) {
+            if admission == Admission::Queue(line)
+                || admission == Admission::Grant && !self.fits_beside_wants(waiter)
+            {
                 up_to = line.checked_sub(1);
             } else if let Some(waiter) = self.queue.pop(line) {
                 up_to = Some(line);
@@ -98,7 +106,7 @@ impl Machine {
         Ok(())
     }
 
-    fn carry_out(&mut self, admission: Admission, waiter: Waiter) -> Result<()> {
+    pub(super) fn carry_out(&mut self, admission: Admission, waiter: Waiter) -> Result<()> {
         let (ticket, lane, address) = (waiter.ticket, waiter.ticket.lane, waiter.address);
         // While it queued, its scope may have closed or another call may have had its effect.
         let beginning = self.state.kernel.beginning(lane, address, &waiter.operation);
@@ -112,12 +120,17 @@ impl Machine {
                 let refused = Change::Unreserved(waiter.operation, Instead::Refused(why));
                 self.record(Fact::Changed(lane, address, refused))?;
             }
-            Admission::Grant => {
-                self.record(Fact::Changed(lane, address, Change::Begun(waiter.operation)))?;
-                if let Some(key) = self.key_of(lane, address) {
-                    self.order(ticket, Action::Notice(address, Notice::Go(key)));
-                }
-            }
+            Admission::Grant if self.needs_hold(&waiter) => self.want_hold(waiter),
+            Admission::Grant => self.reserve(waiter)?,
+        }
+        Ok(())
+    }
+
+    /// Reserves a call that fits, and lets its work begin.
+    pub(super) fn reserve(&mut self, Waiter { ticket, address, operation }: Waiter) -> Result<()> {
+        self.record(Fact::Changed(ticket.lane, address, Change::Begun(operation)))?;
+        if let Some(key) = self.key_of(ticket.lane, address) {
+            self.order(ticket, Action::Notice(address, Notice::Go(key)));
         }
         Ok(())
     }
@@ -158,7 +171,7 @@ impl Machine {
     fn expiry(&self, lane: LaneId, address: Address) -> Change {
         let is_held_back = self.state.course == Course::Draining
             && self.state.kernel.is_sleep(lane, address)
-            && self.queue.iter().any(|waiter| waiter.ticket.lane == lane);
+            && self.waiters().any(|waiter| waiter.ticket.lane == lane);
         if is_held_back { Change::Withdrawn } else { Change::Expired }
     }
 
@@ -182,6 +195,7 @@ impl Machine {
 
     pub(super) fn exit(&mut self, lane: LaneId, exit: Exit, mut hold: Option<Hold>) -> Result<()> {
         self.queue.retain(|waiter| waiter.ticket.lane != lane);
+        self.forget_wants(|waiter| waiter.ticket.lane == lane);
         // Calls in flight are charged before the output is recorded, so that its cost is whole.
         for address in self.state.kernel.in_flight(lane) {
             let (cost, result, ignored_key) = (None, CallResult::InDoubt, false);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flyball_contracts::{Budget, Fingerprint, Fit, Payload, Spend, Task, Timestamp};
+use flyball_pools::Refusal;
 use serde::{Deserialize, Serialize};
 
 use super::flow::lane::{Lane, Phase};
@@ -41,6 +42,15 @@ pub(crate) struct State {
     /// Running children that have a time limit, by the elapsed time at which it is reached.
     pub(crate) deadlines: BTreeSet<(Duration, LaneId)>,
     pub(crate) course: Course,
+    /// The smallest call that a pool has refused since the run was last opened.
+    pub(crate) refusal: Option<Box<Refusal>>,
+    /// Whether a reader has found that this pool now has room for it.
+    #[serde(skip)]
+    pub(crate) is_refusal_over: bool,
+    /// How many of its drivers have died in a row, with no call returned and no step finished.
+    pub(crate) crashes: u32,
+    /// The position of the last record that the pools have to hear of, or 0.
+    pub(crate) last_charge: u64,
 
     /// The number of records applied.
     pub(crate) position: u64,
@@ -72,6 +82,7 @@ impl State {
             return Err(Error::corrupt("it does not begin with the run's creation"));
         };
         let mut kernel = Kernel::new(Ledger::new(*budget, graph.0.headroom));
+        kernel.ledger.is_pooled = !tags.pools.is_empty();
         let main = Lane::new(None, graph.0.stages.len(), kernel.ledger.open(RUN, Budget::new()));
         let mut state = Self {
             run: run.clone(),
@@ -89,6 +100,10 @@ impl State {
             running: BTreeSet::new(),
             deadlines: BTreeSet::new(),
             course: Course::Onward,
+            refusal: None,
+            is_refusal_over: false,
+            crashes: 0,
+            last_charge: 0,
             position: 1,
             starts: 0,
             signals: 0,
@@ -125,6 +140,8 @@ impl State {
             Fact::Signalled(signal) => self.signal(signal)?,
             Fact::Ticked => {}
             Fact::Draining => self.course = Course::Draining,
+            Fact::PoolEmpty(refusal) => self.refusal = Some(refusal.clone()),
+            Fact::Crashed => self.crashes += 1,
             Fact::Stopped(status) => self.stop(*status),
             _ if !self.format.is_first() => {
                 return Err(Error::corrupt("a record is of another format"));
@@ -176,7 +193,11 @@ impl State {
     fn open(&mut self, budget: Option<Budget>) -> Result<()> {
         let was_halted = self.status == Status::Escalated;
         self.cut_off_nodes();
-        self.status = Status::Running;
+        // Only a crash leaves a run interrupted with a count that should go on.
+        if self.status != Status::Interrupted {
+            self.crashes = 0;
+        }
+        (self.status, self.refusal) = (Status::Running, None);
         self.emit(MAIN, EventKind::Opened { budget: self.budget() });
         if self.course != Course::Cancelled {
             self.course = Course::Onward;
@@ -216,7 +237,7 @@ impl State {
         let from = std::mem::replace(&mut self.run, run.clone());
         self.forked_from = Some(from.clone());
         (self.graph, self.created, self.status) = (graph.clone(), self.now, Status::Interrupted);
-        (self.elapsed, self.signals) = Default::default();
+        (self.elapsed, self.signals, self.crashes, self.last_charge) = Default::default();
         self.kernel.ledger.clear();
         self.kernel.ledger.headroom = graph.0.headroom;
         self.emit(MAIN, EventKind::Forked { from });
@@ -404,10 +425,16 @@ impl State {
             node.spend += *cost;
             node.overrun |= *charge == Charge::Overrun;
             if matches!(result, CallResult::Returned(_)) {
-                node.losses = 0;
+                (node.losses, self.crashes) = (0, 0);
             }
         }
+        if matches!(kind, EventKind::Finished { .. }) {
+            self.crashes = 0;
+        }
+        if kind.is_charge() {
+            self.last_charge = self.position;
+        }
         let child = self.lanes[lane].child.as_ref().map(|child| child.path.clone());
-        self.events.push(Event { at: self.now, child, kind });
+        self.events.push(Event { at: self.now, position: self.position, child, kind });
     }
 }

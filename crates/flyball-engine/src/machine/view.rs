@@ -1,6 +1,7 @@
 //! What the state looks like from outside: to a node, in a report and in a listing.
 
 use flyball_contracts::{Fit, Outcome, Payload, Spend, Timestamp};
+use flyball_pools::Refusal;
 
 use super::flow::lane::{Lane, Phase};
 use super::kernel::RUN;
@@ -8,7 +9,7 @@ use super::message::{Job, JobInput};
 use super::record::{LaneId, MAIN};
 use super::state::{Course, State};
 use crate::graph::source_of;
-use crate::report::Outputs;
+use crate::report::{MAX_CRASHES, Outputs};
 use crate::{Child, ChildState, Contract, Report, Shortfall, Status, Summary};
 
 impl State {
@@ -114,8 +115,18 @@ impl State {
         let bound = self.lanes.iter().find_map(|lane| match lane.phase {
             Phase::Parked(Some(bound)) if self.run_fit(bound) == Fit::Never => Some(bound),
             _ => None,
-        })?;
-        Some(self.kernel.shortfall(RUN, bound))
+        });
+        let own = bound.map(|bound| self.kernel.shortfall(RUN, bound));
+        own.or(self.empty_pool().map(|_| Shortfall::Pool))
+    }
+
+    /// The pool that the run rests for, if it does.
+    pub(crate) fn empty_pool(&self) -> Option<&Refusal> {
+        self.refusal.as_deref().filter(|_| self.status == Status::OutOfBudget)
+    }
+
+    pub(crate) fn is_set_aside(&self) -> bool {
+        self.status == Status::Error && self.crashes >= MAX_CRASHES
     }
 
     /// Whether the run rests only for want of an answer, an event, a deadline or a larger budget.
@@ -128,12 +139,17 @@ impl State {
         match self.status {
             Status::Queued | Status::Interrupted => true,
             _ if !self.is_waiting() => false,
+            _ if self.is_refusal_over => has_time(),
             _ if self.ready.is_empty() => self.resting_status().is_final(),
             _ => has_time(),
         }
     }
 
     pub(crate) fn wake_at(&self) -> Option<Timestamp> {
+        self.timer().into_iter().chain(self.empty_pool().and_then(Refusal::renews_at)).min()
+    }
+
+    fn timer(&self) -> Option<Timestamp> {
         self.kernel.next_deadline().filter(|_| self.is_waiting()).map(|(until, ..)| until)
     }
 
@@ -171,6 +187,8 @@ impl State {
                 _ => None,
             },
             shortfall: self.shortfall(),
+            empty_pool: self.empty_pool().cloned(),
+            is_set_aside: self.is_set_aside(),
             budget: self.budget(),
             account: self.kernel.ledger.account(RUN),
             main_spend: self.kernel.ledger.account(main.account).spent(),
@@ -196,7 +214,9 @@ impl State {
             reserved: self.kernel.ledger.account(RUN).reserved(),
             outcome: outcome.as_ref().map(Outcome::status),
             tags: self.tags.clone(),
-            wake_at: self.wake_at(),
+            timer: self.timer(),
+            empty_pool: self.empty_pool().cloned().map(Box::new),
+            crashes: self.crashes,
             signals: (!self.format.is_first()).then_some(self.signals),
             is_ready: false,
         }

@@ -214,6 +214,7 @@ impl Context {
                 is_unrepeatable,
                 is_refusable,
                 replaces,
+                hold: None,
             };
             handle.begin(Kind::Call(terms), None);
             handle.is_unmade = true;

@@ -25,10 +25,17 @@ pub(super) struct Execution {
     pub(super) trace: Trace,
     pub(super) on_activity: Option<OnActivity>,
     pub(super) clock: Arc<dyn Clock>,
-    pub(super) outbox: mpsc::UnboundedSender<Message>,
+    pub(super) outbox: Outbox,
     pub(super) alarm: Arc<Alarm>,
     pub(super) ended: event_listener::Event,
     pub(super) shared: Mutex<Shared>,
+}
+
+/// An overrun goes ahead of other messages, any of which may find that the run's time is up.
+#[derive(Clone)]
+pub(super) struct Outbox {
+    pub(super) overruns: mpsc::UnboundedSender<Message>,
+    pub(super) others: mpsc::UnboundedSender<Message>,
 }
 
 #[derive(Default)]
@@ -78,8 +85,10 @@ impl Execution {
     }
 
     pub(super) fn send(&self, body: Body) {
+        let message = Message { ticket: self.ticket, body };
+        let line = if message.is_overrun() { &self.outbox.overruns } else { &self.outbox.others };
         // The workers may be gone, and with them any interest in this execution.
-        let _ = self.outbox.unbounded_send(Message { ticket: self.ticket, body });
+        let _ = line.unbounded_send(message);
     }
 
     /// Runs `poll`, which must not panic, as this execution's own.

@@ -203,6 +203,10 @@ impl Execution {
 impl Drop for Handle<'_> {
     fn drop(&mut self) {
         let is_abandoned = self.scope.shared().operations.close(self.address);
+        if self.is_unmade && !is_abandoned {
+            // It may still be in the queue, and must not be reserved with nobody to settle it.
+            self.tell(Change::Withdrawn);
+        }
         if self.is_unmade {
             self.tell(Change::Unmade);
         }

@@ -10,7 +10,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use tracing::Instrument;
 
-use super::execution::{Execution, Shared};
+use super::execution::{Execution, Outbox, Shared};
 use super::executor::execute;
 use super::handle::Scope;
 use super::operations::{Mismatch, Mode, Operations};
@@ -34,7 +34,8 @@ pub struct Workers<'a> {
     pub(crate) on_activity: Option<OnActivity>,
     /// Why the nodes that start from now on are run.
     pub(crate) mode: Mode,
-    outbox: mpsc::UnboundedSender<Message>,
+    outbox: Outbox,
+    overruns: mpsc::UnboundedReceiver<Message>,
     inbox: mpsc::UnboundedReceiver<Message>,
 }
 
@@ -51,7 +52,7 @@ impl Drop for Live {
 impl<'a> Workers<'a> {
     /// Fails if a step of the graph has no executor.
     pub fn new(charter: Charter, nodes: &Nodes<'a>, clock: Arc<dyn Clock>) -> Result<Self> {
-        let (outbox, inbox) = mpsc::unbounded();
+        let ((sender, overruns), (others, inbox)) = (mpsc::unbounded(), mpsc::unbounded());
         let (executions, futures, spans, on_activity) = Default::default();
         let (executors, charter) = (nodes.wire(charter.graph())?, Arc::new(charter));
         Ok(Self {
@@ -63,7 +64,8 @@ impl<'a> Workers<'a> {
             spans,
             on_activity,
             mode: Mode::Live,
-            outbox,
+            outbox: Outbox { overruns: sender, others },
+            overruns,
             inbox,
         })
     }
@@ -131,7 +133,7 @@ impl<'a> Workers<'a> {
     }
 
     pub(crate) fn poll_next(&mut self, task: &mut std::task::Context<'_>) -> Poll<Message> {
-        if let Ok(message) = self.inbox.try_recv() {
+        if let Ok(message) = self.overruns.try_recv().or_else(|_| self.inbox.try_recv()) {
             return Poll::Ready(message);
         }
         while let Poll::Ready(Some(ticket)) = self.futures.poll_next_unpin(task) {
@@ -139,7 +141,11 @@ impl<'a> Workers<'a> {
                 self.executions.remove(&ticket);
             }
         }
-        self.inbox.poll_next_unpin(task).map(|message| message.expect("`outbox` keeps it open"))
+        let next = match self.overruns.poll_next_unpin(task) {
+            Poll::Pending => self.inbox.poll_next_unpin(task),
+            overrun => overrun,
+        };
+        next.map(|message| message.expect("`outbox` keeps it open"))
     }
 
     fn start(&mut self, ticket: Ticket, mut job: Job) {

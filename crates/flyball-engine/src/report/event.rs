@@ -10,6 +10,9 @@ use crate::{CallFailure, ChildState, Escalation, Fault, Question, Status};
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Event {
     pub(crate) at: Timestamp,
+    /// The place in the journal of the record that it came from.
+    #[serde(skip)]
+    pub(crate) position: u64,
     pub(crate) child: Option<Arc<str>>,
     #[serde(flatten)]
     pub(crate) kind: EventKind,
@@ -95,6 +98,9 @@ pub enum EventKind {
         #[doc(hidden)]
         #[serde(skip)]
         ignored_key: bool,
+        #[doc(hidden)]
+        #[serde(skip)]
+        hold: Option<u64>,
     },
     /// A call did not fit a budget, and its node was told so.
     #[non_exhaustive]
@@ -290,4 +296,11 @@ pub enum CallResult {
     InDoubt,
     /// It was stopped before its work began, and cost nothing.
     Unmade,
+}
+
+impl EventKind {
+    /// Whether the pools and the index of spend have to hear of it.
+    pub(crate) fn is_charge(&self) -> bool {
+        matches!(self, Self::Settled { cost, hold, .. } if hold.is_some() || !cost.is_zero())
+    }
 }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flyball_contracts::{Account, Budget, Finding, Payload, Spend, Timestamp};
+use flyball_pools::Refusal;
 use serde::de::DeserializeOwned;
 use serde::{Serialize, Serializer};
 pub use summary::Summary;
@@ -22,6 +23,9 @@ pub use child::{Child, ChildState};
 pub use event::{CallResult, Charge, Event, EventKind};
 pub use question::{Decision, Question, Topic};
 pub use status::{Cause, Escalation, Fault, FaultKind, Shortfall, Status};
+
+/// A host sets a run aside after this many crashes in a row, since each charges its bounds again.
+pub(crate) const MAX_CRASHES: u32 = 4;
 
 /// A run as it stands: how it stopped, what it made and what it cost.
 #[derive(Debug, Clone, PartialEq)]
@@ -40,6 +44,8 @@ pub struct Report {
     pub(crate) fault: Option<Fault>,
     pub(crate) escalation: Option<Escalation>,
     pub(crate) shortfall: Option<Shortfall>,
+    pub(crate) empty_pool: Option<Refusal>,
+    pub(crate) is_set_aside: bool,
     pub(crate) budget: Budget,
     pub(crate) account: Account,
     pub(crate) main_spend: Spend,
@@ -71,7 +77,7 @@ impl Report {
         self.is_ready
     }
 
-    /// When a run that waits can go on even if nobody answers.
+    /// When a run that waits can go on even if nobody answers: at a timer, or with its pool's next period.
     pub fn wake_at(&self) -> Option<Timestamp> {
         self.wake_at
     }
@@ -79,6 +85,11 @@ impl Report {
     /// The value of one of the run's [labels](crate::Run::label).
     pub fn label(&self, key: &str) -> Option<&str> {
         self.tags.label(key)
+    }
+
+    /// The names of the run's [pools](crate::Run::pool).
+    pub fn pools(&self) -> impl Iterator<Item = &str> {
+        self.tags.pools.iter().map(String::as_str)
     }
 
     /// The [version](crate::Run::version) of the code that started the run.
@@ -152,10 +163,27 @@ impl Report {
         self.shortfall
     }
 
+    /// The pool that had no room for a call, if the run is out of budget for that reason.
+    pub fn empty_pool(&self) -> Option<&Refusal> {
+        self.empty_pool.as_ref()
+    }
+
+    /// Whether a [host](crate::Host) has stopped the run because its process kept dying.
+    pub fn is_set_aside(&self) -> bool {
+        self.is_set_aside
+    }
+
     /// The fault, escalation or shortfall behind the status, in words. For a run that waits, it is a
     /// warning that a node was set aside while it awaited something that is not recorded.
     pub fn reason(&self) -> Option<String> {
         match self.status {
+            _ if self.is_set_aside => Some(format!(
+                "it is set aside, because its process died {MAX_CRASHES} times in a row before it got \
+                 any further; resume it once the cause is mended"
+            )),
+            Status::OutOfBudget if self.shortfall == Some(Shortfall::Pool) => {
+                self.empty_pool.as_ref().map(ToString::to_string)
+            }
             Status::Error | Status::Interrupted => self.fault().map(ToString::to_string),
             Status::Escalated | Status::GaveUp => self.escalation().map(ToString::to_string),
             Status::OutOfBudget => self.shortfall.as_ref().map(ToString::to_string),
@@ -216,8 +244,8 @@ impl Report {
     }
 }
 
-/// An object with a field for each of its methods but `graph`, `output_of` and `elapsed`, which is
-/// `elapsed_ms`. Later releases may add fields.
+/// An object with a field for each of its methods but `graph`, `output_of`, `is_set_aside` and `elapsed`,
+/// which is `elapsed_ms`. Only a run in a pool has `pools` and `empty_pool`. Later releases may add fields.
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         use serde::ser::SerializeMap;
@@ -229,6 +257,10 @@ impl Serialize for Report {
         fields!(children, questions, fault, escalation, shortfall, budget, spend, main_spend);
         fields!(presumed, reserved, inherited, forked_from, created);
         out.serialize_entry("labels", &self.tags.labels)?;
+        if !self.tags.pools.is_empty() {
+            out.serialize_entry("pools", &self.tags.pools)?;
+            fields!(empty_pool);
+        }
         out.serialize_entry("input", &self.input)?;
         out.serialize_entry("output", &self.output)?;
         out.serialize_entry("elapsed_ms", &u64::try_from(self.elapsed.as_millis()).ok())?;

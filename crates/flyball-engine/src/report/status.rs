@@ -24,13 +24,14 @@ pub enum Status {
     Waiting,
     /// The next call, or the time, [does not fit](crate::Report::shortfall).
     OutOfBudget,
-    /// A node [could not work](crate::Report::fault). A resume tries it again.
+    /// A node [could not work](crate::Report::fault), or a host has [set the run
+    /// aside](crate::Report::is_set_aside). A resume tries it again.
     Error,
     /// It was asked to stop, or its driver died. A resume goes on.
     Interrupted,
     /// It was cancelled.
     Cancelled,
-    /// It was [enqueued](crate::Run::enqueue), and has never had a driver.
+    /// It was [enqueued](crate::Run::enqueue), or was put back by a [host](crate::Host) that stopped.
     Queued,
 }
 
@@ -145,7 +146,7 @@ impl fmt::Display for Escalation {
     }
 }
 
-/// What did not fit the run's budget.
+/// What did not fit the run's budget or its pools.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -162,11 +163,14 @@ pub enum Shortfall {
     },
     /// The running time, whose limit this is.
     Time(Duration),
+    /// The next call does not fit a pool. [`Report::empty_pool`](crate::Report::empty_pool) says which.
+    Pool,
 }
 
 impl fmt::Display for Shortfall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
+            Self::Pool => f.write_str("the next call does not fit one of the run's pools"),
             Self::Time(limit) => write!(f, "the time limit of {limit:?} is used up"),
             Self::Spend { reserve, usd_left: Some(_), .. } if !reserve.is_priced() => {
                 f.write_str("the next call has no known price, so it fits no budget in dollars")

@@ -1,4 +1,5 @@
 use flyball_contracts::{Budget, Spend, Timestamp};
+use flyball_pools::Refusal;
 use serde::{Deserialize, Serialize};
 
 use super::{Status, Tags};
@@ -14,8 +15,13 @@ pub struct Summary {
     pub(crate) outcome: Option<flyball_contracts::OutcomeStatus>,
     #[serde(default, skip_serializing_if = "Tags::is_empty")]
     pub(crate) tags: Tags,
+    #[serde(default, rename = "wake_at", skip_serializing_if = "Option::is_none")]
+    pub(crate) timer: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) wake_at: Option<Timestamp>,
+    pub(crate) empty_pool: Option<Box<Refusal>>,
+    /// How many of its drivers have died in a row.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) crashes: u32,
     /// How many signals the run had taken. A run of format 1 does not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) signals: Option<usize>,
@@ -24,21 +30,30 @@ pub struct Summary {
     pub(crate) is_ready: bool,
 }
 
+fn is_zero(count: &u32) -> bool {
+    *count == 0
+}
+
 impl Summary {
     /// How the run stands.
     pub fn status(&self) -> Status {
         self.status
     }
 
-    /// Whether a resume would get further: the run is queued or interrupted, its timer is due, or
-    /// it waits and has been sent something since. It may find that what was sent does not help.
+    /// Whether a resume would get further: the run is queued or interrupted, its timer is due, its
+    /// pool has room again, or it waits and has been sent something since. It may find that what was sent does not help.
     pub fn is_ready(&self) -> bool {
         self.is_ready
     }
 
     /// When a run that waits can go on even if nobody answers.
     pub fn wake_at(&self) -> Option<Timestamp> {
-        self.wake_at
+        self.timer.into_iter().chain(self.empty_pool().and_then(Refusal::renews_at)).min()
+    }
+
+    /// The pool that had no room for a call, if the run is out of budget for that reason.
+    pub fn empty_pool(&self) -> Option<&Refusal> {
+        self.empty_pool.as_deref()
     }
 
     /// The value of one of the run's [labels](crate::Run::label).

@@ -8,12 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::driver::Driver;
-use crate::journal::snapshot::Snapshots;
-use crate::journal::stored;
-use crate::journal::{Decoder, Encoder};
-use crate::machine::{Charter, Commands, Input, Machine, Tags, Workers};
+use super::opening::{Opened, Taker};
+use crate::journal::{Encoder, stored};
+use crate::machine::{Charter, Machine, Tags};
 use crate::node::{OnActivity, keep_enclosing_node};
-use crate::store::Lease;
 use crate::{
     Activity, BoxError, Context, Engine, ErrorKind, Event, Events, Graph, Nodes, Report, Result,
 };
@@ -30,21 +28,11 @@ pub struct Run<'a> {
     budget: Option<Budget>,
     tags: Tags,
     must_be_new: bool,
+    pub(crate) taker: Taker,
     watchers: Vec<mpsc::UnboundedSender<Event>>,
     on_activity: Option<OnActivity>,
     interrupt: Option<BoxFuture<'a, ()>>,
     drain: Option<BoxFuture<'a, ()>>,
-}
-
-/// A run that this driver owns, before its first order is obeyed.
-struct Opened<'a> {
-    lease: Lease,
-    machine: Machine,
-    encoder: Encoder,
-    snapshots: Snapshots,
-    workers: Workers<'a>,
-    stored: Commands,
-    unstored: Commands,
 }
 
 impl<'a> Run<'a> {
@@ -56,11 +44,17 @@ impl<'a> Run<'a> {
             budget,
             tags,
             must_be_new: false,
+            taker: Taker::Caller,
             watchers,
             on_activity,
             interrupt,
             drain,
         }
+    }
+
+    /// The run's id.
+    pub fn id(&self) -> &str {
+        &self.id
     }
 
     /// Sets the budget of a new run, or replaces that of an existing one. The limits are totals:
@@ -73,6 +67,15 @@ impl<'a> Run<'a> {
     /// that exists keeps the labels that it has. They may take up 4 KiB in all.
     pub fn label(self, key: impl Into<String>, value: impl Into<String>) -> Self {
         Self { tags: self.tags.with_label(key.into(), value.into()), ..self }
+    }
+
+    /// Puts a new run in one of the engine's [pools](Engine::with_pools), besides its own budget.
+    ///
+    /// Each call must then fit all the run's pools, of which it can have 16. One that does not stops the
+    /// run as [out of budget](Report::empty_pool). Driving the run fails if the pool does not exist, or
+    /// if the run does and is not in it.
+    pub fn pool(self, name: impl Into<String>) -> Self {
+        Self { tags: self.tags.with_pool(name.into()), ..self }
     }
 
     /// Says which version of your code starts a new run. The default is 0. A run that exists keeps
@@ -141,15 +144,22 @@ impl<'a> Run<'a> {
         self.graph(&Graph::function(), input, &Nodes::function_with(function)).await
     }
 
-    /// Stores a new run as [queued](crate::Status::Queued), for whoever [resumes](Run::resume) it. For a
-    /// plain function, the graph is [`Graph::function`].
+    /// Stores a new run as [queued](crate::Status::Queued), for a [host](crate::Host) or whoever
+    /// [resumes](Run::resume) it. For a plain function, the graph is [`Graph::function`].
     ///
     /// A run that exists is left as it is, and this fails unless it was started with `input`.
     pub async fn enqueue(self, graph: &Graph, input: &(impl Serialize + ?Sized)) -> Result<Report> {
         let (engine, charter) = (self.engine, Charter::new(&self.id, graph, input, self.tags)?);
         let mut machine = Machine::create(charter.clone(), self.budget, engine.clock.now())?;
         let entry = Encoder::default().encode(&machine.enqueue()?.records)?;
-        match engine.store.create(&self.id, entry, stored::summary(&machine.summary())?).await {
+        let create = async {
+            engine.check_new(&charter).await?;
+            let lease =
+                engine.store.create(&self.id, entry, stored::summary(&machine.summary())?).await?;
+            engine.store.release(&self.id, lease).await;
+            Result::<_>::Ok(engine.signalled.notify(usize::MAX))
+        };
+        match create.await {
             Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => {
                 let machine = engine.observe(&self.id, None).await?;
                 machine.charter().check_same_input(&charter).map(|()| machine.report())
@@ -169,100 +179,52 @@ impl<'a> Run<'a> {
         let _node = keep_enclosing_node();
         let wanted = Charter::new(&self.id, graph, input, self.tags.clone())?;
         let machine = Machine::create(wanted.clone(), self.budget, self.engine.clock.now())?;
-        let opened = match create(self.engine, &self.id, machine, nodes).await {
-            Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => {
-                let opened = claim(self.engine, &self.id, self.budget, nodes).await?;
-                opened.machine.charter().check_same_input(&wanted)?;
-                opened
-            }
-            opened => opened?,
+        let (engine, terms) = (self.engine, (self.taker, self.budget));
+        let (opened, is_new) = match engine.create(machine, nodes).await {
+            Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => (
+                engine.claim(&self.id, terms, nodes, |it| it.check_same_input(&wanted)).await?,
+                false,
+            ),
+            opened => (opened?, true),
         };
-        self.drive(opened).await
+        self.drive(opened, is_new).await
     }
 
     /// Goes on with a run that exists.
     pub async fn resume(self, nodes: &Nodes<'_>) -> Result<Report> {
         let _node = keep_enclosing_node();
-        let opened = claim(self.engine, &self.id, self.budget, nodes).await?;
-        self.drive(opened).await
+        let (engine, terms) = (self.engine, (self.taker, self.budget));
+        let opened =
+            engine.claim(&self.id, terms, nodes, |it| it.check_is_in_pools(&self.tags)).await?;
+        self.drive(opened, false).await
     }
 
-    async fn drive(self, opened: Opened<'_>) -> Result<Report> {
-        let Opened { lease, machine, encoder, snapshots, mut workers, stored, unstored } = opened;
-        let summary = unstored.records.is_empty().then(|| machine.summary());
-        let Self { engine, id, watchers, on_activity, interrupt, drain, .. } = self;
+    async fn drive(self, opened: Opened<'_, '_>, is_new: bool) -> Result<Report> {
+        let Opened { lease, machine, encoder, snapshots, mut workers, books, stored, unstored } =
+            opened;
+        let Self { engine, id, watchers, on_activity, interrupt, drain, taker, .. } = self;
+        let summary = is_new.then(|| machine.summary());
         workers.on_activity = on_activity;
         let id = id.as_str();
         let driver = Driver {
             engine,
             id,
+            workers,
             lease,
             machine,
             encoder,
             snapshots,
             summary,
-            workers,
+            books,
+            failure: None,
             watchers,
             interrupt,
             drain,
+            taker,
+            was_stopped: false,
         };
         driver.drive(stored, unstored).await
     }
-}
-
-async fn create<'a>(
-    engine: &Engine,
-    id: &str,
-    mut machine: Machine,
-    nodes: &Nodes<'a>,
-) -> Result<Opened<'a>> {
-    let workers = Workers::new(machine.charter(), nodes, engine.clock.clone())?;
-    let stored = machine.handle(engine.clock.now(), Input::Open(None))?;
-    let (mut encoder, snapshots) = writers(engine, &Decoder::default());
-    let (entry, summary) = (encoder.encode(&stored.records)?, stored::summary(&machine.summary())?);
-    let lease = engine.store.create(id, entry, summary).await?;
-    Ok(Opened {
-        lease,
-        machine,
-        encoder,
-        snapshots,
-        workers,
-        stored,
-        unstored: Commands::default(),
-    })
-}
-
-async fn claim<'a>(
-    engine: &Engine,
-    id: &str,
-    budget: Option<Budget>,
-    nodes: &Nodes<'a>,
-) -> Result<Opened<'a>> {
-    let lease = engine.store.claim(id).await?;
-    let (mut machine, journal) = engine.load(id).await?;
-    let workers = Workers::new(machine.charter(), nodes, engine.clock.clone())?;
-    let mut unstored = machine.catch_up(engine.signals(id, machine.signals()).await?, false)?;
-    let opening = machine.handle(engine.clock.now(), Input::Open(budget))?;
-    unstored.records.extend(opening.records);
-    unstored.orders.extend(opening.orders);
-    unstored.events.extend(opening.events);
-    let (encoder, snapshots) = writers(engine, &journal);
-    Ok(Opened {
-        lease,
-        machine,
-        encoder,
-        snapshots,
-        workers,
-        stored: Commands::default(),
-        unstored,
-    })
-}
-
-fn writers(engine: &Engine, journal: &Decoder) -> (Encoder, Snapshots) {
-    (
-        Encoder::after(journal).with_window(journal),
-        Snapshots::after(journal, engine.snapshots_eagerly),
-    )
 }
 
 impl fmt::Debug for Run<'_> {

@@ -10,30 +10,38 @@ use futures_channel::mpsc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
+use super::books::Books;
+use super::opening::Taker;
 use crate::journal::Encoder;
 use crate::journal::snapshot::Snapshots;
 use crate::journal::stored;
 use crate::machine::{Commands, Input, Machine, Record, Signal, Workers};
 use crate::store::Lease;
-use crate::{Engine, Event, Report, Result, Summary};
+use crate::{Engine, Error, ErrorKind, Event, Report, Result, Status, Summary};
 
 /// With this many records waiting for the disk, the nodes wait too, which bounds memory.
 const MAX_WAITING_RECORDS: usize = 768;
 
-pub(crate) struct Driver<'a, 'n> {
-    pub(crate) engine: &'a Engine,
-    pub(crate) id: &'a str,
+pub(super) struct Driver<'a, 'n> {
+    pub(super) engine: &'a Engine,
+    pub(super) id: &'a str,
     /// Before the lease, so that on any exit the nodes are gone before another driver can start.
-    pub(crate) workers: Workers<'n>,
-    pub(crate) lease: Lease,
-    pub(crate) machine: Machine,
-    pub(crate) encoder: Encoder,
-    pub(crate) snapshots: Snapshots,
+    pub(super) workers: Workers<'n>,
+    pub(super) lease: Lease,
+    pub(super) machine: Machine,
+    pub(super) encoder: Encoder,
+    pub(super) snapshots: Snapshots,
     /// As the store has it, if that is known.
-    pub(crate) summary: Option<Summary>,
-    pub(crate) watchers: Vec<mpsc::UnboundedSender<Event>>,
-    pub(crate) interrupt: Option<BoxFuture<'a, ()>>,
-    pub(crate) drain: Option<BoxFuture<'a, ()>>,
+    pub(super) summary: Option<Summary>,
+    pub(super) books: Option<Books<'a>>,
+    /// Why the pools can give no holds. The calls in flight finish before the driver returns it.
+    pub(super) failure: Option<Error>,
+    pub(super) taker: Taker,
+    /// Whether the driver has told the machine to drain or to stop.
+    pub(super) was_stopped: bool,
+    pub(super) watchers: Vec<mpsc::UnboundedSender<Event>>,
+    pub(super) interrupt: Option<BoxFuture<'a, ()>>,
+    pub(super) drain: Option<BoxFuture<'a, ()>>,
 }
 
 /// The things that the driver is waiting for.
@@ -51,20 +59,28 @@ struct Waits<'a> {
 }
 
 impl<'a> Driver<'a, '_> {
-    /// Drives the run until it is at rest. `stored` is what was committed with the run's creation.
-    pub(crate) async fn drive(mut self, stored: Commands, unstored: Commands) -> Result<Report> {
+    /// Drives the run until it is at rest. The records of `stored` are durable already.
+    pub(super) async fn drive(mut self, stored: Commands, unstored: Commands) -> Result<Report> {
         self.release(stored);
-        let mut waits = Waits { batch: unstored, ..Waits::default() };
+        self.come_to_rest(Waits { batch: unstored, ..Waits::default() }).await?;
+        let Self { engine, id, workers, lease, machine, failure, .. } = self;
+        drop(workers);
+        engine.store.release(id, lease).await;
+        failure.map_or_else(|| Ok(machine.report()), Err)
+    }
+
+    async fn come_to_rest(&mut self, mut waits: Waits<'a>) -> Result<()> {
         loop {
             std::future::poll_fn(|task| self.poll(&mut waits, task)).await?;
             self.workers.abort_all();
+            self.settle_up().await?;
             if self.machine.status().is_final() {
-                return Ok(self.machine.report());
+                return Ok(());
             }
             // Whoever signalled since the last look saw a live driver, and counts on it.
             let signals = self.engine.signals(self.id, self.machine.signals()).await?;
             if signals.is_empty() {
-                return Ok(self.machine.report());
+                return Ok(());
             }
             waits = Waits::default();
             let reopening = self.machine.reopening();
@@ -74,13 +90,41 @@ impl<'a> Driver<'a, '_> {
         }
     }
 
+    /// Closes the books of a run at rest, and only then lets its summary say so. A host therefore
+    /// takes the run again if this driver dies in between.
+    async fn settle_up(&mut self) -> Result<()> {
+        if let Some(books) = &mut self.books {
+            match books.close().await {
+                Err(error) if books.is_pooled() => {
+                    return Err(self.failure.take().unwrap_or(error));
+                }
+                Err(error) => {
+                    tracing::warn!(run = self.id, %error, "its spend will be missing from the index for now")
+                }
+                Ok(()) => {}
+            }
+        }
+        let summary = self.machine.summary();
+        let may_lag = self.taker == Taker::Host || self.is_pooled();
+        if may_lag && self.summary.as_ref() != Some(&summary) {
+            let (entry, text) = (self.encoder.encode(&[])?, stored::summary(&summary)?);
+            self.engine.store.append(self.id, self.lease.epoch(), entry, Some(text)).await?;
+            self.summary = Some(summary);
+        }
+        Ok(())
+    }
+
+    fn is_pooled(&self) -> bool {
+        self.books.as_ref().is_some_and(Books::is_pooled)
+    }
+
     fn poll(&mut self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> Poll<Result<()>> {
         // A store that is always ready must not keep the thread from other tasks.
         for _ in 0..64 {
             self.listen(waits, task)?;
             if waits.commit.is_none() {
                 let mut batch = std::mem::take(&mut waits.batch);
-                if batch.records.is_empty() && batch.orders.is_empty() {
+                if batch.records.is_empty() && batch.orders.is_empty() && batch.notes.is_empty() {
                     return if self.machine.is_at_rest() {
                         Poll::Ready(Ok(()))
                     } else {
@@ -103,6 +147,13 @@ impl<'a> Driver<'a, '_> {
     /// Gives the machine all the input that is ready.
     fn listen(&mut self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> Result<()> {
         while !self.machine.is_at_rest() {
+            if self.lease.is_lost() {
+                let why = format!(
+                    "the lease on run `{}` has run out, so another driver may have it",
+                    self.id
+                );
+                return Err(Error::new(ErrorKind::Busy, why));
+            }
             let has_room = waits.batch.records.len() < MAX_WAITING_RECORDS;
             if has_room && let Poll::Ready(message) = self.workers.poll_next(task) {
                 self.handle(Input::Message(message), &mut waits.batch)?;
@@ -110,6 +161,11 @@ impl<'a> Driver<'a, '_> {
                 self.stop(Input::Interrupt, waits)?;
             } else if take_ready(&mut self.drain, task).is_some() {
                 self.handle(Input::Drain, &mut waits.batch)?;
+            } else if let Some(Poll::Ready(answer)) = self.books.as_mut().map(|it| it.poll(task)) {
+                let inputs = answer.unwrap_or_else(|error| {
+                    Vec::from_iter(self.failure.replace(error).is_none().then_some(Input::Drain))
+                });
+                inputs.into_iter().try_for_each(|input| self.handle(input, &mut waits.batch))?;
             } else if waits.last_look.is_some() {
                 let Some(signals) = take_ready(&mut waits.last_look, task) else { break };
                 // A store that cannot be read just now must not hold a deadline up.
@@ -163,10 +219,19 @@ impl<'a> Driver<'a, '_> {
     }
 
     fn handle(&mut self, input: Input, batch: &mut Commands) -> Result<()> {
-        let commands = self.machine.handle(self.engine.clock.now(), input)?;
+        self.was_stopped |= matches!(input, Input::Interrupt | Input::Drain);
+        let mut commands = self.machine.handle(self.engine.clock.now(), input)?;
+        // What one host leaves unfinished is for the next.
+        if self.taker == Taker::Host
+            && self.was_stopped
+            && self.machine.status() == Status::Interrupted
+        {
+            commands.append(self.machine.enqueue()?);
+        }
         batch.records.extend(commands.records);
+        batch.notes.extend(commands.notes);
         commands.events.iter().for_each(|event| self.workers.observe(event));
-        if !self.watchers.is_empty() {
+        if !self.watchers.is_empty() || self.books.is_some() {
             batch.events.extend(commands.events);
         }
         for order in commands.orders {
@@ -184,9 +249,10 @@ impl<'a> Driver<'a, '_> {
             return Ok(std::future::ready(Ok(())).boxed());
         }
         let entry = self.encoder.encode(&records)?;
-        let summary = Some(self.machine.summary());
-        let changed = summary.as_ref().filter(|_| summary != self.summary).map(stored::summary);
-        self.summary = summary.clone();
+        let waits_for_books = self.machine.is_at_rest() && self.is_pooled();
+        let summary = Some(self.machine.summary())
+            .filter(|it| !waits_for_books && Some(it) != self.summary.as_ref());
+        let changed = summary.map(|summary| stored::summary(self.summary.insert(summary)));
         let (store, id, epoch) = (&self.engine.store, self.id, self.lease.epoch());
         let append = store.append(id, epoch, entry, changed.transpose()?);
         let Some(snapshot) = self.snapshots.take(&self.machine, &mut self.encoder) else {
@@ -202,7 +268,8 @@ impl<'a> Driver<'a, '_> {
     }
 
     /// Acts on commands whose records are durable.
-    fn release(&mut self, commands: Commands) {
+    fn release(&mut self, mut commands: Commands) {
+        self.books.iter_mut().for_each(|books| books.note(&mut commands));
         commands.orders.into_iter().for_each(|order| self.workers.obey(order));
         for event in commands.events {
             self.watchers.retain(|watcher| watcher.unbounded_send(event.clone()).is_ok());

@@ -3,12 +3,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use flyball_contracts::Clock;
+use flyball_pools::Pools;
 use futures_util::future::select;
 
 use crate::journal::{Decoder, snapshot, stored};
 use crate::machine::Machine;
 use crate::store::Store;
 use crate::{Breakage, Error, Event, Fork, Nodes, Recording, Report, Result, Run, Status, Summary};
+
+/// How often [`Engine::until_ready`] looks at the pool that a run waits for.
+const POOL_LOOK: Duration = Duration::from_secs(10);
 
 /// A store and a clock: the place where runs are started, resumed, read and answered.
 ///
@@ -17,8 +21,9 @@ use crate::{Breakage, Error, Event, Fork, Nodes, Recording, Report, Result, Run,
 pub struct Engine {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) pools: Option<Pools>,
     pub(super) poll: Option<Duration>,
-    pub(super) signalled: Arc<event_listener::Event>,
+    pub(crate) signalled: Arc<event_listener::Event>,
     pub(super) snapshots_eagerly: bool,
 }
 
@@ -33,7 +38,21 @@ impl Engine {
     pub fn with_clock(store: impl Store + 'static, clock: impl Clock + 'static) -> Self {
         let (store, clock) = (Arc::new(store), Arc::new(clock));
         let poll = Some(Duration::from_millis(100));
-        Self { store, clock, poll, signalled: Arc::default(), snapshots_eagerly: false }
+        Self {
+            store,
+            clock,
+            pools: None,
+            poll,
+            signalled: Arc::default(),
+            snapshots_eagerly: false,
+        }
+    }
+
+    /// Lets runs name these [pools](Run::pool), and books the spend of every run in their index.
+    ///
+    /// Give every engine that drives a run the same pools. They may be in another store than the runs.
+    pub fn with_pools(self, pools: Pools) -> Self {
+        Self { pools: Some(pools), ..self }
     }
 
     /// Sets how often a driver looks for answers, cancellations and budgets that came through
@@ -110,7 +129,8 @@ impl Engine {
         summary.is_ready = match (summary.status, summary.signals) {
             (Status::Queued | Status::Interrupted, _) => true,
             (Status::Waiting | Status::OutOfBudget, Some(taken)) => {
-                summary.wake_at.is_some_and(|at| at <= self.clock.now())
+                summary.timer.is_some_and(|at| at <= self.clock.now())
+                    || self.has_room_again(summary.empty_pool()).await
                     || has_signals(taken).await?
             }
             // In format 1 only the journal says which signals have been taken.
@@ -139,7 +159,11 @@ impl Engine {
                 return Ok(machine.report());
             }
             let signalled = Box::pin(self.next_signals(id, machine.signals()));
-            match machine.wake_at() {
+            // A pool's limit may be raised at any time, and its periods go by another clock.
+            let now = self.clock.now();
+            let look = machine.state.empty_pool().map(|_| now + POOL_LOOK);
+            let timer = machine.wake_at().filter(|at| *at > now || look.is_none());
+            match timer.into_iter().chain(look).min() {
                 Some(at) => drop(select(signalled, self.clock.sleep_until(at)).await),
                 None => drop(signalled.await),
             }
@@ -165,8 +189,16 @@ impl Engine {
     }
 
     /// Removes a run that has no driver, with all its payloads. The run need not be readable.
+    /// What it has spent stays in its pools and in their index.
     pub async fn delete(&self, id: &str) -> Result<()> {
         let lease = self.store.claim(id).await?;
+        if self.pools.is_some()
+            && let Ok((mut machine, _)) = self.load(id).await
+            && let Some(mut books) = self.open_books(id, &machine, &lease).await?
+        {
+            books.note(&mut machine.catch_up(Vec::new(), false)?);
+            books.close().await?;
+        }
         self.store.delete(id, lease.epoch()).await
     }
 
@@ -189,6 +221,7 @@ impl Engine {
         let mut events = machine.catch_up(pending, is_driven)?.events;
         events.extend(machine.catch_up_with(self.clock.now())?.events);
         history.into_iter().for_each(|history| history.append(&mut events));
+        machine.state.is_refusal_over = self.has_room_again(machine.state.empty_pool()).await;
         Ok(machine)
     }
 
@@ -196,14 +229,14 @@ impl Engine {
     pub(super) async fn load(&self, id: &str) -> Result<(Machine, Decoder)> {
         match self.store.latest(id).await? {
             (None, entries) => fold(id, entries, |_| ()),
-            (Some(snapshot), entries) => match snapshot::restore(&snapshot, entries) {
+            (Some(snapshot), entries) => match snapshot::restore(&snapshot, entries, |_| ()) {
                 Some(restored) => Ok(restored),
                 None => self.load_whole(id, |_| ()).await,
             },
         }
     }
 
-    async fn load_whole(
+    pub(super) async fn load_whole(
         &self,
         id: &str,
         on_events: impl FnMut(&[Event]),

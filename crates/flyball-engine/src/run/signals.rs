@@ -64,11 +64,17 @@ impl Engine {
             lease => lease?,
         };
         let (mut machine, journal) = self.load(id).await?;
-        let records = machine.catch_up(self.signals(id, machine.signals()).await?, false)?.records;
-        let entry = Encoder::after(&journal).encode(&records)?;
-        self.store
-            .append(id, lease.epoch(), entry, Some(stored::summary(&machine.summary())?))
-            .await
+        let books = self.open_books(id, &machine, &lease).await?;
+        let mut ending = machine.catch_up(self.signals(id, machine.signals()).await?, false)?;
+        let entry = Encoder::after(&journal).encode(&ending.records)?;
+        let summary = stored::summary(&machine.summary())?;
+        self.store.append(id, lease.epoch(), entry, Some(summary)).await?;
+        if let Some(mut books) = books {
+            books.note(&mut ending);
+            books.close().await?;
+        }
+        self.store.release(id, lease).await;
+        Ok(())
     }
 
     async fn signal(&self, id: &str, signal: Signal) -> Result<()> {
@@ -106,7 +112,11 @@ impl Engine {
     /// Waits until the run has more than `seen` signals, and returns the new ones.
     pub(super) async fn next_signals(&self, id: &str, seen: usize) -> Result<Vec<Signal>> {
         loop {
-            let signalled = self.signalled.listen();
+            let (signalled, watched) = (self.signalled.listen(), self.store.watch(id));
+            let poll =
+                self.poll.map(|poll| poll.saturating_mul(if watched.is_some() { 10 } else { 1 }));
+            let signalled =
+                select(signalled, watched.unwrap_or_else(|| Box::pin(std::future::pending())));
             match self.signals(id, seen).await {
                 Ok(signals) if signals.is_empty() => {}
                 // Giving up would forfeit the calls in flight. A store that stays down fails a commit.
@@ -117,11 +127,11 @@ impl Engine {
                 }
                 signals => return signals,
             }
-            match self.poll {
+            match poll {
                 Some(poll) => {
                     drop(select(signalled, self.clock.sleep_until(self.clock.now() + poll)).await)
                 }
-                None => signalled.await,
+                None => drop(signalled.await),
             }
         }
     }

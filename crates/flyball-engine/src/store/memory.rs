@@ -3,7 +3,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use async_trait::async_trait;
 use indexmap::IndexMap;
 
-use super::{Lease, Store, busy, conflict, exists, unknown};
+use super::errors::{busy, conflict, exists, unknown};
+use super::{Lease, Store};
 use crate::Result;
 
 /// A store that lasts as long as the process. Clones share their runs.

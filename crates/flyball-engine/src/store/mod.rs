@@ -1,5 +1,8 @@
 //! Where runs are kept: the [`Store`] trait, and its two implementations.
 
+mod due;
+#[doc(hidden)]
+pub mod errors;
 mod memory;
 mod pointers;
 #[cfg(feature = "sqlite")]
@@ -7,13 +10,17 @@ mod sqlite;
 
 use std::any::Any;
 use std::fmt;
+use std::pin::Pin;
 
 use async_trait::async_trait;
+pub use due::{Due, Schedule};
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 
-use crate::{Error, ErrorKind, Result};
+#[cfg(doc)]
+use crate::ErrorKind;
+use crate::Result;
 
 /// Keeps, for each run, a list of journal entries, a summary and a list of signals.
 ///
@@ -76,18 +83,53 @@ pub trait Store: Send + Sync {
     /// Removes a run with all that it holds.
     /// Fails with [`ErrorKind::Busy`] unless `epoch` is that of the latest lease.
     async fn delete(&self, run: &str, epoch: u64) -> Result<()>;
+
+    /// Lets a run go, and returns once others can claim it. By default it drops the lease.
+    async fn release(&self, _run: &str, _lease: Lease) {}
+
+    /// A future that is ready once a signal is posted to the run after this call, if the store can
+    /// tell. A driver then looks for signals a tenth as often.
+    fn watch(&self, _run: &str) -> Option<Pin<Box<dyn Future<Output = ()> + Send>>> {
+        None
+    }
+
+    /// The id and the summary of the runs that a [host](crate::Host) is to take, the most urgent first.
+    /// None of them is leased.
+    ///
+    /// By default this reads every summary. To do better, keep each run's [`Schedule`] in an index.
+    async fn due(&self, due: &Due) -> Result<Vec<(String, String)>> {
+        due::scan(self, due).await
+    }
+
+    /// The pools that runs [wait for](Schedule::pool), each once. By default this reads every summary.
+    async fn awaited_pools(&self) -> Result<Vec<String>> {
+        due::scan_pools(self).await
+    }
 }
 
 /// The right to append to a run. Dropping it lets the run go.
 pub struct Lease {
     epoch: u64,
     _guard: Box<dyn Any + Send + Sync>,
+    is_lost: Option<Box<dyn Fn() -> bool + Send + Sync>>,
 }
 
 impl Lease {
     /// `guard` is dropped with the lease; it may hold a lock, or be `()`.
     pub fn new(epoch: u64, guard: impl Any + Send + Sync) -> Self {
-        Self { epoch, _guard: Box::new(guard) }
+        Self { epoch, _guard: Box::new(guard), is_lost: None }
+    }
+
+    /// For a lease that can run out. Its driver asks `is_lost` before it lets any node go on, and stops
+    /// once that is true.
+    #[must_use]
+    pub fn lost_when(self, is_lost: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { is_lost: Some(Box::new(is_lost)), ..self }
+    }
+
+    /// Whether another driver may have taken the run.
+    pub fn is_lost(&self) -> bool {
+        self.is_lost.as_ref().is_some_and(|is_lost| is_lost())
     }
 
     /// The number to append under.
@@ -100,20 +142,4 @@ impl fmt::Debug for Lease {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Lease").field("epoch", &self.epoch).finish_non_exhaustive()
     }
-}
-
-fn unknown(run: &str) -> Error {
-    Error::new(ErrorKind::UnknownRun, format!("there is no run `{run}`"))
-}
-
-fn exists(run: &str) -> Error {
-    Error::new(ErrorKind::RunExists, format!("there is a run `{run}` already"))
-}
-
-fn busy(run: &str) -> Error {
-    Error::new(ErrorKind::Busy, format!("run `{run}` has another driver"))
-}
-
-fn conflict(run: &str) -> Error {
-    Error::new(ErrorKind::Conflict, format!("run `{run}` got another signal meanwhile"))
 }

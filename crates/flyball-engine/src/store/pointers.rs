@@ -1,10 +1,11 @@
 //! A pointer to a store is a store.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Lease, Store};
+use super::{Due, Lease, Store};
 use crate::Result;
 
 macro_rules! forward {
@@ -59,6 +60,22 @@ macro_rules! forward {
 
             async fn delete(&self, run: &str, epoch: u64) -> Result<()> {
                 S::delete(self, run, epoch).await
+            }
+
+            async fn release(&self, run: &str, lease: Lease) {
+                S::release(self, run, lease).await
+            }
+
+            fn watch(&self, run: &str) -> Option<Pin<Box<dyn Future<Output = ()> + Send>>> {
+                S::watch(self, run)
+            }
+
+            async fn due(&self, due: &Due) -> Result<Vec<(String, String)>> {
+                S::due(self, due).await
+            }
+
+            async fn awaited_pools(&self) -> Result<Vec<String>> {
+                S::awaited_pools(self).await
             }
         }
     )*};

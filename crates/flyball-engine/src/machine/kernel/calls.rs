@@ -17,6 +17,7 @@ pub(super) struct Call {
     /// The bound, or more where the work has reported more.
     reserved: Spend,
     payee: Option<String>,
+    hold: Option<u64>,
     /// Part of the idempotency key. It rises when a call that surely failed is tried again.
     pub(super) generation: u32,
     /// Whether a person supplied its result.
@@ -89,6 +90,11 @@ impl Kernel {
             None => if full == RUN { "the run" } else { "the child" }.to_owned(),
         };
         Admission::Refuse(format!("in {owner}, {}", self.shortfall(full, bound)))
+    }
+
+    /// Whether this much more would fit every budget around a scope.
+    pub(crate) fn has_room(&self, node: NodeId, scope: Option<Address>, bound: Spend) -> bool {
+        self.ledger.room(self.account_of(node, scope), bound) == Room::Now
     }
 
     pub(crate) fn shortfall(&self, account: AccountId, bound: Spend) -> Shortfall {
@@ -165,8 +171,9 @@ impl Kernel {
             Some(Detail::Call(old)) => old.generation,
             _ => 0,
         };
-        let (bound, payee) = (terms.bound, terms.payee.clone());
-        let call = Call { bound, reserved: bound.spend(), payee, generation, is_attested: false };
+        let (bound, payee, hold) = (terms.bound, terms.payee.clone(), terms.hold);
+        let call =
+            Call { bound, reserved: bound.spend(), payee, hold, generation, is_attested: false };
         self.track(node, address, operation, Detail::Call(call));
     }
 
@@ -256,7 +263,8 @@ impl Kernel {
     ) {
         let tracked = self.at(node, address);
         let Detail::Call(call) = &mut tracked.detail else { return };
-        let (bound, reserved, payee) = (call.bound, call.reserved, call.payee.take());
+        let (bound, reserved, payee, hold) =
+            (call.bound, call.reserved, call.payee.take(), call.hold);
         let (call, scope) = (tracked.identity.name.to_string(), tracked.identity.scope);
         let account = self.account_of(node, scope);
         let (cost, charge) = match reported {
@@ -275,7 +283,17 @@ impl Kernel {
         let (scope, bound) = (self.path_of(node, scope), bound.spend());
         self.emit(
             node,
-            EventKind::Settled { call, scope, payee, bound, cost, charge, result, ignored_key },
+            EventKind::Settled {
+                call,
+                scope,
+                payee,
+                bound,
+                cost,
+                charge,
+                result,
+                ignored_key,
+                hold,
+            },
         );
     }
 

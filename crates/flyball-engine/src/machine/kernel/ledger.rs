@@ -32,6 +32,8 @@ pub(crate) struct Ledger {
     vacant: Vec<AccountId>,
     /// It applies to the run's budget alone.
     pub(crate) headroom: Headroom,
+    /// Whether pools limit the run's dollars, whatever its own budget says.
+    pub(crate) is_pooled: bool,
     calls_in_flight: usize,
 }
 
@@ -54,7 +56,13 @@ pub(crate) enum Room {
 impl Ledger {
     pub(crate) fn new(budget: Budget, headroom: Headroom) -> Self {
         let run = Level { parent: None, budget, account: Account::default() };
-        Self { levels: vec![run], vacant: Vec::new(), headroom, calls_in_flight: 0 }
+        Self {
+            levels: vec![run],
+            vacant: Vec::new(),
+            headroom,
+            is_pooled: false,
+            calls_in_flight: 0,
+        }
     }
 
     pub(crate) fn open(&mut self, parent: AccountId, budget: Budget) -> AccountId {
@@ -149,6 +157,7 @@ impl Ledger {
             part(cost) > part(bound.spend()) && (part(bound.spend()) > 0 || is_limited())
         };
         passes(|spend| spend.usd().as_nanos(), |budget| budget.usd().is_some())
+            || self.is_pooled && cost.usd() > bound.spend().usd()
             || matches!(bound, Bound::Full(_)) && passes(Spend::tokens, |it| it.tokens().is_some())
     }
 

@@ -148,6 +148,9 @@ pub(crate) struct Terms {
     /// The call with another request that this one is made in place of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) replaces: Option<Address>,
+    /// The number of its hold in the run's pools. The machine fills this in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) hold: Option<u64>,
 }
 
 /// What a replay needs to know of an operation to tell whether the code still makes it.

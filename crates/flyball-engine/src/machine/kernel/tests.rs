@@ -92,13 +92,14 @@ fn from_outside(kernel: &mut Kernel, words: &[&str]) -> Option<String> {
 }
 
 fn terms(bound: Usd, words: &[&str]) -> Terms {
-    let (request, payee, replaces) = Default::default();
+    let (request, payee, replaces, hold) = Default::default();
     let key = words.contains(&"keyed").then(|| "key".into());
     let (is_unrepeatable, is_refusable) = (words.contains(&"unrepeatable"), words.contains(&"try"));
     Terms {
         request,
         bound: Bound::Full(bound.into()),
         payee,
+        hold,
         key,
         is_unrepeatable,
         is_refusable,

@@ -164,7 +164,17 @@ impl State {
         let (call, scope, bound, ignored_key) = (slot.0.clone(), None, bound.spend(), false);
         self.emit(
             lane,
-            EventKind::Settled { call, scope, payee, bound, cost, charge, result, ignored_key },
+            EventKind::Settled {
+                call,
+                scope,
+                payee,
+                bound,
+                cost,
+                charge,
+                result,
+                ignored_key,
+                hold: None,
+            },
         );
     }
 

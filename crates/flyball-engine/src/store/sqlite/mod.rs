@@ -1,6 +1,8 @@
 //! The SQLite store: its tables and its queries.
 
+mod due;
 mod lock;
+mod pools;
 mod worker;
 
 use std::path::{Path, PathBuf};
@@ -13,7 +15,8 @@ use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 use worker::{Failure, Worker};
 
-use super::{Lease, Store, busy, conflict, exists, unknown};
+use super::errors::{busy, conflict, exists, unknown};
+use super::{Due, Lease, Schedule, Store};
 use crate::{Error, ErrorKind, Result};
 
 /// Entries are kept in the order in which they came, not by run, so that a group commit of many runs
@@ -45,6 +48,8 @@ const SCHEMA: Schema = Schema {
             snapshot TEXT NOT NULL
         );
     ",
+        flyball_pools::sqlite::TABLES,
+        due::COLUMNS,
     ],
 };
 
@@ -58,6 +63,8 @@ const TUNING: &str =
 /// One thread does all the work, and commits whatever is waiting as a group. Several processes on
 /// one machine can use the same file. A lease is a lock on a file in `<path>-locks`, which the
 /// system lets go the moment that its process dies.
+///
+/// It keeps [pools](crate::pools::Pools::new) too, whose periods go by the system's clock.
 #[derive(Debug, Clone)]
 pub struct SqliteStore {
     worker: Arc<Worker>,
@@ -156,7 +163,11 @@ impl Store for SqliteStore {
             }
             let number = db.last_insert_rowid();
             match locks.take(number).and_then(|lock| lock.ok_or_else(|| busy(&run))) {
-                Ok(lock) => Ok(add_entry(db, number, &entry).map(|()| Lease::new(1, lock))?),
+                Ok(lock) => {
+                    add_entry(db, number, &entry)?;
+                    due::schedule(db, number, Schedule::of(&summary))?;
+                    Ok(Lease::new(1, lock))
+                }
                 // Undone by hand, so that running out of files fails no other run in the group.
                 Err(error) => {
                     db.execute("DELETE FROM runs WHERE number = ?", [number])?;
@@ -193,6 +204,7 @@ impl Store for SqliteStore {
                 let mut update =
                     db.prepare_cached("UPDATE runs SET summary = ? WHERE number = ?")?;
                 update.execute(params![summary, number])?;
+                due::schedule(db, number, Schedule::of(&summary))?;
             }
             Ok(())
         };
@@ -233,12 +245,20 @@ impl Store for SqliteStore {
     async fn post(&self, run: &str, position: usize, signal: String) -> Result<()> {
         let run = run.to_owned();
         let post = move |db: &Connection| {
+            let number = find(db, &run)?.0;
             let added = db.execute(
                 "INSERT INTO signals (run, position, signal)
                  SELECT ?1, ?2, ?3 WHERE ?2 = (SELECT count(*) FROM signals WHERE run = ?1)",
-                params![find(db, &run)?.0, position as i64, signal],
+                params![number, position as i64, signal],
             )?;
-            if added == 1 { Ok(()) } else { Err(conflict(&run).into()) }
+            if added == 0 {
+                return Err(conflict(&run).into());
+            }
+            let summary =
+                db.query_row("SELECT summary FROM runs WHERE number = ?", [number], |it| {
+                    text(it, 0)
+                })?;
+            Ok(due::schedule(db, number, Schedule::of(&summary).signalled())?)
         };
         self.worker.write(post).await
     }
@@ -280,5 +300,14 @@ impl Store for SqliteStore {
             Ok(number)
         };
         self.locks.remove(self.worker.write(delete).await?)
+    }
+
+    async fn due(&self, due: &Due) -> Result<Vec<(String, String)>> {
+        let (due, locks) = (due.clone(), self.locks.clone());
+        self.worker.read(move |db| due::find(db, &locks, &due)).await
+    }
+
+    async fn awaited_pools(&self) -> Result<Vec<String>> {
+        self.worker.read(|db| Ok(due::awaited_pools(db)?)).await
     }
 }
