@@ -6,6 +6,7 @@
 #[doc = include_str!("../../docs/coworker.md")]
 #[doc = include_str!("../../docs/models.md")]
 #[doc = include_str!("../../docs/operations.md")]
+#[doc = include_str!("../../docs/pools.md")]
 #[doc = include_str!("../../docs/reasoning.md")]
 #[doc = include_str!("../../docs/service.md")]
 #[doc = include_str!("../../docs/testing.md")]

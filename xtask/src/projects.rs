@@ -178,6 +178,7 @@ impl Contributor<'_> {
             shell.env(format!("GIT_{role}_EMAIL"), "test@localhost");
         }
         shell.env("FLYBALL_CHECKOUTS", self.folder.join("checkouts"));
+        shell.env("FLYBALL_POOLS", self.folder.join("pools.db"));
         Ok(shell.env_remove("CARGO_TARGET_DIR").output()?)
     }
 

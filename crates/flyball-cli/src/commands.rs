@@ -20,7 +20,7 @@ use crate::options::environment;
 use crate::report::Report;
 use crate::spending::Spending;
 use crate::terminal::{plain, print, tell};
-use crate::{cluster, coworker, help, log, mcp, prices, proposals, report, serve};
+use crate::{cluster, coworker, help, host, log, mcp, pools, prices, proposals, report, serve};
 
 const MAX_RECORDING_BYTES: u64 = 512 << 20;
 
@@ -51,6 +51,9 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         }
         Command::Proposals(command) => return proposals::execute(&options, command).await,
         Command::Coworker(command) => return coworker::execute(&options, command).await,
+        Command::Pool(command) => pools::execute(&options, command).await?,
+        Command::Spend(args) => pools::spend(&options, args).await?,
+        Command::Host(args) => host::serve(&options.project().await?, &args).await?,
         Command::Prices(command) => prices::execute(&options, command).await?,
         Command::Mcp(args) => mcp::serve(options, args).await?,
         Command::Serve { port } => serve::serve(&options, port).await?,

@@ -55,6 +55,10 @@ impl Options {
             let run = self.preview(&project, &id, &task).await?;
             return self.say(&run, || preview::render(&run)).map(|()| ExitCode::SUCCESS);
         }
+        if args.enqueue {
+            self.tell_notes(&project, &id, &task).await?;
+            return self.report(&project.enqueue(&id, &task).await?).map(|()| ExitCode::SUCCESS);
+        }
         self.start(&project, &id, &task, &args.following).await
     }
 
@@ -91,6 +95,11 @@ impl Options {
         following: &Following,
     ) -> Result<ExitCode> {
         let watch = watch(Live::new(id.as_str(), task.budget()), following)?;
+        self.tell_notes(project, id, task).await?;
+        self.conclude(&project.start(id, task, watch).await?)
+    }
+
+    async fn tell_notes(&self, project: &Project, id: &Name, task: &TaskFile) -> Result<()> {
         for note in self.preview(project, id, task).await?.notes {
             tell(format_args!("note: {}", plain(&note)));
         }
@@ -102,7 +111,7 @@ impl Options {
                 "note: a run starts from the last commit; it does not see uncommitted changes, and leaves them alone",
             );
         }
-        self.conclude(&project.start(id, task, watch).await?)
+        Ok(())
     }
 
     /// Reports a run that this process drove, and gives the exit code for its status.
@@ -117,7 +126,7 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
         None => TaskFile::read(path)?,
         Some(goal) if path.exists() => {
             tell(format_args!(
-                "note: of {TASK_FILE}, only `protect`, [confine], [models] and [agents] apply"
+                "note: of {TASK_FILE}, only `protect`, `pool`, [confine], [models] and [agents] apply"
             ));
             TaskFile::new(goal, &args.check)?.with_shared_settings(path)?
         }
@@ -134,6 +143,9 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     }
     if let Some(name) = &args.agent {
         task = task.with_agent(name)?;
+    }
+    if !args.pool.is_empty() {
+        task = task.with_pools(&args.pool);
     }
     if let Some(max) = args.max_usd {
         task = task.with_max_usd(max)?;

@@ -54,7 +54,9 @@ impl Next {
                 }),
             );
         }
+        commands.extend(raise_pool(run));
         commands.extend(match run.status {
+            _ if run.is_queued => vec![self.flyball("host")],
             RunStatus::Done => vec![
                 self.fetching(format_args!("diff {id}")),
                 match run.commit.as_ref().filter(|_| run.branch_is_deleted) {
@@ -79,6 +81,14 @@ impl Next {
         });
         commands
     }
+}
+
+/// The command that gives an empty pool room for one more call, if a higher limit would help.
+pub(crate) fn raise_pool(run: &RunView) -> Option<String> {
+    let refusal = run.empty_pool.as_ref().filter(|_| !run.ready)?;
+    let (name, limit) = (shlex::try_quote(refusal.pool()).ok()?, refusal.limit() + refusal.need()?);
+    let cents = Usd::cents(limit.as_nanos().div_ceil(Usd::cents(1).as_nanos()));
+    Some(format!("flyball pool set {name} --usd {}", cents.to_decimal()))
 }
 
 /// Flags that give room for one more attempt at each child that was held back.

@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::args::Options;
 use crate::cluster;
 use crate::next::Next;
+use crate::pool_store::pools;
 use crate::report::Report;
 use crate::terminal::{plain, print, print_json, tell};
 
@@ -34,7 +35,8 @@ impl Options {
         };
         let checkouts = self.checkouts.clone().or_else(cache).ok_or_else(homeless)?;
         let new_state = self.state.as_ref().filter(|state| !state.exists());
-        let project = Project::open(self.dir(), self.state.as_deref(), checkouts, environment());
+        let (dir, state) = (self.dir(), self.state.as_deref());
+        let project = Project::open_with_pools(dir, state, checkouts, environment(), pools());
         let project = project.await?;
         if let Some(state) = new_state {
             tell(plain(&format!("note: made the new state folder {}", state.display())));

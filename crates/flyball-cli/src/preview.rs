@@ -43,7 +43,12 @@ pub(crate) fn render(run: &Preview) -> String {
         let _ = writeln!(text, "Skipped  {} (no model)", run.skipped.join(", "));
     }
     let _ = writeln!(text, "Confined {}", run.confined);
-    let most = run.max_usd.map_or("has no limit in dollars".into(), |usd| format!("at most {usd}"));
+    let mut most = "has no limit in dollars".to_owned();
+    if !run.pools.is_empty() {
+        let _ = writeln!(text, "Pool     {}", plain(&run.pools.join(", ")));
+        most = "is limited only by its pool".to_owned();
+    }
+    let most = run.max_usd.map_or(most, |usd| format!("at most {usd}"));
     let _ = writeln!(text, "Cost     {most}; nothing was run or spent");
     text
 }

@@ -12,6 +12,7 @@ use crate::terminal::{headline, plain};
 /// A longer excerpt of a command's output is in `log` and in the JSON.
 const EXCERPT_LINES: usize = 15;
 const NEW_FORK: &str = "not started";
+const QUEUED: &str = "queued";
 
 pub(crate) struct Report<'a> {
     pub(crate) run: &'a RunView,
@@ -21,8 +22,7 @@ pub(crate) struct Report<'a> {
 impl fmt::Display for Report<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = self.run;
-        let status = if run.is_new_fork { NEW_FORK.to_owned() } else { spaced(run.status) };
-        let status = colour(run.status).bold().apply_to(status);
+        let status = colour(run.status).bold().apply_to(status_of(run));
         writeln!(f, "Run {}: {status}", style(&run.id).bold())?;
         writeln!(f, "  {}", headline(&run.goal))?;
         let is_a_childs = run.children.iter().any(|child| child.reason == run.reason);
@@ -78,6 +78,9 @@ impl fmt::Display for Report<'_> {
             )?;
         }
         writeln!(f)?;
+        if !run.pools.is_empty() {
+            writeln!(f, "Pool     {}", plain(&run.pools.join(", ")))?;
+        }
         if let Some(commit) = run.branch_commit() {
             let unchanged = if commit == run.base { ", with no changes" } else { "" };
             writeln!(f, "Branch   {} at {commit:.10}{unchanged}", run.branch)?;
@@ -98,6 +101,15 @@ impl fmt::Display for Report<'_> {
         }
         Ok(())
     }
+}
+
+pub(crate) fn status_of(run: &RunView) -> String {
+    special_status(run.is_new_fork, run.is_queued).unwrap_or_else(|| spaced(run.status))
+}
+
+/// The words for a run that is `interrupted` only in that a resume goes on with it.
+pub(crate) fn special_status(is_new_fork: bool, is_queued: bool) -> Option<String> {
+    is_new_fork.then_some(NEW_FORK).or(is_queued.then_some(QUEUED)).map(str::to_owned)
 }
 
 fn colour(status: RunStatus) -> Style {
@@ -187,7 +199,8 @@ pub(crate) fn runs(runs: &[ListedRun]) -> String {
     let width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0).max(3);
     let mut text = format!("{:width$}  {:13}  {:19}  SPENT\n", "RUN", "STATUS", "STARTED");
     for run in runs {
-        let status = if run.is_new_fork { NEW_FORK.to_owned() } else { run.status.to_string() };
+        let status =
+            special_status(run.is_new_fork, run.is_queued).unwrap_or(run.status.to_string());
         let status = colour(run.status).apply_to(status);
         let created = run.created.map(|at| local_time(at, "%F %T")).unwrap_or_default();
         let last =

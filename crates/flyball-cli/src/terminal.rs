@@ -26,6 +26,24 @@ pub(crate) fn headline(text: &str) -> String {
     console::truncate_str(&line, 160, "…").into_owned()
 }
 
+/// Rows under headings, in columns as wide as their widest cells.
+pub(crate) fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> String {
+    let rows = rows.map(|row| row.map(|cell| plain(&cell).replace(['\n', '\t'], " ")));
+    let rows: Vec<_> = std::iter::once(headings.map(str::to_owned)).chain(rows).collect();
+    let widths: [_; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| console::measure_text_width(&row[column])).max().unwrap_or(0)
+    });
+    let line = |row: &[String; N]| {
+        let pad = |(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None);
+        let cells: Vec<_> = row.iter().map(String::as_str).zip(widths).map(pad).collect();
+        format!("{}\n", cells.join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
 /// Writes to standard output. A reader that has gone away, like `head`, is no error.
 pub(crate) fn print(output: impl AsRef<[u8]>) -> Result<(), Error> {
     let mut stdout = std::io::stdout().lock();

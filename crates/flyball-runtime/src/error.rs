@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use ErrorKind::{Busy, Corrupt, InvalidInput, NewerFormat, NotFound, System};
 
+const MAKE_POOL: &str = "name one that exists, or make it with `flyball pool set NAME --usd USD`";
+
 /// Something that could not be done: its cause, its place if it is in a file, and the fix.
 #[derive(Debug)]
 pub struct Error(Box<Inner>);
@@ -22,7 +24,7 @@ struct Inner {
 pub enum ErrorKind {
     /// What was asked for or given is wrong.
     InvalidInput,
-    /// No run, child, proposal, message or note has that id.
+    /// No run, child, pool, proposal, message or note has that id.
     NotFound,
     /// The run or the trial has another driver.
     Busy,
@@ -100,6 +102,11 @@ impl Error {
     #[cfg(feature = "temporal")]
     pub(crate) fn on_cluster(error: flyball_engine::Error) -> Self {
         use flyball_engine::ErrorKind::{UnknownRun, UnwiredNode};
+        if error.kind() == flyball_engine::ErrorKind::UnknownPool {
+            return Self::new(NotFound, error).with_hint(
+                "start every worker with the same FLYBALL_POOLS, and make the pool there with `flyball pool set`",
+            );
+        }
         let is_local = matches!(error.kind(), UnknownRun | UnwiredNode);
         let mut error = Self::from(error);
         error.0.hint.take_if(|_| is_local);
@@ -144,6 +151,7 @@ impl From<flyball_engine::Error> for Error {
         use flyball_engine::ErrorKind as Engine;
         let (kind, hint) = match error.kind() {
             Engine::UnknownRun => (NotFound, "`flyball runs` lists the runs of this repository"),
+            Engine::UnknownPool => (NotFound, MAKE_POOL),
             Engine::RunExists => {
                 (InvalidInput, "go on with `flyball resume`, or choose another id")
             }
@@ -169,6 +177,18 @@ impl From<flyball_engine::Error> for Error {
             _ => return Self::input(error),
         };
         Self::new(kind, error).with_hint(hint)
+    }
+}
+
+impl From<flyball_engine::pools::Error> for Error {
+    fn from(error: flyball_engine::pools::Error) -> Self {
+        use flyball_engine::pools::ErrorKind as Pools;
+        match error.kind() {
+            Pools::UnknownPool => Self::new(NotFound, error).with_hint(MAKE_POOL),
+            Pools::Corrupt => Self::new(Corrupt, error),
+            Pools::Storage => Self::new(System, error),
+            _ => Self::input(error),
+        }
     }
 }
 

@@ -32,7 +32,7 @@ mod open;
 mod runs;
 mod views;
 
-pub use backend::{Watch, suspend};
+pub use backend::{REPOSITORY_LABEL, Watch, suspend};
 pub use config::{
     ForkChanges, NewLimits, PLAYBOOK_FILE, TASK_FILE, TaskFile, create_demo, price_list,
     read_steps, update_prices, write_task_file, write_task_file_for,
@@ -43,7 +43,7 @@ pub use improve::{
     Drafted, ListedProposal, Proof, ProposalView, Proposals, Submission, Totals, TrialOptions,
     TrialView,
 };
-pub use runs::{AtRisk, Project, ReservedName};
+pub use runs::{AtRisk, Hosted, Project, ReservedName};
 pub use views::{
     CheckView, ChildPreview, ChildStatus, ChildView, ListedRun, ModelPreview, Preview,
     QuestionView, RunStatus, RunView,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use flyball_contracts::{Budget, Timestamp};
 use flyball_engine::machine::{Signal, Ticket};
+use flyball_engine::pools::protocol::{Grant, Update};
 use flyball_engine::{Error, ErrorKind};
 use serde::{Deserialize, Serialize};
 
@@ -114,12 +115,15 @@ pub(crate) struct Refusal {
     pub(crate) message: String,
     /// The step that it has no executor for, if that is why.
     pub(crate) step: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) lacks_pool: bool,
 }
 
 impl From<Refusal> for Error {
-    fn from(Refusal { message, step }: Refusal) -> Self {
+    fn from(Refusal { message, step, lacks_pool }: Refusal) -> Self {
         match step {
             Some(step) => Self::new(ErrorKind::UnwiredNode, message).about(&step),
+            None if lacks_pool => Self::new(ErrorKind::UnknownPool, message),
             None => Self::new(ErrorKind::Node, message),
         }
     }
@@ -183,5 +187,20 @@ impl ActivityDefinition for ReadArchive {
 
     fn name(&self) -> &str {
         "flyball.inherit"
+    }
+}
+
+/// What the pools answer: a grant for each want, or why the run can have none.
+pub(crate) type Booking = Result<Vec<Grant>, String>;
+
+/// The activity that takes an update to the pools.
+pub(crate) struct Book;
+
+impl ActivityDefinition for Book {
+    type Input = Update;
+    type Output = Booking;
+
+    fn name(&self) -> &str {
+        "flyball.book"
     }
 }

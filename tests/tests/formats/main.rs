@@ -5,6 +5,7 @@
 mod coworker;
 mod no_panic;
 mod operations;
+mod pools;
 mod proposals;
 mod runs;
 mod steps;

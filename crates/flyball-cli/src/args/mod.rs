@@ -5,6 +5,7 @@
 mod cluster;
 pub(crate) mod coworker;
 pub(crate) mod mcp;
+pub(crate) mod pools;
 pub(crate) mod prices;
 pub(crate) mod proposals;
 
@@ -129,6 +130,13 @@ pub(crate) enum Command {
         #[arg(long)]
         log: bool,
     },
+    /// Set limits in dollars that many runs share, in all your repositories
+    #[command(subcommand)]
+    Pool(pools::Command),
+    /// Sum what runs have spent in all your repositories, deleted runs included
+    Spend(pools::SpendArgs),
+    /// Stay up, and go on with each of this repository's runs as it becomes due
+    Host(pools::HostArgs),
     /// Show or refresh the list of what models cost
     #[command(subcommand)]
     Prices(prices::Command),
@@ -221,6 +229,12 @@ pub(crate) struct RunArgs {
     pub(crate) id: Option<Name>,
     #[command(flatten)]
     pub(crate) limits: Limits,
+    /// A pool that each call must fit too, in place of the task file's; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub(crate) pool: Vec<String>,
+    /// Only store the run, for `flyball host` to drive
+    #[arg(long, conflicts_with_all = ["dry_run", "temporal"])]
+    pub(crate) enqueue: bool,
     /// Give up wherever the run would ask a person
     #[arg(long)]
     pub(crate) no_ask: bool,

@@ -5,6 +5,7 @@ use flyball::runtime::{Error, ErrorKind, Project, Watch};
 use flyball::temporal::{Cluster, Settings};
 
 use crate::args::{Following, Place, WorkerArgs};
+use crate::pool_store;
 use crate::signals::interrupted;
 use crate::terminal::{plain, tell};
 
@@ -25,7 +26,11 @@ pub(crate) async fn work(project: &Project, args: &WorkerArgs) -> Result<(), Err
         .with_hint("pass --remote, or set FLYBALL_REMOTE")
     })?;
     let cluster = await_server(&args.place).await?;
-    let worker = project.worker(&cluster, &remote, |line| tell(plain(line))).await?;
+    let mut worker = project.worker(&cluster, &remote, |line| tell(plain(line))).await?;
+    // Each machine has its own default store, and a pool holds only if all the workers have the same.
+    if pool_store::chosen().is_some() {
+        worker = worker.pools(project.pools().clone());
+    }
     let (first, grace) = (interrupted()?, args.grace);
     tell(plain(&format!("Serving {cluster}, with {} slots.", args.slots)));
     let stop = async {

@@ -32,7 +32,8 @@ pub(crate) async fn serve(options: &Options, port: u16) -> Result<(), Error> {
     let mut secret = [0; 16];
     getrandom::fill(&mut secret).map_err(|error| system(&error))?;
     let token = format!("{:032x}", u128::from_be_bytes(secret));
-    let app = Arc::new(App { project, token, drivers: Drivers::default() });
+    let (drivers, host) = Drivers::new(&project);
+    let app = Arc::new(App { project: project.clone(), token, drivers });
 
     let address =
         format!("http://{}{}", listener.local_addr().map_err(|it| system(&it))?, app.path(&[]));
@@ -42,11 +43,9 @@ pub(crate) async fn serve(options: &Options, port: u16) -> Result<(), Error> {
     ))?;
     tell("Whoever has this address can act on your runs. Ctrl-C stops the server.");
     tokio::select! {
-        ended = axum::serve(listener, routes(&app)).into_future() => ended.map_err(|it| system(&it))?,
-        () = stop => {}
+        ended = axum::serve(listener, routes(&app)).into_future() => ended.map_err(|it| system(&it)),
+        () = host.serve(stop) => Ok(()),
     }
-    app.drivers.interrupt_all().await;
-    Ok(())
 }
 
 fn routes(app: &Arc<App>) -> Router {
@@ -65,6 +64,7 @@ fn routes(app: &Arc<App>) -> Router {
         .route("/runs/{run}/resume", post(actions::resume))
         .route("/runs/{run}/limits", post(actions::limit))
         .route("/runs/{run}/cancel", post(actions::cancel))
+        .route("/spend", get(pages::spend))
         .route("/proposals", get(pages::proposals))
         .route("/proposals/{id}", get(pages::proposal).post(actions::decide))
         .route("/messages/{id}/dismiss", post(actions::dismiss))

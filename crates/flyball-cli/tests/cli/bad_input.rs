@@ -158,6 +158,7 @@ fn a_disk_that_fills_up_stops_the_run_and_resume_finishes_it() {
         env!("CARGO_BIN_EXE_flyball"),
     ]);
     capped.current_dir(sandbox.repo()).env("FLYBALL_CHECKOUTS", sandbox.path("checkouts"));
+    capped.env("FLYBALL_POOLS", sandbox.path("pools.db"));
     crate::sandbox::Ran::from(capped.output().unwrap()).exits(1).says("free some space");
     sandbox.flyball("resume t").exits(0);
     assert_eq!(sandbox.git("rev-list --count main..flyball/t"), "12");

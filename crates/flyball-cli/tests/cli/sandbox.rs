@@ -112,6 +112,8 @@ impl Sandbox {
         command
             .env("FLYBALL_CHECKOUTS", self.path("checkouts"))
             .env("XDG_DATA_HOME", self.path("data"))
+            .env("XDG_STATE_HOME", self.path("state"))
+            .env_remove("FLYBALL_POOLS")
             .env_remove("FLYBALL_STATE")
             .env_remove("CLICOLOR_FORCE");
         command

@@ -29,7 +29,9 @@ impl Fleet {
         self.sandbox.git(&format!("init --quiet ../{name}"));
         let args =
             format!("-C ../{name} --checkouts ../{name}-work worker --slots 2 {}", self.place);
-        self.workers.push(self.sandbox.command(&args).stderr(Stdio::inherit()).spawn().unwrap());
+        let mut worker = self.sandbox.command(&args);
+        worker.env("FLYBALL_POOLS", self.sandbox.path("state/flyball/pools.db"));
+        self.workers.push(worker.stderr(Stdio::inherit()).spawn().unwrap());
     }
 
     fn flyball(&self, args: &str) -> Ran {
@@ -191,4 +193,16 @@ fn what_is_missing_is_named() {
         .flyball("run ../t.toml --queue any")
         .exits(2)
         .says("--queue is for a run on Temporal");
+}
+
+#[test]
+#[ignore = "needs a Temporal server: cargo xtask services temporal"]
+fn workers_keep_a_run_within_the_pool_that_they_share() {
+    let mut fleet =
+        Fleet::new(Sandbox::with_task(&crate::pools::paid_task("", 3)), &setting(ADDRESS));
+    fleet.sandbox.flyball("pool set p --usd 0.25").exits(0);
+    fleet.hire("one");
+    fleet.flyball("run ../t.toml --id t --pool q").exits(2).says("the pools are `p`");
+    fleet.flyball("run ../t.toml --id t --pool p").exits(4).says("pool `p` has $0.05 left");
+    assert_eq!(fleet.sandbox.lines("paid").len(), 2);
 }

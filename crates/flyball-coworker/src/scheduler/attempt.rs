@@ -75,7 +75,7 @@ impl Attempt<'_> {
         let Coworker { settings, inbox, clock, .. } = self.coworker;
         let bound = model.bound(request).map_err(|error| Error::new(Code::ModelFailed, error))?;
         self.coworker.check_window(self.now())?;
-        let day = inbox.update(|state, _| {
+        let call = inbox.update(|state, _| {
             self.check_stands(state).and_then(|()| state.reserve_call(settings, bound, self.now()))
         })?;
 
@@ -90,10 +90,7 @@ impl Attempt<'_> {
         if let Some(cost) =
             cost.filter(|cost| cost.is_priced()).map(Spend::usd).filter(|cost| *cost != bound.usd())
         {
-            inbox.update(|state, _| {
-                state.settle_call(day, bound.usd(), cost);
-                Ok(())
-            })?;
+            inbox.update(|state, _| state.settle_call(call, cost, self.now()))?;
         }
         result.map_err(|error| {
             self.retry_at = error.retry_after().map(|wait| clock.now() + wait);

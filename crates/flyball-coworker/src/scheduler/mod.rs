@@ -2,6 +2,7 @@
 //!
 //! This folder must not know where entries come from or how a message reaches the user.
 
+mod allowance;
 mod attempt;
 mod delivering;
 mod due;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use flyball_contracts::{Spend, Timestamp, Usd};
 use serde::{Deserialize, Serialize};
 
+use super::allowance::Allowance;
 use crate::{Code, Error, Result, Settings, Source};
 
 /// The kind of source that a message about a failure cites.
@@ -122,7 +123,17 @@ pub struct Counts {
 #[serde(deny_unknown_fields)]
 struct Day {
     zone: String,
+    /// Its dollars are a copy of the allowance's.
     counts: Counts,
+    #[serde(default)]
+    allowance: Allowance,
+}
+
+/// A call that has been taken from a day.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Call {
+    day: Timestamp,
+    number: u32,
 }
 
 impl Settings {
@@ -142,7 +153,7 @@ impl State {
         if self.is_from_a_wrong_clock(now) {
             self.day.counts.until = settings.day_zone.next_midnight(now);
         }
-        let (zone, Day { zone: old_zone, counts }) = (&settings.day_zone, &self.day);
+        let (zone, Day { zone: old_zone, counts, .. }) = (&settings.day_zone, &self.day);
         if counts.until <= now {
             let earliest = if old_zone == zone.name() {
                 now
@@ -150,19 +161,20 @@ impl State {
                 now.max(counts.until + (DAY - Duration::from_millis(1)))
             };
             let counts = Counts { until: zone.next_midnight(earliest), ..Counts::default() };
-            self.day = Day { zone: zone.name().to_owned(), counts };
+            self.day =
+                Day { zone: zone.name().to_owned(), counts, allowance: Allowance::default() };
         }
         &mut self.day.counts
     }
 
-    /// Takes one of the day's calls, and its bound. Returns the end of that day.
+    /// Takes one of the day's calls, and its bound.
     pub(super) fn reserve_call(
         &mut self,
         settings: &Settings,
         bound: Spend,
         now: Timestamp,
-    ) -> Result<Timestamp> {
-        let today = self.today(settings, now);
+    ) -> Result<Call> {
+        let today = *self.today(settings, now);
         let limit = match settings.usd_a_day {
             _ if !bound.is_priced() => {
                 return Code::SettingInvalid.because("the model has no known price; give it one");
@@ -183,19 +195,24 @@ impl State {
             return Code::DailyBudgetUsed
                 .because(format!("the day's {} calls are used up", settings.calls_a_day));
         }
-        if today.usd + bound.usd() > limit {
+        let Day { counts, allowance, .. } = &mut self.day;
+        // A day that was stored by the first release has dollars, and no allowance yet.
+        allowance.set(limit, today.usd, now)?;
+        if !allowance.hold(today.calls, bound.usd(), now)? {
             return Code::DailyBudgetUsed.because(format!(
                 "the next call does not fit in what is left of the day's {limit}"
             ));
         }
-        (today.calls, today.usd) = (today.calls + 1, today.usd + bound.usd());
-        Ok(today.until)
+        (counts.calls, counts.usd) = (today.calls + 1, allowance.spent(now));
+        Ok(Call { day: today.until, number: today.calls })
     }
 
-    pub(super) fn settle_call(&mut self, day: Timestamp, bound: Usd, cost: Usd) {
-        let today = &mut self.day.counts;
-        if today.until == day {
-            today.usd = today.usd.saturating_sub(bound) + cost;
+    pub(super) fn settle_call(&mut self, call: Call, cost: Usd, now: Timestamp) -> Result<()> {
+        let Day { counts, allowance, .. } = &mut self.day;
+        if counts.until == call.day {
+            allowance.charge(Some(call.number), cost, now)?;
+            counts.usd = allowance.spent(now);
         }
+        Ok(())
     }
 }

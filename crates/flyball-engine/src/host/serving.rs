@@ -88,18 +88,21 @@ impl<'a> Serving<'a> {
             self.driven.remove(&id);
             self.suspect.take_if(|(suspect, _)| *suspect == id);
             self.pause = None;
+            let now = self.now();
+            // The pools go by their store's clock, by which the new period may not have begun yet.
+            let is_early =
+                |it: &Report| it.empty_pool().and(it.wake_at()).is_some_and(|at| at <= now);
             match &result {
+                Ok(report) if is_early(report) => self.postpone(&id),
                 Ok(_) => _ = self.postponed.remove(&id),
                 // Another host was quicker, or has taken the run over.
                 Err(error) if error.kind() == ErrorKind::Busy => {
-                    self.postponed.insert(id, (self.now() + LOOK, Duration::ZERO));
+                    self.postponed.insert(id, (now + LOOK, Duration::ZERO));
                     continue;
                 }
                 Err(error) => {
                     tracing::warn!(run = id, error = describe(error), "a run could not be driven");
-                    let last = self.postponed.get(&id).map(|it| it.1).unwrap_or_default();
-                    let wait = (last * 2).clamp(BACKOFF.start, BACKOFF.end);
-                    self.postponed.insert(id.clone(), (self.now() + wait, wait));
+                    self.postpone(&id);
                 }
             }
             // What is known of a pool that has just refused a run would only wake more in vain.
@@ -109,6 +112,12 @@ impl<'a> Serving<'a> {
             (self.host.on_rest)(&id, &result);
         }
         Poll::Ready(())
+    }
+
+    fn postpone(&mut self, id: &str) {
+        let last = self.postponed.get(id).map(|it| it.1).unwrap_or_default();
+        let wait = (last * 2).clamp(BACKOFF.start, BACKOFF.end);
+        self.postponed.insert(id.to_owned(), (self.now() + wait, wait));
     }
 
     /// Ready when it has looked for runs that are due, and started them.

@@ -10,7 +10,7 @@ use flyball_contracts::Spend;
 use flyball_pools::protocol::{Charge, Grant, Spender, Update};
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Machine};
+use super::{Commands, Input, Machine};
 use crate::{Event, EventKind};
 
 /// Something that the pools have to hear of.
@@ -24,7 +24,7 @@ pub enum Note {
 }
 
 impl Note {
-    pub fn of(event: &Event) -> Option<Self> {
+    pub(crate) fn of(event: &Event) -> Option<Self> {
         let EventKind::Settled { payee, cost, hold, .. } = &event.kind else { return None };
         let (position, at) = (event.position, event.at);
         let charge = || Charge { position, at, hold: *hold, payee: payee.clone(), cost: *cost };
@@ -74,7 +74,13 @@ impl Bookkeeper {
         !self.next.run.pools.is_empty()
     }
 
-    pub fn note(&mut self, note: Note) {
+    /// Takes what concerns the pools from commands whose records are durable.
+    pub fn follow(&mut self, commands: &mut Commands) {
+        let charges = commands.events.iter().filter_map(Note::of);
+        charges.chain(commands.notes.drain(..)).for_each(|note| self.note(note));
+    }
+
+    pub(crate) fn note(&mut self, note: Note) {
         self.has_news = true;
         match note {
             Note::Want(number, bound) => self.next.wants.push((number, bound)),
@@ -90,8 +96,8 @@ impl Bookkeeper {
         }
     }
 
-    /// Asks for an update, which gives back whatever holds an earlier driver has left.
-    pub(crate) fn recover(&mut self) {
+    /// Asks for an update. A driver's first gives back whatever holds an earlier one has left.
+    pub fn ask(&mut self) {
         self.has_news = true;
     }
 

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::Result;
-use crate::machine::{Bookkeeper, Commands, Input, Note};
+use crate::machine::{Bookkeeper, Commands, Input};
 
 /// With no word from a driver for this long, its holds count as spent, so that nobody waits for them.
 const HOLDS_LAST: Duration = Duration::from_secs(30);
@@ -44,10 +44,8 @@ impl<'a> Books<'a> {
         self.keeper.is_pooled()
     }
 
-    /// Takes what concerns the pools from commands whose records are durable.
-    pub(super) fn note(&mut self, commands: &mut Commands) {
-        let charges = commands.events.iter().filter_map(Note::of);
-        charges.chain(commands.notes.drain(..)).for_each(|note| self.keeper.note(note));
+    pub(super) fn follow(&mut self, commands: &mut Commands) {
+        self.keeper.follow(commands);
     }
 
     /// Ready with what the machine is to be told, or with why the run cannot have the holds that it wants.

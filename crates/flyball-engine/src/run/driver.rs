@@ -269,7 +269,7 @@ impl<'a> Driver<'a, '_> {
 
     /// Acts on commands whose records are durable.
     fn release(&mut self, mut commands: Commands) {
-        self.books.iter_mut().for_each(|books| books.note(&mut commands));
+        self.books.iter_mut().for_each(|books| books.follow(&mut commands));
         commands.orders.into_iter().for_each(|order| self.workers.obey(order));
         for event in commands.events {
             self.watchers.retain(|watcher| watcher.unbounded_send(event.clone()).is_ok());

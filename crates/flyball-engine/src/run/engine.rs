@@ -196,7 +196,7 @@ impl Engine {
             && let Ok((mut machine, _)) = self.load(id).await
             && let Some(mut books) = self.open_books(id, &machine, &lease).await?
         {
-            books.note(&mut machine.catch_up(Vec::new(), false)?);
+            books.follow(&mut machine.catch_up(Vec::new(), false)?);
             books.close().await?;
         }
         self.store.delete(id, lease.epoch()).await

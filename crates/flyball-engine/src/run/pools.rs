@@ -56,7 +56,7 @@ impl Engine {
             }
         }
         if keeper.is_pooled() {
-            keeper.recover();
+            keeper.ask();
         }
         Ok(Some(Books::new(pools, &*self.clock, keeper)))
     }

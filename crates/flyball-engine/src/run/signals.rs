@@ -70,7 +70,7 @@ impl Engine {
         let summary = stored::summary(&machine.summary())?;
         self.store.append(id, lease.epoch(), entry, Some(summary)).await?;
         if let Some(mut books) = books {
-            books.note(&mut ending);
+            books.follow(&mut ending);
             books.close().await?;
         }
         self.store.release(id, lease).await;

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use flyball_contracts::{Budget, Task};
-use flyball_engine::{Decision, ErrorKind, Event, Graph, Recording, Report, Status};
+use flyball_contracts::{Budget, Usd};
+use flyball_engine::{Decision, ErrorKind, Event, Recording, Report, Status};
 use flyball_temporal::{Cluster, Run};
 use flyball_workbench::{Name, Order, Workbench};
 
-use super::Backend;
 use super::watch::{Watch, forward};
+use super::{Backend, NewRun};
 use crate::{Error, Result};
 
 #[derive(Debug)]
@@ -76,19 +76,24 @@ impl Backend for Remote {
         self.cluster.cancel(id.as_str()).await.map_err(Error::on_cluster)
     }
 
-    async fn start(
-        &self,
-        id: &Name,
-        graph: &Graph,
-        task: &Task,
-        watch: Watch<'_>,
-    ) -> Result<Report> {
+    /// The workers have the pools, and refuse a run that names one that they lack.
+    async fn pool_limit(&self, _: &[String]) -> Result<Option<Usd>> {
+        Ok(None)
+    }
+
+    async fn enqueue(&self, new: &NewRun) -> Result<Report> {
+        self.start(new, Watch::new().detached()).await
+    }
+
+    async fn start(&self, new: &NewRun, watch: Watch<'_>) -> Result<Report> {
+        let NewRun { id, graph, task, pools } = new;
         let (workbench, order, mut watch) = (self.workbench()?, Order::of(task)?, watch);
         tokio::select! {
             sent = workbench.send(id, &order) => sent?,
             () = &mut watch.interrupt => return Err(Error::input("stopped before the run began")),
         }
-        let run = self.follow(id, watch, |run| run.only_if_new().graph(graph, task)).await;
+        let start = |run| pools.iter().fold(run, Run::pool).only_if_new().graph(graph, task);
+        let run = self.follow(id, watch, start).await;
         let is_refused = run.as_ref().is_err_and(|error| error.kind() != ErrorKind::RunExists);
         if is_refused && matches!(self.cluster.has_run(id.as_str()).await, Ok(false)) {
             workbench.release_commits(id).await?;

@@ -3,23 +3,31 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use flyball_contracts::{Budget, Task};
-use flyball_engine::{Decision, Engine, ErrorKind, Event, Graph, Nodes, Recording, Report};
+use flyball_contracts::{Budget, Usd};
+use flyball_engine::pools::Pools;
+use flyball_engine::{Decision, Engine, ErrorKind, Event, Nodes, Recording, Report, Run};
 use flyball_workbench::{Name, Order, Workbench};
 
-use super::Backend;
 use super::run_lock::RunLock;
 use super::watch::Watch;
+use super::{Backend, NewRun, REPOSITORY_LABEL};
 use crate::Result;
 use crate::config::Endpoints;
 
 #[derive(Debug)]
 pub(crate) struct Local {
     pub(crate) engine: Engine,
+    pub(crate) pools: Pools,
     pub(crate) workbench: Workbench,
 }
 
 impl Local {
+    fn new_run(&self, new: &NewRun) -> Run<'_> {
+        let root = self.workbench.repository().root().to_string_lossy();
+        let run = self.engine.run(new.id.as_str()).only_if_new().label(REPOSITORY_LABEL, root);
+        new.pools.iter().fold(run, Run::pool)
+    }
+
     fn nodes(&self, order: &Order) -> Result<Nodes<'static>> {
         Endpoints::of(order, self.workbench.repository().environment())?.nodes(&self.workbench)
     }
@@ -71,16 +79,22 @@ impl Backend for Local {
         Ok(())
     }
 
-    async fn start(
-        &self,
-        id: &Name,
-        graph: &Graph,
-        task: &Task,
-        watch: Watch<'_>,
-    ) -> Result<Report> {
-        let _lock = RunLock::shared(self.workbench.repository(), id).await?;
-        let (run, nodes) = (self.engine.run(id.as_str()), self.nodes(&Order::of(task)?)?);
-        Ok(watch.follow(run.only_if_new(), |run| run.graph(graph, task, &nodes)).await?)
+    async fn pool_limit(&self, pools: &[String]) -> Result<Option<Usd>> {
+        let mut limits = Vec::new();
+        for name in pools {
+            limits.push(self.pools.get(name).await?.pool().limit());
+        }
+        Ok(limits.into_iter().min())
+    }
+
+    async fn start(&self, new: &NewRun, watch: Watch<'_>) -> Result<Report> {
+        let _lock = RunLock::shared(self.workbench.repository(), &new.id).await?;
+        let nodes = self.nodes(&Order::of(&new.task)?)?;
+        Ok(watch.follow(self.new_run(new), |run| run.graph(&new.graph, &new.task, &nodes)).await?)
+    }
+
+    async fn enqueue(&self, new: &NewRun) -> Result<Report> {
+        Ok(self.new_run(new).enqueue(&new.graph, &new.task).await?)
     }
 
     async fn resume(

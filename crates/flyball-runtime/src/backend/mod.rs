@@ -11,14 +11,26 @@ mod watch;
 use async_trait::async_trait;
 #[cfg(feature = "temporal")]
 pub(crate) use cluster::Remote;
-use flyball_contracts::{Budget, Task};
+use flyball_contracts::{Budget, Task, Usd};
 use flyball_engine::{Decision, Event, Graph, Recording, Report};
 use flyball_workbench::{Name, Order, Workbench};
 pub(crate) use local::Local;
 pub(crate) use run_lock::RunLock;
+pub(crate) use watch::forward;
 pub use watch::{Watch, suspend};
 
 use crate::Result;
+
+/// The label that holds the path of a run's repository, by which spend can be summed.
+pub const REPOSITORY_LABEL: &str = "repository";
+
+/// All that a run is started with.
+pub(crate) struct NewRun {
+    pub(crate) id: Name,
+    pub(crate) graph: Graph,
+    pub(crate) task: Task,
+    pub(crate) pools: Vec<String>,
+}
 
 #[async_trait]
 pub(crate) trait Backend: std::fmt::Debug + Send + Sync {
@@ -40,13 +52,13 @@ pub(crate) trait Backend: std::fmt::Debug + Send + Sync {
 
     async fn cancel(&self, id: &Name) -> Result<()>;
 
-    async fn start(
-        &self,
-        id: &Name,
-        graph: &Graph,
-        task: &Task,
-        watch: Watch<'_>,
-    ) -> Result<Report>;
+    /// The smallest limit among these pools, if that can be known here. Fails if one does not exist.
+    async fn pool_limit(&self, pools: &[String]) -> Result<Option<Usd>>;
+
+    async fn start(&self, new: &NewRun, watch: Watch<'_>) -> Result<Report>;
+
+    /// Leaves a new run for a host or for the workers.
+    async fn enqueue(&self, new: &NewRun) -> Result<Report>;
 
     async fn resume(
         &self,

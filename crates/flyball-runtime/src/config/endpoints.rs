@@ -99,12 +99,14 @@ impl Endpoints {
         order: &Order,
         config: &LoopConfig,
         budget: Budget,
+        pools: &[String],
     ) -> Result<()> {
-        if budget.mode() == BudgetMode::Unlimited {
+        if budget.mode() == BudgetMode::Unlimited && pools.is_empty() {
             return Ok(());
         }
+        let has_limit = budget.usd().is_some() || !pools.is_empty();
         self.check_prices()?;
-        if let Some(name) = self.paid_model().filter(|_| budget.usd().is_none()) {
+        if let Some(name) = self.paid_model().filter(|_| !has_limit) {
             return unbounded(format!("model `{name}` costs money"), "");
         }
         let mut all_terms: Vec<_> =
@@ -117,13 +119,13 @@ impl Endpoints {
             Worker::Agent(agent) if !agent.is_on_subscription() => Some(agent.name().to_owned()),
             _ => None,
         };
-        if budget.usd().is_some() {
+        if has_limit {
             let unreserved = all_terms.iter().filter(|terms| terms.max_usd().is_none());
             return unreserved.filter_map(billed_agent).next().map_or(Ok(()), |name| {
                 Err(Error::input(format!(
                     "agent `{name}` has no `max_usd`, so no budget can hold it"
                 ))
-                .with_hint("start a new run with the budget"))
+                .with_hint("start a new run with the budget, or with --max-usd"))
             });
         }
         if let Some(name) = all_terms.iter().find_map(billed_agent) {

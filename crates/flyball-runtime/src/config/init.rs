@@ -177,8 +177,10 @@ setup = {setup}
 # model = "anthropic/claude-sonnet-5-6"  # It plans, votes, implements and reviews.
 # agent = "claude"             # Or codex, gemini, aider, opencode.
 
+# pool = "nights"              # A limit that many runs share; see `flyball pool`.
+
 # [budget]
-# usd = 2.00                   # Needed as soon as anything costs money.
+# usd = 2.00                   # This or a pool is needed as soon as anything costs money.
 # minutes = 30
 
 # [loop]

@@ -1,13 +1,13 @@
 //! The runs of a trial.
 //!
-//! Each side of each pair is an ordinary run, kept apart from the user's own. They go one at a time,
-//! each with no more budget than the trial has left, so the engine's ceiling is the trial's too, and
-//! a trial resumes as a run does.
+//! Each side of each pair is an ordinary run, kept apart from the user's own. They share a pool
+//! whose limit is the trial's budget, and a trial resumes as a run does.
 
 use std::pin::Pin;
 
-use flyball_contracts::{Budget, BudgetMode, Playbook, Spend};
-use flyball_engine::{OnEscalation, Report, Shortfall, Status};
+use flyball_contracts::{Budget, BudgetMode, Playbook, Spend, Usd};
+use flyball_engine::pools::Pool;
+use flyball_engine::{OnEscalation, Report, Run, Shortfall, Status, Summary};
 use flyball_proposals::{Arm, Pair, Trial};
 use flyball_workbench::{Name, Order, Workbench};
 
@@ -18,6 +18,9 @@ use crate::config::{Endpoints, loop_config, own_settings};
 use crate::runs::Project;
 use crate::views::{RunStatus, RunView};
 
+/// The label of the runs that are in their trial's pool.
+const POOLED: &str = "trial";
+
 /// Why a task has no pair.
 pub(super) enum Halt {
     /// The task fails before the playbook can affect it.
@@ -27,11 +30,16 @@ pub(super) enum Halt {
 
 /// The runs of one trial.
 pub(super) struct Bench {
-    pub(super) runs: Project,
-    pub(super) prefix: String,
+    runs: Project,
+    /// The beginning of each run's id, and the name of the pool.
+    prefix: String,
 }
 
 impl Bench {
+    pub(super) fn new(runs: Project, proposal: i64, trial: &Trial) -> Self {
+        Self { runs, prefix: format!("trial.{proposal}.{}.", trial.number) }
+    }
+
     pub(super) async fn pair(
         &self,
         trial: &Trial,
@@ -71,25 +79,16 @@ impl Bench {
         let graph = graph.on_escalation(OnEscalation::GiveUp).build()?;
         let task = Order::rehearsal(&past.task, run, playbook)?;
 
-        let own = past.report.budget();
-        let own_usd = own.usd().filter(|_| own.mode() == BudgetMode::Enforce);
-        let spent_elsewhere =
-            (trial.spend_so_far() + self.spend_on_next(trial, Some(run)).await?).usd();
-        let left = trial.budget.map(|budget| budget.saturating_sub(spent_elsewhere));
-        let budget = match left.filter(|left| own_usd.is_none_or(|own| *left < own)) {
-            Some(left) if own.mode() == BudgetMode::Enforce => own.with_usd(left),
-            Some(left) => match own.time() {
-                Some(time) => Budget::from(left).with_time(time),
-                None => left.into(),
-            },
-            None => own,
-        };
-
         let (Project { engine, workbench, .. }, environment) =
             (&self.runs, self.runs.environment());
         let models = Endpoints::of(&past.order, environment)?.connect(environment)?;
         let _lock = RunLock::shared(self.runs.repository(), run).await?;
-        let driver = engine.run(run.as_str()).budget(budget).interrupt_on(interrupt);
+        let own = past.report.budget();
+        let driver = engine.run(run.as_str()).budget(own).interrupt_on(interrupt);
+        let driver = match trial.budget {
+            Some(limit) => self.limit(driver, own, limit).await?,
+            None => driver,
+        };
         let report = driver.graph(&graph, &task, &workbench.nodes(&models)).await?;
         let view = RunView::of(&report)?;
         let is_unworkable =
@@ -101,7 +100,13 @@ impl Bench {
             RunStatus::OutOfBudget if !fits_own_budget(&report, own) => Ok(false),
             RunStatus::Done => Ok(true),
             RunStatus::Failed | RunStatus::Cancelled => Ok(false),
-            status => return Ok(Err(Halt::Stopped(status, view.reason))),
+            status => {
+                let lack = report.empty_pool().and_then(|it| it.need().zip(Some(it.left())));
+                let why = |(need, left)| {
+                    format!("the next call needs {need}, and the trial has {left} left")
+                };
+                return Ok(Err(Halt::Stopped(status, lack.map(why).or(view.reason))));
+            }
         };
         if report.status() == Status::OutOfBudget {
             engine.cancel(run.as_str()).await?;
@@ -117,22 +122,43 @@ impl Bench {
         format!("{}{}.", self.prefix, trial.pairs.len() + trial.dropped.len() + 1)
     }
 
-    pub(super) async fn spend_on_next(
-        &self,
-        trial: &Trial,
-        except: Option<&Name>,
-    ) -> Result<Spend> {
-        let prefix = self.prefix_of_next(trial);
+    /// Puts a run in the trial's pool.
+    ///
+    /// A run cannot join a pool once it has begun. What such runs have spent comes off the pool's
+    /// limit, and one that is unfinished gets what the pool has left as its budget.
+    async fn limit<'a>(&self, run: Run<'a>, own: Budget, limit: Usd) -> Result<Run<'a>> {
+        let mut unpooled = self.summaries(&self.prefix).await?;
+        unpooled.retain(|(_, summary)| summary.label(POOLED).is_none());
+        let outside = unpooled.iter().map(|(_, summary)| summary.spend().usd()).sum();
+        self.runs.pools.set(Pool::new(&self.prefix, limit.saturating_sub(outside))?).await?;
+        let Some((_, begun)) = unpooled.iter().find(|(id, _)| id == run.id()) else {
+            return Ok(run.pool(&self.prefix).label(POOLED, &self.prefix));
+        };
+        let spent = begun.spend().usd();
+        let most = (spent + self.runs.pools.get(&self.prefix).await?.left()).min(limit);
+        Ok(run.budget(match own.mode() {
+            BudgetMode::Enforce => own.with_usd(own.usd().map_or(most, |own| own.min(most))),
+            _ => own.time().into_iter().fold(most.into(), Budget::with_time),
+        }))
+    }
+
+    /// What the runs of the next task have spent, for the trial's report.
+    pub(super) async fn spend_on_next(&self, trial: &Trial) -> Result<Spend> {
+        let runs = self.summaries(&self.prefix_of_next(trial)).await?;
+        Ok(runs.iter().map(|(_, summary)| summary.spend()).sum())
+    }
+
+    async fn summaries(&self, prefix: &str) -> Result<Vec<(String, Summary)>> {
         let runs = self.runs.engine.list().await?.into_iter();
-        let runs = runs
-            .filter(|(id, _)| id.starts_with(&prefix) && except.is_none_or(|it| it.as_str() != id));
-        runs.map(|(_, summary)| Ok(summary?.spend())).sum()
+        runs.filter(|(id, _)| id.starts_with(prefix)).map(|(id, it)| Ok((id, it?))).collect()
     }
 }
 
 /// Whether a run that is out of budget would have gone on, but for the trial's.
 fn fits_own_budget(report: &Report, own: Budget) -> bool {
-    let Some(Shortfall::Spend { reserve, .. }) = report.shortfall() else { return false };
+    let Some(Shortfall::Spend { reserve, .. }) = report.shortfall() else {
+        return report.shortfall() == Some(Shortfall::Pool);
+    };
     let needed = report.spend() + reserve;
     own.mode() == BudgetMode::Unlimited
         || (own.usd().is_none_or(|usd| needed.usd() <= usd)

@@ -60,7 +60,7 @@ impl Proposals<'_> {
         let endpoints = Endpoints::of(order, self.project.environment())?;
         for playbook in playbooks {
             let config = loop_config(own_settings(order), playbook)?;
-            if endpoints.check_budget(order, &config, budget).is_err() {
+            if endpoints.check_budget(order, &config, budget, &[]).is_err() {
                 return Ok(false);
             }
         }

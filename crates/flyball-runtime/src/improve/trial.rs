@@ -74,10 +74,7 @@ impl Proposals<'_> {
         })?;
         let mut trial = self.trial_to_run(id, &change, &options).await?;
         let was_finished = trial.next_task().is_none();
-        let bench = Bench {
-            runs: self.project.apart(TRIALS)?,
-            prefix: format!("trial.{id}.{}.", trial.number),
-        };
+        let bench = Bench::new(self.project.apart(TRIALS)?, id, &trial);
         // An interruption is remembered, since it may come just as a run ends by itself.
         let (mut interrupt, mut is_interrupted) = (pin!(interrupt), false);
         let mut interrupt = pin!(std::future::poll_fn(move |task| {
@@ -98,7 +95,7 @@ impl Proposals<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            let spend = bench.spend_on_next(&trial, None).await?;
+            let spend = bench.spend_on_next(&trial).await?;
             trial.spend = trial.spend_so_far() + spend;
             match result {
                 Ok(pair) => trial.pairs.push(pair),

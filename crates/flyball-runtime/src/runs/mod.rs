@@ -6,6 +6,7 @@ mod checkouts_key;
 mod clean;
 #[cfg(feature = "temporal")]
 mod cluster;
+mod host;
 mod lock;
 mod lone_model;
 mod naming;
@@ -15,6 +16,7 @@ mod voters;
 mod worker;
 
 pub use clean::AtRisk;
+pub use host::Hosted;
 pub use naming::ReservedName;
 pub use project::Project;
 pub(crate) use project::TRIALS;

@@ -2,13 +2,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flyball_contracts::{Authority, Budget, Playbook, Spend, Task};
+use flyball_engine::pools::Pools;
 use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
 use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Role, Workbench};
 
 use super::checkouts_key::checkouts_key;
 use super::voters::with_track_records;
-use crate::backend::{Backend, Local, Watch};
+use crate::backend::{Backend, Local, NewRun, Watch};
 use crate::clock::AwakeClock;
 use crate::config::{
     Endpoints, ForkChanges, NewLimits, PLAYBOOK_FILE, PlaybookFile, Prepared, TaskFile,
@@ -23,6 +24,7 @@ pub(crate) const TRIALS: &str = "trials";
 #[derive(Debug, Clone)]
 pub struct Project {
     pub(crate) engine: Engine,
+    pub(crate) pools: Pools,
     pub(crate) workbench: Workbench,
     pub(crate) backend: Arc<dyn Backend>,
     pub(crate) state: PathBuf,
@@ -32,27 +34,35 @@ pub struct Project {
 
 impl Project {
     /// Opens the same repository with a separate set of runs, kept in a folder inside this
-    /// project's state.
+    /// project's state. They have pools of their own.
     pub(crate) fn apart(&self, folder: &str) -> Result<Self> {
         let checkouts = self.own_checkouts.with_file_name("");
-        Self::with_state(self.repository().clone(), self.state.join(folder), &checkouts)
+        Self::with_state(self.repository().clone(), self.state.join(folder), &checkouts, None)
     }
 
     pub(crate) fn with_state(
         repository: Repository,
         state: PathBuf,
         checkouts: &Path,
+        pools: Option<Pools>,
     ) -> Result<Self> {
         let made = std::fs::create_dir_all(&state).and_then(|()| state.canonicalize());
         let made = made.and_then(|state| Ok((checkouts.join(checkouts_key(&state)?), state)));
         let (own_checkouts, state) = made.map_err(|error| {
             Error::io(&state, error).with_hint("choose a writable folder with --state")
         })?;
-        let engine =
-            Engine::with_clock(SqliteStore::open(state.join("runs.db"))?, AwakeClock::new());
+        let store = SqliteStore::open(state.join("runs.db"))?;
+        let pools = pools.unwrap_or_else(|| Pools::new(store.clone()));
+        let engine = Engine::with_clock(store, AwakeClock::new()).with_pools(pools.clone());
         let workbench = Workbench::new(repository, &own_checkouts);
-        let backend = Arc::new(Local { engine: engine.clone(), workbench: workbench.clone() });
-        Ok(Self { engine, workbench, backend, state, own_checkouts })
+        let local =
+            Local { engine: engine.clone(), pools: pools.clone(), workbench: workbench.clone() };
+        Ok(Self { engine, pools, workbench, backend: Arc::new(local), state, own_checkouts })
+    }
+
+    /// The pools that its runs may name, and the index of what they have spent.
+    pub fn pools(&self) -> &Pools {
+        &self.pools
     }
 
     /// The repository.
@@ -66,26 +76,39 @@ impl Project {
         let prepared = task.prepare(self.environment(), self.playbook()?)?;
         let input = self.input(id, &prepared).await?;
         let mut preview = Preview::of(&input, &prepared, self.environment())?;
+        let pool_limit = self.backend.pool_limit(&prepared.pools).await?;
+        preview.note_what_exceeds(pool_limit, "the pool's limit");
         preview.notes.extend(self.repository().doubts_about(&Order::of(&input)?).await?);
         Ok(preview)
     }
 
     /// Starts a run from the current commit, and drives it until it stops.
     pub async fn start(&self, id: &Name, task: &TaskFile, watch: Watch<'_>) -> Result<RunView> {
+        let report = self.backend.start(&self.new_run(id, task).await?, watch).await?;
+        self.wind_up(id, &report).await
+    }
+
+    /// Stores a run of the current commit, for a [host](Project::host) or a resume to drive.
+    pub async fn enqueue(&self, id: &Name, task: &TaskFile) -> Result<RunView> {
+        RunView::of(&self.backend.enqueue(&self.new_run(id, task).await?).await?)
+    }
+
+    async fn new_run(&self, id: &Name, task: &TaskFile) -> Result<NewRun> {
         let mut prepared = task.prepare(self.environment(), self.playbook()?)?;
         if prepared.config.vote().precision_weighted() {
             prepared.staff = with_track_records(prepared.staff, &self.engine).await?;
         }
-        let input = self.input(id, &prepared).await?;
-        let report = self.backend.start(id, &prepared.graph, &input, watch).await?;
-        self.wind_up(id, &report).await
+        let task = self.input(id, &prepared).await?;
+        Ok(NewRun { id: id.clone(), graph: prepared.graph, task, pools: prepared.pools })
     }
 
     async fn input(&self, id: &Name, prepared: &Prepared) -> Result<Task> {
+        let Prepared { assignment, staff, endpoints, config, pools, .. } = prepared;
         self.check_id_is_free(id).await?;
-        let assignment = prepared.assignment.clone().with_staff(prepared.staff.clone());
+        let pool_limit = self.backend.pool_limit(pools).await?;
+        let assignment = assignment.clone().with_staff(staff.clone()).with_pool_limit(pool_limit);
         let task = self.backend.workbench()?.task(id, &assignment).await?;
-        prepared.endpoints.check_budget(&Order::of(&task)?, &prepared.config, task.budget())?;
+        endpoints.check_budget(&Order::of(&task)?, config, task.budget(), pools)?;
         Ok(task)
     }
 
@@ -162,7 +185,7 @@ impl Project {
         Ok(self.backend.has_run(id).await? || self.repository().has_pins(id).await?)
     }
 
-    async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
+    pub(super) async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
         if report.status().is_final() {
             self.backend.wind_up(id, report).await?;
         }
@@ -283,12 +306,17 @@ impl Project {
     }
 
     /// Fails if the run could then spend without a ceiling.
-    fn budget_under(&self, limits: NewLimits, report: &Report) -> Result<(Order, Budget)> {
+    pub(super) fn budget_under(
+        &self,
+        limits: NewLimits,
+        report: &Report,
+    ) -> Result<(Order, Budget)> {
         let (order, budget) = (Order::of(&report.input()?)?, limits.apply(report.budget()));
         // A graph with settings of another kind is not the standard loop, and has no specialists.
         let config = report.graph().config().parse().unwrap_or_default();
+        let pools: Vec<_> = report.pools().map(str::to_owned).collect();
         Endpoints::of(&order, self.environment())?
-            .check_budget(&order, &config, budget)
+            .check_budget(&order, &config, budget, &pools)
             .map(|()| (order, budget))
     }
 }

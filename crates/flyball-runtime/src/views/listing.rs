@@ -1,5 +1,5 @@
 use flyball_contracts::{Spend, Timestamp};
-use flyball_engine::Summary;
+use flyball_engine::{Status, Summary};
 use serde::Serialize;
 
 use super::status::RunStatus;
@@ -12,6 +12,11 @@ pub struct ListedRun {
     pub id: String,
     /// How it stands.
     pub status: RunStatus,
+    /// Whether it has stopped, and a resume would get further now.
+    pub ready: bool,
+    /// Whether it waits for a host to take it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_queued: bool,
     /// When it was created.
     pub created: Option<Timestamp>,
     /// All that it has been charged.
@@ -30,7 +35,9 @@ impl ListedRun {
         let status = summary
             .as_ref()
             .map_or(RunStatus::Unreadable, |it| RunStatus::of(it.status(), it.outcome()));
+        let ready = summary.as_ref().is_some_and(Summary::is_ready);
+        let is_queued = summary.as_ref().is_some_and(|it| it.status() == Status::Queued);
         let (created, spend) = summary.map(|it| (it.created(), it.spend())).unzip();
-        Self { id, status, created, spend, is_new_fork: false, error }
+        Self { id, status, ready, is_queued, created, spend, is_new_fork: false, error }
     }
 }

@@ -41,7 +41,10 @@ pub struct Preview {
     /// Its limits.
     #[serde(serialize_with = "super::run::as_in_task_file")]
     pub budget: Budget,
-    /// The most that it could cost, if its calls keep to their bounds; `None` if nothing limits that.
+    /// The pools that its calls must fit too.
+    pub pools: Vec<String>,
+    /// The most that it could cost, if its calls keep to their bounds; `None` if only pools limit
+    /// that, or nothing does.
     pub max_usd: Option<Usd>,
     /// The variables for keys that are not set.
     pub missing_keys: std::collections::BTreeSet<String>,
@@ -95,19 +98,6 @@ impl Preview {
         let keys = prepared.endpoints.models.values().filter_map(|endpoint| endpoint.key_env());
         let missing_keys =
             keys.filter(|key| environment.get(key).is_none()).map(str::to_owned).collect();
-        let too_dear =
-            models.iter().find(|it| limit.is_some_and(|usd| it.largest_call.usd() > usd));
-        notes.extend(too_dear.map(|ModelPreview { node, largest_call, .. }| {
-            format!(
-                "a long call at {node} reserves {}, which is more than the budget",
-                largest_call.usd()
-            )
-        }));
-        let dearest = children.iter().filter_map(|(_, terms)| terms.max_usd()).max();
-        let too_dear = dearest.filter(|max| limit.is_some_and(|usd| *max > usd));
-        notes.extend(
-            too_dear.map(|max| format!("an attempt reserves {max}, which is more than the budget")),
-        );
         if order.staff().agent().is_some()
             && children.iter().all(|(_, it)| matches!(it.worker(), Worker::Command(_)))
         {
@@ -126,8 +116,6 @@ impl Preview {
             notes.push(format!("confined: {}", order.confined()));
         }
         notes.extend(prepared.endpoints.models.iter().flat_map(|(name, it)| model_notes(name, it)));
-        notes.sort();
-        notes.dedup();
 
         let max_attempts = prepared.config.max_retries().saturating_add(1);
         let by_attempts =
@@ -140,7 +128,7 @@ impl Preview {
             });
         let by_attempts =
             by_attempts.sum::<Option<Usd>>().filter(|_| prepared.endpoints.paid_model().is_none());
-        Ok(Self {
+        let mut preview = Self {
             goal: task.goal().to_owned(),
             base: order.base().to_owned(),
             workdir: order.workdir().map(Path::to_owned),
@@ -155,10 +143,26 @@ impl Preview {
             skipped: prepared.graph.skipped().map(str::to_owned).collect(),
             confined: order.confined(),
             budget,
+            pools: prepared.pools.clone(),
             max_usd: limit.into_iter().chain(by_attempts).min(),
             missing_keys,
             notes,
-        })
+        };
+        preview.note_what_exceeds(limit, "the budget");
+        Ok(preview)
+    }
+
+    /// Adds a note for a call or an attempt that could never fit a limit.
+    pub(crate) fn note_what_exceeds(&mut self, limit: Option<Usd>, name: &str) {
+        let exceeds = |bound: Usd| limit.is_some_and(|limit| bound > limit);
+        let call = self.models.iter().find(|it| exceeds(it.largest_call.usd()));
+        let call = call.map(|it| (format!("a long call at {}", it.node), it.largest_call.usd()));
+        let attempt = self.children.iter().filter_map(|it| it.max_usd).max();
+        let attempt = attempt.filter(|max| exceeds(*max)).map(|max| ("an attempt".to_owned(), max));
+        let note = |(what, bound)| format!("{what} reserves {bound}, which is more than {name}");
+        self.notes.extend(call.into_iter().chain(attempt).map(note));
+        self.notes.sort();
+        self.notes.dedup();
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use flyball_contracts::{
     Budget, BudgetMode, Finding, Outcome, Ruling, Spend, Task, Usd, Verdict, Voter,
 };
+use flyball_engine::pools::Refusal;
 use flyball_engine::{
     CallResult, Cause, Child, ChildState, Event, EventKind, Question, Report, Shortfall, Status,
     Topic,
@@ -23,6 +24,10 @@ pub struct RunView {
     pub id: String,
     /// How it stands.
     pub status: RunStatus,
+    /// Whether it has stopped, and a resume would get further now.
+    pub ready: bool,
+    /// Whether it waits for a host to take it. Its status is then `interrupted`.
+    pub is_queued: bool,
     /// Why it is not done, in words.
     pub reason: Option<String>,
     /// The failure of a model that the run is waiting out, or was when it was interrupted.
@@ -56,6 +61,10 @@ pub struct RunView {
     /// What does not fit them.
     #[serde(skip)]
     pub shortfall: Option<Shortfall>,
+    /// The pools that its calls must fit too.
+    pub pools: Vec<String>,
+    /// The pool that had no room for its next call.
+    pub empty_pool: Option<Refusal>,
     /// How long it has had a driver.
     pub seconds: f64,
     /// The version of the playbook that it works by, unless that is empty.
@@ -183,6 +192,8 @@ impl RunView {
             id: report.id().to_owned(),
             status,
             reason: report.reason().or_else(|| (status == RunStatus::Failed).then(shortcomings)),
+            ready: report.is_ready(),
+            is_queued: report.status() == Status::Queued,
             outage: None,
             goal: task.goal().to_owned(),
             branch: progress.branch().to_owned(),
@@ -197,6 +208,8 @@ impl RunView {
             inherited: report.inherited(),
             budget: report.budget(),
             shortfall: report.shortfall(),
+            pools: report.pools().map(str::to_owned).collect(),
+            empty_pool: report.empty_pool().cloned(),
             seconds: report.elapsed().as_secs_f64(),
             playbook: Some(progress.order().playbook())
                 .filter(|it| !it.is_empty())

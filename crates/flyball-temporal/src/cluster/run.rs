@@ -64,6 +64,12 @@ impl<'a> Run<'a> {
         Self { tags: self.tags.with_label(key.into(), value.into()), ..self }
     }
 
+    /// Puts a new run in a [pool](flyball_engine::Run::pool), which the [workers](crate::Worker::pools)
+    /// must have. While their store does not answer, the run waits and spends nothing.
+    pub fn pool(self, name: impl Into<String>) -> Self {
+        Self { tags: self.tags.with_pool(name.into()), ..self }
+    }
+
     /// Says which [version](flyball_engine::Run::version) of your code starts a new run. Raise it once
     /// every worker has that code.
     pub fn version(self, version: u32) -> Self {
@@ -159,12 +165,13 @@ impl<'a> Run<'a> {
     }
 
     async fn follow(self, resumption: Option<Resumption<'_>>) -> Result<Report> {
-        let Self { cluster, id, budget, is_detached, mut watchers, interrupt, .. } = self;
+        let Self { cluster, id, budget, tags, is_detached, mut watchers, interrupt, .. } = self;
         let mut follower = Follower::new(&cluster.server, &id);
         if let Some(Resumption { of }) = resumption {
             follower.catch_up().await?;
             let machine = follower.machine()?;
             of.map_or(Ok(()), |charter| machine.charter().check_same_input(charter))?;
+            machine.charter().check_is_in_pools(&tags)?;
             if machine.status().is_final() {
                 return Ok(machine.report());
             }

@@ -117,5 +117,5 @@ fn refusal_for(error: Error) -> Option<Refusal> {
 fn refusal(why: &dyn std::fmt::Display, step: Option<&str>) -> Option<Refusal> {
     let message =
         format!("worker {} cannot serve the run: {why:.4000}", identity(), why = why.to_string());
-    Some(Refusal { message, step: step.map(str::to_owned) })
+    Some(Refusal { message, step: step.map(str::to_owned), lacks_pool: false })
 }

@@ -2,6 +2,7 @@
 
 mod archive;
 mod cache;
+mod pools;
 mod session;
 
 use std::fmt;
@@ -12,8 +13,10 @@ use std::time::Duration;
 use archive::Archive;
 use cache::{Provider, RunCache};
 use flyball_engine::machine::Charter;
+use flyball_engine::pools::Pools;
 use flyball_engine::{BoxError, Error, ErrorKind, Nodes, Result};
 use futures::{FutureExt, TryFutureExt};
+use pools::SharedPools;
 use session::Sessions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, WorkerOptions};
@@ -22,7 +25,7 @@ use tokio::time::{sleep, timeout};
 
 use crate::Cluster;
 use crate::server::Server;
-use crate::wire::{ReadArchive, ServeNode, node_queue};
+use crate::wire::{Book, ReadArchive, ServeNode, node_queue};
 use crate::workflow::RunWorkflow;
 use temporalio_common::ActivityDefinition;
 
@@ -37,6 +40,7 @@ const FAREWELL: Duration = Duration::from_secs(5);
 pub struct Worker {
     server: Server,
     provider: Provider,
+    pools: Option<Pools>,
     slots: usize,
     grace: Duration,
 }
@@ -68,7 +72,14 @@ impl Worker {
         E: Into<BoxError> + 'static,
     {
         let provider = Box::new(move |charter| nodes(charter).map_err(E::into).boxed());
-        Self { server: cluster.server.clone(), provider, slots: 64, grace: Duration::from_secs(20) }
+        let (server, grace) = (cluster.server.clone(), Duration::from_secs(20));
+        Self { server, provider, pools: None, slots: 64, grace }
+    }
+
+    /// Gives it the pools that runs may [name](crate::Run::pool). Every worker of the queue must have
+    /// the same ones, so across machines they belong in Postgres.
+    pub fn pools(self, pools: Pools) -> Self {
+        Self { pools: Some(pools), ..self }
     }
 
     /// Sets how many nodes it runs at once, from 1 to 10,000. The default is 64.
@@ -87,7 +98,7 @@ impl Worker {
     /// It outlasts an outage of the server. Dropping the future is a crash like any other. One
     /// [connection](Cluster::connect) can have only one worker.
     pub async fn serve(self, stop: impl Future<Output = ()>) -> Result<()> {
-        let Self { server, provider, slots, grace } = self;
+        let Self { server, provider, pools, slots, grace } = self;
         let (lifecycle, watched) = watch::channel(Lifecycle::Working);
         let cache = Arc::new(RunCache::new(server.client.clone(), provider));
         let sessions = Sessions::new(cache.clone(), watched.clone());
@@ -96,7 +107,7 @@ impl Worker {
         let (report, ended) = oneshot::channel();
         let poll = move || {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            let polling = poll(&server, sessions, slots, watched);
+            let polling = poll(&server, sessions, SharedPools(pools), slots, watched);
             report.send(runtime.map_err(failed).and_then(|runtime| runtime.block_on(polling)))
         };
         std::thread::Builder::new().name("flyball-workflows".into()).spawn(poll).map_err(failed)?;
@@ -120,6 +131,7 @@ impl Worker {
 async fn poll(
     server: &Server,
     sessions: Sessions,
+    pools: SharedPools,
     slots: usize,
     mut lifecycle: watch::Receiver<Lifecycle>,
 ) -> Result<()> {
@@ -130,13 +142,14 @@ async fn poll(
 
     // The workflow asks for activities by their definitions, and these must be the ones that answer.
     debug_assert_eq!(
-        [Sessions::serve.name(), Archive::read.name()],
-        [ServeNode.name(), ReadArchive.name()]
+        [Sessions::serve.name(), Archive::read.name(), SharedPools::book.name()],
+        [ServeNode.name(), ReadArchive.name(), Book.name()]
     );
     let options = WorkerOptions::new(queue)
         .register_workflow::<RunWorkflow>()
         .map_err(failed)?
         .register_activities(Archive(server.client.clone()))
+        .register_activities(pools)
         .sticky_queue_schedule_to_start_timeout(Duration::from_secs(3));
     let mut workflows = connect(options.build()).map_err(failed)?;
     let tuner = TunerHolder::builder()

@@ -1,4 +1,4 @@
-//! The workflow's loop: it keeps one activity for each session, and a timer for the machine.
+//! The workflow's loop: it keeps one activity for each session, one for the pools, and a timer for the machine.
 //!
 //! It polls its futures itself, in a fixed order. Combinators with wakers of their own, such as
 //! `FuturesUnordered`, look to Temporal like a source of chance, and stall the workflow.
@@ -19,7 +19,9 @@ use temporalio_sdk::{
 
 use super::host::{Host, MAX_PENDING};
 use super::{Context, Phase, now};
-use crate::wire::{Command, Ending, Refusal, ServeNode, SessionId, Start, node_queue};
+use crate::wire::{
+    Book, Booking, Command, Ending, Refusal, ServeNode, SessionId, Start, node_queue,
+};
 
 /// Only its heartbeat, and the run's own limits, end a node.
 const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -35,6 +37,7 @@ pub(super) enum End {
 
 enum News {
     Ended(SessionId, Option<Ending>),
+    Booked(Booking),
     Tick,
     Cancel,
     /// An update has changed the host.
@@ -44,16 +47,19 @@ enum News {
 #[derive(Default)]
 struct Waits<'a> {
     activities: BTreeMap<SessionId, Pending<'a, Result<Ending, ActivityExecutionError>>>,
+    booking: Option<Pending<'a, Result<Booking, ActivityExecutionError>>>,
     timer: Option<(Timestamp, Pending<'a, TimerResult>)>,
 }
 
 pub(super) async fn drive(cx: &Context) -> Result<End> {
     let (mut waits, mut has_unrecorded_news) = (Waits::default(), false);
     loop {
-        if host(cx, |host| Ok(host.machine.status().is_final()))? {
+        // A workflow must not end, or pass the run on, before the pools have answered.
+        let may_end = waits.booking.is_none();
+        if may_end && host(cx, |host| Ok(host.machine.status().is_final() && host.is_settled()))? {
             return host(cx, |host| Ok(End::Final(host.machine.summary())));
         }
-        if host(cx, |host| Ok(host.is_due_to_continue()))? {
+        if may_end && host(cx, |host| Ok(host.is_due_to_continue()))? {
             return cx.state_mut(|workflow| workflow.phase.seal()).map(End::Continued);
         }
         if !waits.keep_up(cx)? && has_unrecorded_news {
@@ -65,6 +71,7 @@ pub(super) async fn drive(cx: &Context) -> Result<End> {
         for news in news {
             let refusal = host(cx, |host| match news {
                 News::Ended(session, ending) => host.at(at).conclude(&session, ending),
+                News::Booked(booking) => host.at(at).booked(booking),
                 News::Tick => host.at(at).tick().map(|()| None),
                 News::Cancel => host.at(at).obey(Command::Signal(Signal::Cancel)).map(|_| None),
                 News::Updated => Ok(None),
@@ -100,7 +107,7 @@ impl<'a> Waits<'a> {
             Ok((assigned, over, host.machine.deadline().or(host.machine.wake_at())))
         })?;
         over.iter().for_each(|(_, activity)| activity.cancel());
-        let has_scheduled = !assigned.is_empty();
+        let has_scheduled = self.book(cx)? || !assigned.is_empty();
         for (assignment, title) in assigned {
             let session = assignment.session.clone();
             // The machine decides what is tried again, under a ticket that fences the last try off.
@@ -126,6 +133,19 @@ impl<'a> Waits<'a> {
         Ok(has_scheduled)
     }
 
+    /// Says whether it sent the pools an update.
+    fn book(&mut self, cx: &'a Context) -> Result<bool> {
+        if self.booking.is_some() {
+            return Ok(false);
+        }
+        let Some(update) = host(cx, |host| Ok(host.next_update()))? else { return Ok(false) };
+        let options = ActivityOptions::with_start_to_close_timeout(Duration::from_secs(30))
+            .retry_policy(RetryPolicy::builder().maximum_interval(Duration::from_secs(10)).build())
+            .cancellation_token(WorkflowCancellationToken::new());
+        self.booking = Some(Box::pin(cx.execute_activity(Book, update, options.build())));
+        Ok(true)
+    }
+
     async fn next(&mut self, cx: &Context) -> Result<Vec<News>> {
         let seen = host(cx, |host| Ok(host.steps))?;
         let mut updated = pin!(cx.wait_condition(move |workflow| {
@@ -138,6 +158,12 @@ impl<'a> Waits<'a> {
                 news.push(News::Ended(session.clone(), ending.ok()));
                 false
             });
+            if let Some(Poll::Ready(booking)) =
+                self.booking.as_mut().map(|it| it.as_mut().poll(task))
+            {
+                self.booking = None;
+                news.push(News::Booked(booking.unwrap_or_else(|error| Err(error.to_string()))));
+            }
             if self.timer.take_if(|(_, timer)| timer.as_mut().poll(task).is_ready()).is_some() {
                 news.push(News::Tick);
             }

@@ -1,8 +1,13 @@
 //! The machine, its journal and its sessions. This knows nothing of Temporal's API, and has no rule
 //! of the loop: it only carries orders out and messages in.
 
+use std::time::Duration;
+
 use flyball_contracts::{Budget, Timestamp};
-use flyball_engine::machine::{Charter, Encoder, Handover, Input, Machine, Message, Signal};
+use flyball_engine::machine::{
+    Bookkeeper, Charter, Encoder, Handover, Input, Machine, Message, Signal,
+};
+use flyball_engine::pools::protocol::Update;
 use flyball_engine::{Result, Status};
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +16,7 @@ use crate::chunk::Chunk;
 use crate::replica::Replica;
 use crate::stream::Outbox;
 use crate::wire::{
-    Assignment, Command, Delivery, Ending, Pace, Post, Receipt, Refusal, SMALL, SessionId,
+    Assignment, Booking, Command, Delivery, Ending, Pace, Post, Receipt, Refusal, SMALL, SessionId,
 };
 
 /// What a workflow may inherit. With `MAX_TRAFFIC`, it keeps a history under Temporal's 50 MB.
@@ -21,6 +26,8 @@ const MAX_TRAFFIC: usize = 8 << 20;
 pub(super) const MAX_PENDING: usize = 1000;
 /// The room for orders in all the activities that may be scheduled at once.
 const ASSIGNMENT_ROOM: usize = 1 << 20;
+/// A workflow does not renew its holds, so those of a call that takes longer count as spent until it ends.
+const HOLDS_LAST: Duration = Duration::from_secs(10 * 60);
 
 #[derive(Debug)]
 pub(super) struct Host {
@@ -44,6 +51,12 @@ pub(super) struct CarriedState {
     pub(super) obstacle: Option<String>,
     /// Whether any worker has taken a node of the run.
     has_begun: bool,
+    /// Only a run in a pool has books.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    books: Option<Bookkeeper>,
+    /// No node starts until a worker has found the run's pools.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    awaits_pools: bool,
 }
 
 /// All that a successor needs besides the journal.
@@ -62,8 +75,11 @@ impl Host {
         now: Timestamp,
     ) -> Result<Self> {
         let machine = Machine::create(charter, budget, now)?;
+        let mut books = Some(Bookkeeper::new(&machine, 1)).filter(Bookkeeper::is_pooled);
+        books.iter_mut().for_each(Bookkeeper::ask);
+        let (sessions, awaits_pools) = (Sessions::new(now), books.is_some());
         let carried =
-            CarriedState { pace, sessions: Sessions::new(now), obstacle: None, has_begun: false };
+            CarriedState { pace, sessions, obstacle: None, has_begun: false, books, awaits_pools };
         let (encoder, journal, checksum) = Default::default();
         let mut host =
             Self { machine, encoder, journal, checksum, carried, now, steps: 0, traffic: 0 };
@@ -100,7 +116,8 @@ impl Host {
     }
 
     pub(super) fn handle(&mut self, input: Input) -> Result<()> {
-        let commands = self.machine.handle(self.now, input)?;
+        let mut commands = self.machine.handle(self.now, input)?;
+        self.carried.books.iter_mut().for_each(|books| books.follow(&mut commands));
         if !commands.records.is_empty() {
             let entry = self.encoder.encode(&commands.records)?;
             self.checksum.update(entry.as_bytes());
@@ -115,6 +132,37 @@ impl Host {
     pub(super) fn tick(&mut self) -> Result<()> {
         let reopening = self.machine.reopening().filter(|_| self.machine.is_due(self.now));
         [Input::Tick].into_iter().chain(reopening).try_for_each(|input| self.handle(input))
+    }
+
+    /// Whether the pools know all, and hold nothing for the run.
+    pub(super) fn is_settled(&self) -> bool {
+        self.carried.books.as_ref().is_none_or(Bookkeeper::is_settled)
+    }
+
+    /// What the pools have to be told, if anything. Call it only once the last update is answered.
+    pub(super) fn next_update(&mut self) -> Option<Update> {
+        let (books, is_at_rest) = (self.carried.books.as_mut()?, self.machine.is_at_rest());
+        let is_due = books.has_news() || books.has_wants() || is_at_rest && !books.is_settled();
+        is_due.then(|| books.update((!is_at_rest).then_some(HOLDS_LAST)))
+    }
+
+    /// Takes the pools' answer. A run whose pools do not exist as it starts is not kept.
+    pub(super) fn booked(&mut self, booking: Booking) -> Result<Option<Refusal>> {
+        let Some(books) = &mut self.carried.books else { return Ok(None) };
+        let is_first = std::mem::take(&mut self.carried.awaits_pools);
+        let inputs = match booking {
+            Ok(grants) => books.answered(grants),
+            Err(message) if is_first => {
+                return Ok(Some(Refusal { message, step: None, lacks_pool: true }));
+            }
+            Err(why) => {
+                books.withdraw_wants();
+                books.ask();
+                self.carried.obstacle = Some(why);
+                vec![Input::Drain]
+            }
+        };
+        inputs.into_iter().try_for_each(|input| self.handle(input)).map(|()| None)
     }
 
     fn check_size(&mut self) -> Result<()> {
@@ -222,7 +270,7 @@ impl Host {
             };
             (assignment, session.title())
         };
-        let needy = carried.sessions.iter().filter(|session| !has_one(&session.id));
+        let needy = carried.sessions.iter().filter(|it| !carried.awaits_pools && !has_one(&it.id));
         needy.take(most).map(assign).collect()
     }
 }

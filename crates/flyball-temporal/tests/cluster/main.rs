@@ -6,6 +6,7 @@ mod temporal {
     mod driver;
     mod example;
     mod people;
+    mod pools;
     mod rig;
     mod size;
     #[path = "../../../../../tests/tests/engine/suite/mod.rs"]

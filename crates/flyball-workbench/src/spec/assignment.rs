@@ -29,6 +29,7 @@ pub struct Assignment {
     pub(crate) staff: Staff,
     pub(crate) max_usd: Option<Usd>,
     pub(crate) attachment: Value,
+    pool_limit: Option<Usd>,
 }
 
 impl Assignment {
@@ -61,7 +62,18 @@ impl Assignment {
             patience: None,
         };
         let (budget, authority, parts, staff, max_usd, attachment) = Default::default();
-        Ok(Self { goal, checks, budget, authority, rules, parts, staff, max_usd, attachment })
+        Ok(Self {
+            goal,
+            checks,
+            budget,
+            authority,
+            rules,
+            parts,
+            staff,
+            max_usd,
+            attachment,
+            pool_limit: None,
+        })
     }
 
     /// Adds a child. With none, a model splits the task, or else it is one child, `work`.
@@ -79,6 +91,12 @@ impl Assignment {
     /// of the budget, divided among the children that agents work on.
     pub fn with_max_usd(self, max: Usd) -> Self {
         Self { max_usd: Some(max), ..self }
+    }
+
+    /// Tells it the smallest limit among the run's pools, which an agent's attempt must fit too.
+    #[doc(hidden)]
+    pub fn with_pool_limit(self, limit: Option<Usd>) -> Self {
+        Self { pool_limit: limit, ..self }
     }
 
     /// Sets how often a model is asked in one attempt. The default is 40.
@@ -261,9 +279,10 @@ impl Assignment {
         let worker = self.worker_of(part)?;
         // Half of a child's fair part, so that there is room for a second attempt.
         let share = || {
-            let fair = self.budget.usd().map(|usd| usd.as_nanos() / sharing.max(1));
-            let limit = fair.into_iter().chain(part.task().budget().usd().map(Usd::as_nanos)).min();
-            let share = limit.filter(|_| self.budget.mode() == BudgetMode::Enforce)? / 2;
+            let fair = |limit: Option<Usd>| limit.map(|usd| usd.as_nanos() / sharing.max(1));
+            let own = [fair(self.budget.usd()), part.task().budget().usd().map(Usd::as_nanos)];
+            let own = own.into_iter().filter(|_| self.budget.mode() == BudgetMode::Enforce);
+            let share = own.chain([fair(self.pool_limit)]).flatten().min()? / 2;
             // Whole hundredths of a cent are easier to read.
             Some(Usd::nanos(if share < 100_000 { share.max(1) } else { share - share % 100_000 }))
         };

@@ -4,8 +4,8 @@ use flyball::runtime::{QuestionView, RunStatus, RunView};
 use maud::{Markup, html};
 
 use super::parts::{Fold, badge, counted, findings, text};
-use crate::next::more_room;
-use crate::report::against;
+use crate::next::{more_room, raise_pool};
+use crate::report::{against, status_of};
 use crate::serve::app::App;
 use crate::terminal::{headline, plain};
 
@@ -68,6 +68,7 @@ pub(super) fn question(app: &App, run: &RunView, question: &QuestionView) -> Mar
 
 fn stopped(app: &App, run: &RunView) -> Markup {
     let why = match run.status {
+        _ if run.is_queued => "It waits for `flyball host` to take it.",
         RunStatus::Waiting => "Its questions are answered.",
         RunStatus::OutOfBudget => "Its limits have been raised.",
         _ if run.forked_from.is_some() && run.seconds == 0.0 => {
@@ -77,10 +78,13 @@ fn stopped(app: &App, run: &RunView) -> Markup {
     };
     html! {
         article.card.stopped.(if run.status == RunStatus::Error { "bad" } else { "warn" }) {
-            h3 { "Run " (link(app, run)) " " (badge(run.status)) }
+            h3 { "Run " (link(app, run)) " " (badge(status_of(run))) }
             p.quiet { (headline(&run.goal)) }
             div.reason { (text(run.reason.as_deref().unwrap_or(why))) }
             p { "Spent so far: " (against(run.spend, run.budget)) "." }
+            @if let Some(command) = raise_pool(run) {
+                p { "See " a href=(app.path(&["spend"])) { "the pools" } ". To raise this one: " code { (plain(&command)) } }
+            }
             form method="post" action=(app.path(&["runs", &run.id, "resume"])) {
                 @let offers = more_room(run);
                 div.buttons {

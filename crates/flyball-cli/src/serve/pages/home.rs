@@ -11,6 +11,7 @@ use super::parts::{Paging, badge, counted, moment, text};
 use super::{Updates, page, proposal};
 use crate::coworker::{body, is_open};
 use crate::proposals::{of_user, query};
+use crate::report::special_status;
 use crate::serve::app::{App, State};
 use crate::terminal::{headline, plain};
 
@@ -105,7 +106,7 @@ fn table(app: &App, runs: &[ListedRun]) -> Markup {
                     @for run in runs {
                         tr {
                             th scope="row" { a href=(app.path(&["runs", &run.id])) { (plain(&run.id)) } }
-                            td { (badge(run.status)) }
+                            td { (badge(special_status(run.is_new_fork, run.is_queued).unwrap_or(run.status.to_string()))) }
                             td { @if let Some(at) = run.created { (moment(at)) } }
                             td.number { @if let Some(spend) = run.spend { (spend.without_tokens().to_string()) } }
                         }

@@ -8,6 +8,7 @@ mod parts;
 mod plot;
 mod proposal;
 mod run;
+mod spend;
 mod timeline;
 
 use axum::http::StatusCode;
@@ -19,6 +20,7 @@ pub(super) use home::{home, runs};
 use maud::{DOCTYPE, Markup, html};
 pub(super) use proposal::{proposal, proposals};
 pub(super) use run::run;
+pub(super) use spend::spend;
 
 use super::app::{App, State};
 use crate::terminal::plain;
@@ -50,6 +52,7 @@ fn page(app: &App, title: &str, updates: Updates, content: Markup) -> Markup {
                     nav aria-label="Pages" {
                         a href=(app.path(&[])) { "Needs you" }
                         a href=(app.path(&["runs"])) { "Runs" }
+                        a href=(app.path(&["spend"])) { "Spend" }
                         a href=(app.path(&["proposals"])) { "Proposals" }
                     }
                 }

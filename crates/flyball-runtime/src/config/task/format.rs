@@ -37,6 +37,7 @@ const HOMES: &Homes = &[
             "patience_minutes",
             "workdir",
             "model",
+            "pool",
         ],
     ),
     ("above the first [table], or in a [[child]]", &["run", "agent", "max_usd"]),
@@ -83,6 +84,7 @@ struct File {
     model: Option<Text>,
     agent: Option<Text>,
     max_turns: Option<Spanned<u32>>,
+    pool: Option<Text>,
     #[serde(default)]
     budget: Limits,
     /// This is parsed as a `LoopConfig`, so that an error in it points to its line.
@@ -212,6 +214,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
         workers,
         settings,
         parallel,
+        pools: pools(source, file.pool)?,
         on_escalation: OnEscalation::Ask,
     })
 }
@@ -221,6 +224,7 @@ pub(super) struct Shared {
     pub(super) protect: Vec<String>,
     pub(super) confinement: Option<Confinement>,
     pub(super) workers: WorkerConfig,
+    pub(super) pools: Vec<String>,
 }
 
 impl Shared {
@@ -230,16 +234,18 @@ impl Shared {
         #[serde(default)]
         struct Keys {
             protect: Vec<String>,
+            pool: Option<Text>,
             confine: Confine,
             models: BTreeMap<Text, ModelTable>,
             agents: BTreeMap<Text, AgentSpec>,
         }
 
-        let Keys { protect, confine, models, agents } = source.parse(&[])?;
+        let Keys { protect, pool, confine, models, agents } = source.parse(&[])?;
         Ok(Self {
             protect,
             confinement: confine.confinement(source)?,
             workers: WorkerConfig::define(source, models, agents)?,
+            pools: pools(source, pool)?,
         })
     }
 }
@@ -250,6 +256,10 @@ impl Confine {
         let confinement = source.fold(confinement, self.writable, Confinement::with_writable)?;
         Ok(self.enabled.unwrap_or(true).then_some(confinement))
     }
+}
+
+fn pools(source: &TomlFile, pool: Option<Text>) -> Result<Vec<String>> {
+    pool.into_iter().map(|name| source.convert(name, |name| not_blank("pool", name))).collect()
 }
 
 fn refuse_two_workers(source: &TomlFile, run: Option<&Text>, agent: Option<&Text>) -> Result<()> {

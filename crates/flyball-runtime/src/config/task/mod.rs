@@ -32,6 +32,7 @@ pub struct TaskFile {
     /// The keys under `[loop]`, or `null`.
     settings: Value,
     parallel: Option<usize>,
+    pools: Vec<String>,
     on_escalation: OnEscalation,
 }
 
@@ -42,6 +43,7 @@ pub(crate) struct Prepared {
     pub(crate) endpoints: Endpoints,
     pub(crate) config: LoopConfig,
     pub(crate) graph: Graph,
+    pub(crate) pools: Vec<String>,
 }
 
 impl TaskFile {
@@ -70,17 +72,18 @@ impl TaskFile {
             workers: WorkerConfig::default(),
             settings: Value::Null,
             parallel: None,
+            pools: Vec::new(),
             on_escalation: OnEscalation::Ask,
         })
     }
 
-    /// Takes `protect`, `[confine]`, `[models]` and `[agents]` from a task file, and nothing else.
+    /// Takes `protect`, `pool`, `[confine]`, `[models]` and `[agents]` from a task file, and nothing else.
     /// Call it before choosing a model or an agent.
     pub fn with_shared_settings(self, path: impl AsRef<Path>) -> Result<Self> {
-        let format::Shared { protect, confinement, workers } =
+        let format::Shared { protect, confinement, workers, pools } =
             format::Shared::read(&TomlFile::read(path.as_ref())?)?;
         let assignment = protect.into_iter().try_fold(self.assignment, Assignment::with_protect)?;
-        Ok(Self { assignment: assignment.with_confinement(confinement), workers, ..self })
+        Ok(Self { assignment: assignment.with_confinement(confinement), workers, pools, ..self })
     }
 
     /// Has one command do all of the work, in place of any children. Fails if it is blank.
@@ -137,6 +140,11 @@ impl TaskFile {
         Self { assignment: self.assignment.with_budget(budget), ..self }
     }
 
+    /// Replaces `pool`. Each call of the run must then fit all of these pools.
+    pub fn with_pools(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { pools: names.into_iter().map(Into::into).collect(), ..self }
+    }
+
     /// Gives up wherever the run would ask a person.
     pub fn without_asking(self) -> Self {
         Self { on_escalation: OnEscalation::GiveUp, ..self }
@@ -190,7 +198,14 @@ impl TaskFile {
         if let Some(count) = self.parallel {
             graph = graph.parallel(count);
         }
-        Ok(Prepared { assignment, staff, endpoints, config, graph: graph.build()? })
+        Ok(Prepared {
+            assignment,
+            staff,
+            endpoints,
+            config,
+            graph: graph.build()?,
+            pools: self.pools.clone(),
+        })
     }
 }
 
