@@ -237,3 +237,18 @@ fn an_early_rate_limit_is_free_only_if_the_agent_reports_no_spend() {
         );
     }
 }
+
+#[test]
+fn a_pool_is_limit_enough_for_an_agent_and_is_charged_nothing_on_a_subscription() {
+    let sandbox = with_program("claude", CLAUDE);
+    let spent = || sandbox.flyball("pool show p --json").json()["spend"]["usd"].clone();
+    sandbox.flyball("pool set p --usd 4").exits(0);
+    let run = "run --goal Work --check ./check --agent claude --pool p";
+    flyball(&sandbox, run, "sk-secret").exits(0).says("$2.00");
+    assert_eq!(spent(), 0.24);
+
+    let login = "[agents.claude]\nsubscription = true";
+    std::fs::write(sandbox.repo().join("flyball.toml"), login).unwrap();
+    flyball(&sandbox, run, "").exits(0);
+    assert_eq!(spent(), 0.24);
+}

@@ -30,7 +30,7 @@ fn a_host_takes_runs_that_are_queued_answered_or_given_room() {
     assert_eq!((sandbox.branch_files(), sandbox.lines("paid").len()), ("README c0 c1".into(), 2));
 
     let needs_a_note = "run = 'grep -q pleas[e] && touch a'";
-    let top = "checks = ['test -f a']\nloop = { max_retries = 0 }";
+    let top = "checks = ['test -f a']\nloop = { max_retries = 1 }";
     let sandbox = sandbox.task(&task(top, &[("a", needs_a_note)]));
     sandbox.flyball("run ../t.toml --id asks").exits(3);
     sandbox.flyball("answer asks --retry please").exits(0);

@@ -111,19 +111,6 @@ fn a_killed_run_keeps_its_hold_and_a_fork_stays_in_the_pool() {
 }
 
 #[test]
-fn a_pool_is_limit_enough_for_an_agent() {
-    let sandbox = Sandbox::new(&[]);
-    sandbox.flyball("pool set p --usd 4").exits(0);
-    let preview =
-        sandbox.flyball("run --goal g --check true --agent claude --pool p --dry-run --json");
-    let preview = preview.exits(0).json();
-    assert_eq!(
-        (&preview["pools"], &preview["children"][0]["max_usd"]),
-        (&json!(["p"]), &json!(2.0))
-    );
-}
-
-#[test]
 fn the_page_plots_each_pool_against_its_limit() {
     let sandbox = Sandbox::with_task(&paid_task("pool = '<b>'", 3));
     sandbox.flyball("pool set <b> --usd 0.25 --per week").exits(0);
