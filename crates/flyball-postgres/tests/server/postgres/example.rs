@@ -106,13 +106,13 @@ async fn the_support_desk_serves_its_customers_from_two_machines() {
             |key: &str, value: &str| history.as_array().unwrap().iter().any(|it| it[key] == value);
         assert!(has("by", "the duty manager") && has("scope", "warranty/delivery"), "{history}");
 
-        // This one waits for its customer's month, and its approval then times out.
+        // This one waits for a higher monthly limit, and its approval then times out.
         let mut hasty = ticket("tiny");
         hasty["approval_seconds"] = json!(1);
         b.send(Method::PUT, "/tickets/t2", hasty).await;
         let stopped = b.until("t2", "out_of_budget").await;
         assert!(
-            stopped["reason"].as_str().unwrap().contains("its next period begins at"),
+            stopped["reason"].as_str().unwrap().contains("only if that limit is raised"),
             "{stopped}"
         );
         b.send(Method::PUT, "/customers/tiny/monthly-limit", json!(1)).await;
