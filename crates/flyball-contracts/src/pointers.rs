@@ -41,6 +41,10 @@ macro_rules! forward {
             async fn sleep_until(&self, deadline: Timestamp) {
                 T::sleep_until(self, deadline).await
             }
+
+            fn lag(&self) -> std::time::Duration {
+                T::lag(self)
+            }
         }
     )*};
 }

@@ -43,6 +43,12 @@ pub trait Clock: Send + Sync {
 
     /// Returns once [`Clock::now`] has reached `deadline`.
     async fn sleep_until(&self, deadline: Timestamp);
+
+    /// How far [`Clock::now`] has fallen behind the calendar, as it does if it stands still while a
+    /// computer sleeps. An engine adds this, except to the time of a run that it was driving meanwhile.
+    fn lag(&self) -> Duration {
+        Duration::ZERO
+    }
 }
 
 pub(crate) fn millis(time: Duration) -> u64 {

@@ -4,6 +4,9 @@ use async_trait::async_trait;
 use flyball_contracts::{Clock, Timestamp};
 use tokio::time::Instant;
 
+/// A smaller lag is left alone, so that time does not jump with each correction of the system's clock.
+const LEAST_LAG: Duration = Duration::from_secs(30);
+
 /// The real time, with tokio's timers. Once made, it ignores changes to the system's clock.
 #[derive(Debug, Clone, Copy)]
 pub struct SystemClock {
@@ -35,5 +38,9 @@ impl Clock for SystemClock {
         while self.now() < deadline {
             tokio::time::sleep(deadline.since(self.now()).min(Duration::from_secs(3600))).await;
         }
+    }
+
+    fn lag(&self) -> Duration {
+        Some(Self::new().origin.since(self.now())).filter(|it| *it >= LEAST_LAG).unwrap_or_default()
     }
 }

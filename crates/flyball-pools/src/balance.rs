@@ -20,6 +20,9 @@ pub struct Balance {
     current: Tally,
     /// The period before it, in case that was left only because a clock was wrong.
     previous: Option<Tally>,
+    /// The same for the last period that was not left for the next, with all that was spent since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    before_jump: Option<Tally>,
     /// The open holds of the current period, by run.
     holds: BTreeMap<String, Holds>,
 }
@@ -65,7 +68,7 @@ impl Balance {
             Some(period) => Tally::new(pool.zone().period_at(period, now)),
             None => Tally { end: None, ..Tally::new(now..now) },
         };
-        Self { pool, current, previous: None, holds: BTreeMap::new() }
+        Self { pool, current, previous: None, before_jump: None, holds: BTreeMap::new() }
     }
 
     /// Reads what [`Balance::to_json`] wrote.
@@ -83,9 +86,8 @@ impl Balance {
     /// Changes the settings. What is spent stays, and a new zone applies from the next period.
     pub(crate) fn set(&mut self, pool: Pool, now: Timestamp) {
         if pool.period() != self.pool.period() {
-            let Tally { start, end, .. } = Self::new(pool.clone(), now).current;
-            (self.current.start, self.current.end) = (start.min(self.current.start), end);
-            self.previous = None;
+            self.current.end = Self::new(pool.clone(), now).current.end;
+            (self.previous, self.before_jump) = (None, None);
         }
         self.pool = pool;
     }
@@ -99,23 +101,32 @@ impl Balance {
         if now < end && old.start <= now + CLOCK_SLACK {
             return;
         }
-        self.current = match self.previous.filter(|previous| previous.contains(now)) {
+        let next = Tally::new(self.period_after(period, end, now));
+        let is_next = end <= now && next.start == end;
+        let mut known = self.previous.into_iter().chain(self.before_jump.filter(|_| !is_next));
+        self.current = match known.find(|known| known.contains(now)) {
             // The clock was wrong and is right again, so what was spent meanwhile counts here.
-            Some(previous) => {
-                let spent = previous.spent + old.spent.saturating_sub(old.inherited);
-                (self.current, self.previous) = (Tally { spent, ..previous }, None);
+            Some(known) => {
+                let spent = known.spent + old.spent.saturating_sub(old.inherited);
+                self.current = Tally { spent, ..known };
+                (self.previous, self.before_jump) = (None, None);
                 return;
             }
             None if now < end => {
                 let earlier = Tally::new(self.pool.zone().period_at(period, now));
                 Tally { spent: old.spent, inherited: old.spent, ..earlier }
             }
-            None => Tally::new(self.period_after(period, end, now)),
+            None => next,
         };
         // A hold belongs to the period in which it was taken.
         let left = if now < end { BTreeMap::new() } else { std::mem::take(&mut self.holds) };
         let spent = old.spent + left.values().map(Holds::total).sum();
         self.previous = Some(Tally { spent, ..old });
+        match &mut self.before_jump {
+            Some(earlier) if is_next => earlier.spent += spent.saturating_sub(old.inherited),
+            None if is_next => {}
+            _ => self.before_jump = self.previous,
+        }
     }
 
     /// After a change of zone, the first period runs to the midnight that makes it nearest to a whole one.

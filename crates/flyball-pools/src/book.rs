@@ -92,7 +92,11 @@ impl Book {
         let Update { run, epoch, serial, .. } = update;
         let old = self.cursors.get(&run.key).copied().unwrap_or_default();
         if (*epoch, *serial) < (old.epoch, old.serial) {
-            let why = format!("run `{}` has another driver", run.id);
+            let why = format!(
+                "run `{}` has another driver, or is a copy of a run that has gone on since; \
+                 to go on from a copy, fork it",
+                run.id
+            );
             return Err(Error::new(ErrorKind::Superseded, why));
         }
         // What was spent is booked even if a pool has been removed since.

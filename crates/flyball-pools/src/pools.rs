@@ -42,7 +42,7 @@ impl Pools {
         self.statuses(None).await?.into_iter().collect()
     }
 
-    /// Removes a pool. Its runs can then make no paid call, and what they have spent stays in the index.
+    /// Removes a pool. Its runs cannot go on until it is made again, and what they have spent stays in the index.
     pub async fn remove(&self, name: &str) -> Result<()> {
         match is_name(name) && self.0.remove_pool(name).await? {
             true => Ok(()),

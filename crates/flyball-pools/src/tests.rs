@@ -200,10 +200,31 @@ fn what_is_spent_while_a_clock_is_far_ahead_counts_once_it_is_right() {
 }
 
 #[test]
-fn a_new_kind_of_period_keeps_what_is_spent() {
+fn a_wrong_clock_that_passes_midnight_does_not_renew_the_true_period() {
+    for wrong in ["2001-01", "2031-01"] {
+        let mut rig = daily();
+        rig.drain();
+        for time in ["01T23:50Z", "02T00:10Z", "03T00:10Z"] {
+            rig.drain_at(&format!("{wrong}-{time}"));
+        }
+        let times = ["2027-03-10T13:00Z", "2027-03-11T00:00Z"];
+        assert_eq!(times.map(|time| rig.drain_at(time)), [0, 10], "{wrong}");
+    }
+}
+
+#[test]
+fn a_clock_that_is_set_back_for_good_skips_no_period() {
+    let mut rig = daily();
+    let days = [10, 7, 8, 9, 10, 11].map(|day| rig.drain_at(&format!("2027-03-{day:02}T12:00Z")));
+    assert_eq!(days, [10, 0, 10, 10, 10, 10]);
+}
+
+#[test]
+fn a_new_kind_of_period_keeps_what_is_spent_and_says_since_when() {
     let mut rig = daily();
     rig.drain();
     rig.set(pool(Period::Month, "UTC"));
+    assert_eq!(rig.status().began_at(), at("2027-03-10T00:00Z"));
     assert_eq!(["2027-03-31T23:00Z", "2027-04-01T00:00Z"].map(|time| rig.drain_at(time)), [0, 10]);
 }
 

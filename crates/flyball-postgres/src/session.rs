@@ -4,6 +4,9 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
+/// A driver takes up to half of this to notice that its lease is lost.
+const MARGIN: Duration = Duration::from_millis(500);
+
 /// The database ends a session by its own clock. This side counts from before each renewal was sent,
 /// so it always gives up first. A session that has run out is never taken up again.
 #[derive(Debug)]
@@ -54,7 +57,7 @@ impl Session {
 
     fn change<T>(&self, change: impl FnOnce(&mut Option<Moment>) -> T) -> T {
         let mut renewed = self.renewed.lock().unwrap_or_else(PoisonError::into_inner);
-        renewed.take_if(|moment| moment.elapsed() >= self.lease);
+        renewed.take_if(|moment| moment.elapsed() + MARGIN >= self.lease);
         change(&mut renewed)
     }
 }

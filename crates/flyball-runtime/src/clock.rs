@@ -1,6 +1,6 @@
 //! The clock by which a project's runs keep time.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
 use flyball_contracts::{Clock, Timestamp};
@@ -28,6 +28,10 @@ impl Clock for AwakeClock {
 
     async fn sleep_until(&self, deadline: Timestamp) {
         self.stopwatch.sleep_until(deadline.since(self.origin)).await;
+    }
+
+    fn lag(&self) -> Duration {
+        Some(now().since(self.now())).filter(|lag| lag.as_secs() > 0).unwrap_or_default()
     }
 }
 

@@ -238,7 +238,9 @@ async fn schedules(store: &Arc<impl Store + 'static>) -> Result<(), Failure> {
         Ok(store.due(&due).await?.into_iter().map(|(id, _)| id).collect::<Vec<_>>())
     };
     expect("only a queued run is due at first", due(HOUR / 2, 4, 9).await, ["queued"])?;
-    expect("a run that a pool stopped names it", store.awaited_pools().await, ["empty"])?;
+    let awaited = async || store.awaited_pools().await.map(Vec::from_iter);
+    let need = [("empty".to_owned(), Usd::cents(5))];
+    expect("a run that a pool stopped names it, and what it needs", awaited().await, need)?;
     engine.answer("answered", "go:1", &()).await?;
     let all = ["answered", "timed", "poor", "queued"];
     expect("runs are due in the order of their urgency", due(HOUR, 5, 9).await, all)?;
@@ -246,7 +248,7 @@ async fn schedules(store: &Arc<impl Store + 'static>) -> Result<(), Failure> {
     engine.run("answered").function(ask).await?;
     engine.cancel("poor").await?;
     expect("a run that is over is not due", due(HOUR, 5, 9).await, ["timed", "queued"])?;
-    expect("a run that is over waits for no pool", store.awaited_pools().await, [""; 0])
+    expect("a run that is over waits for no pool", awaited().await.map(|it| it.len()), 0)
 }
 
 async fn a_whole_run(store: impl Store + 'static) -> Result<(), Failure> {

@@ -1,14 +1,15 @@
 //! The host, on tokio's paused clock. The provider in these tests is scripted.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use flyball_contracts::Usd;
+use flyball_contracts::{Clock, Timestamp, Usd};
 use flyball_engine::pools::{MemoryPools, Period, Pool, Pools};
 use flyball_engine::store::MemoryStore;
 use flyball_engine::{
-    Context, Engine, Error, ErrorKind, Graph, Host, Nodes, Result, Status, SystemClock, ok,
+    Context, Engine, Error, ErrorKind, Graph, Host, Nodes, Result, Status, SystemClock,
+    async_trait, ok,
 };
 use futures_util::FutureExt;
 use tokio::sync::Notify;
@@ -145,6 +146,60 @@ async fn a_run_that_was_interrupted_or_failed_is_left_until_it_is_asked_for() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_run_that_a_host_was_asked_for_goes_back_to_the_queue_when_it_stops() {
+    let (engine, nodes) =
+        (engine(), Nodes::function(async |cx: Context| cx.sleep(HOUR).map(Ok::<_, Error>).await));
+    enqueue(&engine, &["r"]).await;
+    engine.run("r").interrupt_on(sleep(SECOND)).resume(&nodes).await.unwrap();
+    let host = Host::new(&engine, &nodes);
+    host.handle().resume("r");
+    host.serve(sleep(SECOND)).await;
+    assert_eq!(statuses(&engine).await, [Status::Queued]);
+}
+
+/// The clock of a computer that can be put to sleep.
+#[derive(Clone, Default)]
+struct Laptop(SystemClock, Arc<Mutex<Duration>>);
+
+#[async_trait]
+impl Clock for Laptop {
+    fn now(&self) -> Timestamp {
+        self.0.now()
+    }
+
+    async fn sleep_until(&self, deadline: Timestamp) {
+        self.0.sleep_until(deadline).await;
+    }
+
+    fn lag(&self) -> Duration {
+        *self.1.lock().unwrap()
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_for_which_a_host_slept_fires_timers_and_is_no_running_time() {
+    let clock = Laptop::default();
+    let engine = Engine::with_clock(MemoryStore::new(), clock.clone()).poll_every(None);
+    let nodes = Nodes::function(async |cx: Context| {
+        if cx.run_id() == "timed" {
+            cx.timer("night", 5 * HOUR).await?;
+        }
+        ok(cx.sleep(10 * SECOND).await)
+    });
+    enqueue(&engine, &["timed", "busy"]).await;
+    let night = async {
+        sleep(SECOND).await;
+        *clock.1.lock().unwrap() = 8 * HOUR;
+        sleep(12 * SECOND).await;
+    };
+    Host::new(&engine, &nodes).serve(night).await;
+    for id in ["timed", "busy"] {
+        let report = engine.report(id).await.unwrap();
+        assert_eq!((report.status(), report.elapsed().as_secs()), (Status::Completed, 10), "{id}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_run_that_keeps_killing_its_host_is_set_aside_and_the_runs_beside_it_are_not() {
     let (engine, death, deaths) = (engine(), Notify::new(), AtomicUsize::new(0));
     let nodes = Nodes::function(async |cx: Context| {
@@ -154,14 +209,14 @@ async fn a_run_that_keeps_killing_its_host_is_set_aside_and_the_runs_beside_it_a
                 deaths.fetch_add(1, Ordering::SeqCst);
                 death.notify_one();
             }
-            ok(sleep(5 * SECOND).await)
+            ok(sleep(300 * SECOND).await)
         };
         cx.call("work", &(), cents(10), work).await
     });
     enqueue(&engine, &["a", "killer", "b"]).await;
     for _ in 0..8 {
         tokio::select! {
-            () = Host::new(&engine, &nodes).serve(sleep(60 * SECOND)) => {}
+            () = Host::new(&engine, &nodes).serve(sleep(HOUR)) => {}
             () = death.notified() => {}
         }
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use flyball_contracts::{Budget, BudgetMode, Clock, Spend, Timestamp, Usd};
 use flyball_engine::pools::protocol::{Change, Outcome, Sum};
 use flyball_engine::pools::{self, Group, MemoryPools, Period, Pool, PoolStore, Pools, SpendQuery};
-use flyball_engine::store::{MemoryStore, SqliteStore};
+use flyball_engine::store::{Due, MemoryStore, SqliteStore, Store};
 use flyball_engine::{Call, Context, Engine, ErrorKind, Permit, Result, Status, async_trait, ok};
 use flyball_testkit::{VirtualClock, block_on};
 use flyball_tests::pools::check_pools;
@@ -271,6 +271,22 @@ async fn a_run_that_died_is_charged_its_bound_once_whether_it_is_cancelled_or_de
         rig.engine.delete("r").await.unwrap();
         assert_eq!(rig.balance().await, (Usd::cents(10), Usd::ZERO));
     }
+}
+
+#[tokio::test]
+async fn a_cancellation_that_cannot_reach_the_pools_leaves_the_run_for_a_host() {
+    let rig = Rig::new().await;
+    let agent = async |cx: Context| {
+        cx.call("hang", &(), cents(10), |_| std::future::pending::<Result<()>>()).await
+    };
+    let is_due = async || !rig.store.due(&Due::new(rig.clock.now(), 1)).await.unwrap().is_empty();
+    crash(rig.engine.run("r").pool("day").function(agent)).await;
+    rig.is_down.store(true, Ordering::SeqCst);
+    assert_eq!(rig.engine.cancel("r").await.unwrap_err().kind(), ErrorKind::Storage);
+    assert!(is_due().await);
+    rig.is_down.store(false, Ordering::SeqCst);
+    assert_eq!(rig.engine.run("r").function(agent).await.unwrap().status(), Status::Cancelled);
+    assert_eq!((is_due().await, rig.totals(Group::Run).await[0].1), (false, cents(10)));
 }
 
 #[tokio::test]

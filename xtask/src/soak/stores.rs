@@ -1,12 +1,13 @@
 //! The stores of the soak test, and killing a process on either side of any of their commits.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use flyball_contracts::Timestamp;
+use flyball_contracts::{Timestamp, Usd};
 use flyball_engine::pools::protocol::{Change, Outcome, Sum};
 use flyball_engine::pools::{self, PoolStore, Pools, SpendQuery};
 use flyball_engine::store::{Due, Lease, SqliteStore, Store};
@@ -100,7 +101,7 @@ impl Store for Mortal {
         self.0.due(due).await
     }
 
-    async fn awaited_pools(&self) -> flyball_engine::Result<Vec<String>> {
+    async fn awaited_pools(&self) -> flyball_engine::Result<BTreeMap<String, Usd>> {
         self.0.awaited_pools().await
     }
 }

@@ -129,17 +129,14 @@ impl<'a> Host<'a> {
     /// It outlasts an outage of the store. All its runs share the task that polls this future, so a
     /// node must not block. Dropping the future is a crash like any other.
     pub async fn serve(self, stop: impl Future<Output = ()>) {
-        let (clock, grace) = (&self.engine.clock, self.grace);
+        let (engine, grace) = (self.engine, self.grace);
         let ((drain, drained), (interrupt, interrupted)) = (oneshot::channel(), oneshot::channel());
         let mut serving = Serving::new(self, drained.shared(), interrupted.shared());
         select(pin!(stop), std::future::poll_fn(|task| serving.poll(task))).await;
 
         drop(drain);
         let mut emptied = std::future::poll_fn(|task| serving.poll_runs(task));
-        let is_late = matches!(
-            select(&mut emptied, clock.sleep_until(clock.now() + grace)).await,
-            Either::Right(_)
-        );
+        let is_late = matches!(select(&mut emptied, engine.sleep(grace)).await, Either::Right(_));
         drop(interrupt);
         if is_late {
             emptied.await;

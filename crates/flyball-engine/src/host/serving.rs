@@ -16,16 +16,16 @@ use crate::error::describe;
 use crate::journal::stored;
 use crate::run::Taker;
 use crate::store::Due;
-use crate::{Engine, ErrorKind, Report, Result, Status, Summary};
+use crate::{Engine, ErrorKind, Events, Report, Result, Run, Status, Summary};
 
 /// How often the store is asked what is due, and how often the pools are asked what room they have.
 const LOOK: Duration = Duration::from_millis(250);
 const POOL_LOOK: Duration = Duration::from_secs(2);
 /// A run that cannot be driven is left for a time that doubles within this range.
 const BACKOFF: std::ops::Range<Duration> = Duration::from_secs(1)..Duration::from_secs(300);
-/// A run that has crashed twice may be what kills the process. Such runs start one at a time, each
-/// with this long to show it, so that the others are not set aside with it.
-const PROBATION: Duration = Duration::from_secs(10);
+/// A run that has crashed twice may be what kills the process. So that others are not set aside with
+/// it, the next such run starts only once it has got further, or has had this long.
+const PROBATION: Duration = Duration::from_secs(600);
 
 /// Ready once its sender is dropped.
 type Stop = Shared<oneshot::Receiver<()>>;
@@ -38,8 +38,8 @@ pub(super) struct Serving<'a> {
     requested: VecDeque<String>,
     /// The runs to pass over: until when, and how long that wait is.
     postponed: HashMap<String, (Timestamp, Duration)>,
-    /// The run that is on probation, and until when.
-    suspect: Option<(String, Timestamp)>,
+    /// The events of the run that is on probation, and when that ends at the latest.
+    suspect: Option<(Events, Timestamp)>,
     /// The room in the pools that runs wait for, and when that is out of date.
     rooms: (Arc<BTreeMap<String, Usd>>, Timestamp),
     looking: Option<BoxFuture<'a, Result<Found>>>,
@@ -63,6 +63,7 @@ impl<'a> Serving<'a> {
     /// Never ready.
     pub(super) fn poll(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
         let _ = self.poll_runs(task);
+        self.suspect.take_if(|(events, _)| gets_further(events, task));
         let before = self.driven.len();
         while let Poll::Ready(Some(id)) = self.host.requests.poll_next_unpin(task) {
             if !self.requested.contains(&id) {
@@ -73,7 +74,10 @@ impl<'a> Serving<'a> {
         while self.free() > 0
             && let Some(at) = self.requested.iter().position(|id| !self.driven.contains(id))
         {
-            self.requested.remove(at).into_iter().for_each(|id| self.start(id, Taker::Caller));
+            let taker = if self.host.takes_due { Taker::AskedHost } else { Taker::Caller };
+            if let Some(id) = self.requested.remove(at) {
+                self.start(self.host.engine.run(id), taker);
+            }
         }
         let has_looked = self.host.takes_due && self.poll_look(task).is_ready();
         if has_looked || self.driven.len() > before {
@@ -86,14 +90,9 @@ impl<'a> Serving<'a> {
     pub(super) fn poll_runs(&mut self, task: &mut std::task::Context<'_>) -> Poll<()> {
         while let Some((id, result)) = std::task::ready!(self.runs.poll_next_unpin(task)) {
             self.driven.remove(&id);
-            self.suspect.take_if(|(suspect, _)| *suspect == id);
             self.pause = None;
             let now = self.now();
-            // The pools go by their store's clock, by which the new period may not have begun yet.
-            let is_early =
-                |it: &Report| it.empty_pool().and(it.wake_at()).is_some_and(|at| at <= now);
             match &result {
-                Ok(report) if is_early(report) => self.postpone(&id),
                 Ok(_) => _ = self.postponed.remove(&id),
                 // Another host was quicker, or has taken the run over.
                 Err(error) if error.kind() == ErrorKind::Busy => {
@@ -131,8 +130,7 @@ impl<'a> Serving<'a> {
                 std::task::ready!(pause.poll_unpin(task));
             }
             // It listens from before the look, so that nothing sent through this engine is missed.
-            let (signalled, timer) =
-                (engine.signalled.listen(), engine.clock.sleep_until(now + LOOK));
+            let (signalled, timer) = (engine.signalled.listen(), engine.sleep(LOOK));
             self.pause = Some(select(signalled, timer).map(drop).boxed());
             self.postponed.retain(|_, (until, wait)| now < *until + *wait);
             // The store knows nothing of the runs that are passed over, or are yet to be claimed.
@@ -161,21 +159,21 @@ impl<'a> Serving<'a> {
         }
         // The crash that has just left it running is not counted yet.
         let summary = stored::decode::<Summary>("", summary);
+        let mut run = self.host.engine.run(&id);
         if summary.is_ok_and(|it| it.status == Status::Running && it.crashes > 0) {
             match &self.suspect {
                 Some((_, until)) if now < *until => {
                     self.postponed.insert(id, (now, LOOK * 2));
                     return;
                 }
-                _ => self.suspect = Some((id.clone(), now + PROBATION)),
+                _ => self.suspect = Some((run.events(), now + PROBATION)),
             }
         }
-        self.start(id, Taker::Host);
+        self.start(run, Taker::Host);
     }
 
-    fn start(&mut self, id: String, taker: Taker) {
-        let (drained, interrupted) = self.stops.clone();
-        let run = self.host.engine.run(&id);
+    fn start(&mut self, run: Run<'a>, taker: Taker) {
+        let ((drained, interrupted), id) = (self.stops.clone(), run.id().to_owned());
         let mut run = run.drain_on(drained.map(drop)).interrupt_on(interrupted.map(drop));
         run.taker = taker;
         self.driven.insert(id.clone());
@@ -187,8 +185,18 @@ impl<'a> Serving<'a> {
     }
 
     fn now(&self) -> Timestamp {
-        self.host.engine.clock.now()
+        self.host.engine.now()
     }
+}
+
+/// Whether a run has made progress, or has lost its driver.
+fn gets_further(events: &mut Events, task: &mut std::task::Context<'_>) -> bool {
+    while let Poll::Ready(event) = events.poll_next_unpin(task) {
+        if event.is_none_or(|event| event.kind.is_progress()) {
+            return true;
+        }
+    }
+    false
 }
 
 async fn look(
@@ -215,8 +223,10 @@ async fn look(
 
 async fn rooms(engine: &Engine) -> Result<BTreeMap<String, Usd>> {
     let Some(pools) = &engine.pools else { return Ok(BTreeMap::new()) };
-    let names = engine.store.awaited_pools().await?;
+    let needs = engine.store.awaited_pools().await?;
+    let names: Vec<_> = needs.keys().cloned().collect();
     let statuses = if names.is_empty() { Vec::new() } else { pools.find(&names).await? };
-    let with_room = statuses.into_iter().flatten().filter(|status| status.room() > Usd::ZERO);
-    Ok(with_room.map(|status| (status.pool().name().to_owned(), status.room())).collect())
+    let rooms = statuses.into_iter().flatten().map(|it| (it.pool().name().to_owned(), it.room()));
+    // An empty pool usually has a few cents left, which are no reason to look for its runs.
+    Ok(rooms.filter(|(name, room)| needs.get(name).is_some_and(|need| need <= room)).collect())
 }

@@ -425,10 +425,10 @@ impl State {
             node.spend += *cost;
             node.overrun |= *charge == Charge::Overrun;
             if matches!(result, CallResult::Returned(_)) {
-                (node.losses, self.crashes) = (0, 0);
+                node.losses = 0;
             }
         }
-        if matches!(kind, EventKind::Finished { .. }) {
+        if kind.is_progress() {
             self.crashes = 0;
         }
         if kind.is_charge() {

@@ -299,6 +299,14 @@ pub enum CallResult {
 }
 
 impl EventKind {
+    /// Whether a run with this event is past whatever killed its earlier drivers.
+    pub(crate) fn is_progress(&self) -> bool {
+        matches!(
+            self,
+            Self::Settled { result: CallResult::Returned(_), .. } | Self::Finished { .. }
+        )
+    }
+
     /// Whether the pools and the index of spend have to hear of it.
     pub(crate) fn is_charge(&self) -> bool {
         matches!(self, Self::Settled { cost, hold, .. } if hold.is_some() || !cost.is_zero())

@@ -178,8 +178,8 @@ impl Report {
     pub fn reason(&self) -> Option<String> {
         match self.status {
             _ if self.is_set_aside => Some(format!(
-                "it is set aside, because its process died {MAX_CRASHES} times in a row before it got \
-                 any further; resume it once the cause is mended"
+                "it is set aside, because its process died {MAX_CRASHES} times in a row, or lost the \
+                 store, before it got any further; resume it once the cause is mended"
             )),
             Status::OutOfBudget if self.shortfall == Some(Shortfall::Pool) => {
                 self.empty_pool.as_ref().map(ToString::to_string)

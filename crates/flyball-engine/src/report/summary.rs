@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::{Status, Tags};
 
 /// A run in a [listing](crate::Engine::list), which is made without reading any journal.
+///
+/// In its JSON, `wake_at` is only the time of a timer. A pool's next period is in `empty_pool`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub(crate) status: Status,

@@ -150,7 +150,7 @@ impl<'a> Run<'a> {
     /// A run that exists is left as it is, and this fails unless it was started with `input`.
     pub async fn enqueue(self, graph: &Graph, input: &(impl Serialize + ?Sized)) -> Result<Report> {
         let (engine, charter) = (self.engine, Charter::new(&self.id, graph, input, self.tags)?);
-        let mut machine = Machine::create(charter.clone(), self.budget, engine.clock.now())?;
+        let mut machine = Machine::create(charter.clone(), self.budget, engine.now())?;
         let entry = Encoder::default().encode(&machine.enqueue()?.records)?;
         let create = async {
             engine.check_new(&charter).await?;
@@ -178,7 +178,7 @@ impl<'a> Run<'a> {
     ) -> Result<Report> {
         let _node = keep_enclosing_node();
         let wanted = Charter::new(&self.id, graph, input, self.tags.clone())?;
-        let machine = Machine::create(wanted.clone(), self.budget, self.engine.clock.now())?;
+        let machine = Machine::create(wanted.clone(), self.budget, self.engine.now())?;
         let (engine, terms) = (self.engine, (self.taker, self.budget));
         let (opened, is_new) = match engine.create(machine, nodes).await {
             Err(error) if error.kind() == ErrorKind::RunExists && !self.must_be_new => (
@@ -200,8 +200,17 @@ impl<'a> Run<'a> {
     }
 
     async fn drive(self, opened: Opened<'_, '_>, is_new: bool) -> Result<Report> {
-        let Opened { lease, machine, encoder, snapshots, mut workers, books, stored, unstored } =
-            opened;
+        let Opened {
+            clock,
+            lease,
+            machine,
+            encoder,
+            snapshots,
+            mut workers,
+            books,
+            stored,
+            unstored,
+        } = opened;
         let Self { engine, id, watchers, on_activity, interrupt, drain, taker, .. } = self;
         let summary = is_new.then(|| machine.summary());
         workers.on_activity = on_activity;
@@ -209,6 +218,7 @@ impl<'a> Run<'a> {
         let driver = Driver {
             engine,
             id,
+            clock,
             workers,
             lease,
             machine,

@@ -3,9 +3,11 @@
 //! It is one future, which polls the nodes itself. While a commit is on its way the nodes go on,
 //! and all that they say meanwhile goes into the next commit.
 
+use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
-use flyball_contracts::Timestamp;
+use flyball_contracts::{Clock, Timestamp};
 use futures_channel::mpsc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -21,10 +23,13 @@ use crate::{Engine, Error, ErrorKind, Event, Report, Result, Status, Summary};
 
 /// With this many records waiting for the disk, the nodes wait too, which bounds memory.
 const MAX_WAITING_RECORDS: usize = 768;
+/// A lease that can run out is looked at this often, even if nothing else wakes the driver.
+const LEASE_LOOK: Duration = Duration::from_millis(250);
 
 pub(super) struct Driver<'a, 'n> {
     pub(super) engine: &'a Engine,
     pub(super) id: &'a str,
+    pub(super) clock: Arc<dyn Clock>,
     /// Before the lease, so that on any exit the nodes are gone before another driver can start.
     pub(super) workers: Workers<'n>,
     pub(super) lease: Lease,
@@ -56,6 +61,7 @@ struct Waits<'a> {
     timer: Option<(Timestamp, BoxFuture<'a, ()>)>,
     /// Once the timer has fired, the look for what was sent before its time.
     last_look: Option<BoxFuture<'a, Result<Vec<Signal>>>>,
+    lease_look: Option<BoxFuture<'a, ()>>,
 }
 
 impl<'a> Driver<'a, '_> {
@@ -105,7 +111,7 @@ impl<'a> Driver<'a, '_> {
             }
         }
         let summary = self.machine.summary();
-        let may_lag = self.taker == Taker::Host || self.is_pooled();
+        let may_lag = self.taker != Taker::Caller || self.is_pooled();
         if may_lag && self.summary.as_ref() != Some(&summary) {
             let (entry, text) = (self.encoder.encode(&[])?, stored::summary(&summary)?);
             self.engine.store.append(self.id, self.lease.epoch(), entry, Some(text)).await?;
@@ -119,6 +125,11 @@ impl<'a> Driver<'a, '_> {
     }
 
     fn poll(&mut self, waits: &mut Waits<'a>, task: &mut Context<'_>) -> Poll<Result<()>> {
+        while self.lease.can_run_out()
+            && (waits.lease_look.is_none() || take_ready(&mut waits.lease_look, task).is_some())
+        {
+            waits.lease_look = Some(self.engine.sleep(LEASE_LOOK));
+        }
         // A store that is always ready must not keep the thread from other tasks.
         for _ in 0..64 {
             self.listen(waits, task)?;
@@ -213,16 +224,18 @@ impl<'a> Driver<'a, '_> {
         let Some(deadline) = self.machine.deadline() else { return false };
         // A timer that is set too early only costs a tick, so it is not moved for every record.
         waits.timer.take_if(|(set_for, _)| *set_for > deadline);
-        let clock = &self.engine.clock;
-        let (_, timer) = waits.timer.get_or_insert_with(|| (deadline, clock.sleep_until(deadline)));
+        let (_, timer) = waits.timer.get_or_insert_with(|| {
+            let clock = self.clock.clone();
+            (deadline, async move { clock.sleep_until(deadline).await }.boxed())
+        });
         timer.poll_unpin(task).is_ready() && waits.timer.take().is_some()
     }
 
     fn handle(&mut self, input: Input, batch: &mut Commands) -> Result<()> {
         self.was_stopped |= matches!(input, Input::Interrupt | Input::Drain);
-        let mut commands = self.machine.handle(self.engine.clock.now(), input)?;
+        let mut commands = self.machine.handle(self.clock.now(), input)?;
         // What one host leaves unfinished is for the next.
-        if self.taker == Taker::Host
+        if self.taker != Taker::Caller
             && self.was_stopped
             && self.machine.status() == Status::Interrupted
         {

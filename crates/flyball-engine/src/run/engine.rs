@@ -9,7 +9,9 @@ use futures_util::future::select;
 use crate::journal::{Decoder, snapshot, stored};
 use crate::machine::Machine;
 use crate::store::Store;
-use crate::{Breakage, Error, Event, Fork, Nodes, Recording, Report, Result, Run, Status, Summary};
+use crate::{
+    Breakage, Error, ErrorKind, Event, Fork, Nodes, Recording, Report, Result, Run, Status, Summary,
+};
 
 /// How often [`Engine::until_ready`] looks at the pool that a run waits for.
 const POOL_LOOK: Duration = Duration::from_secs(10);
@@ -129,7 +131,7 @@ impl Engine {
         summary.is_ready = match (summary.status, summary.signals) {
             (Status::Queued | Status::Interrupted, _) => true,
             (Status::Waiting | Status::OutOfBudget, Some(taken)) => {
-                summary.timer.is_some_and(|at| at <= self.clock.now())
+                summary.timer.is_some_and(|at| at <= self.now())
                     || self.has_room_again(summary.empty_pool()).await
                     || has_signals(taken).await?
             }
@@ -160,11 +162,11 @@ impl Engine {
             }
             let signalled = Box::pin(self.next_signals(id, machine.signals()));
             // A pool's limit may be raised at any time, and its periods go by another clock.
-            let now = self.clock.now();
+            let now = self.now();
             let look = machine.state.empty_pool().map(|_| now + POOL_LOOK);
             let timer = machine.wake_at().filter(|at| *at > now || look.is_none());
             match timer.into_iter().chain(look).min() {
-                Some(at) => drop(select(signalled, self.clock.sleep_until(at)).await),
+                Some(at) => drop(select(signalled, self.sleep(at.since(now))).await),
                 None => drop(signalled.await),
             }
         }
@@ -192,8 +194,14 @@ impl Engine {
     /// What it has spent stays in its pools and in their index.
     pub async fn delete(&self, id: &str) -> Result<()> {
         let lease = self.store.claim(id).await?;
+        let readable = async || match self.load(id).await {
+            Err(error) if matches!(error.kind(), ErrorKind::Storage | ErrorKind::Unreachable) => {
+                Err(error)
+            }
+            loaded => Ok(loaded.ok()),
+        };
         if self.pools.is_some()
-            && let Ok((mut machine, _)) = self.load(id).await
+            && let Some((mut machine, _)) = readable().await?
             && let Some(mut books) = self.open_books(id, &machine, &lease).await?
         {
             books.follow(&mut machine.catch_up(Vec::new(), false)?);
@@ -219,7 +227,7 @@ impl Engine {
         let is_driven = was_leased || self.store.is_leased(id).await?;
         let pending = self.signals(id, machine.signals()).await?;
         let mut events = machine.catch_up(pending, is_driven)?.events;
-        events.extend(machine.catch_up_with(self.clock.now())?.events);
+        events.extend(machine.catch_up_with(self.now())?.events);
         history.into_iter().for_each(|history| history.append(&mut events));
         machine.state.is_refusal_over = self.has_room_again(machine.state.empty_pool()).await;
         Ok(machine)

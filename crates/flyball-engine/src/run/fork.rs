@@ -57,7 +57,7 @@ impl<'a> Fork<'a> {
         let graph = self.graph.unwrap_or_else(|| origin.charter().graph().clone());
         let budget = self.budget.unwrap_or(origin.summary().budget);
         let mut fork = Machine::restore(records.iter().cloned())?;
-        records.push(fork.fork(id, graph, budget, self.engine.clock.now())?);
+        records.push(fork.fork(id, graph, budget, self.engine.now())?);
         let (entry, summary) =
             (Encoder::default().encode(&records)?, stored::summary(&fork.summary())?);
         self.engine.store.create(id, entry, summary).await?;

@@ -9,6 +9,7 @@ mod fork;
 mod opening;
 mod pools;
 mod signals;
+mod time;
 
 pub use builder::Run;
 pub use engine::Engine;

@@ -1,6 +1,8 @@
 //! Creating or claiming a run, up to the moment at which a driver can take it.
 
-use flyball_contracts::Budget;
+use std::sync::Arc;
+
+use flyball_contracts::{Budget, Clock};
 
 use super::Engine;
 use super::books::Books;
@@ -18,10 +20,13 @@ pub(crate) enum Taker {
     Caller,
     /// A host that found it due. Another may have driven it since.
     Host,
+    /// A host that was asked for it. It goes on however it stopped, and is then the hosts' to finish.
+    AskedHost,
 }
 
 /// A run that this driver owns, before its first order is obeyed.
 pub(super) struct Opened<'a, 'n> {
+    pub(super) clock: Arc<dyn Clock>,
     pub(super) lease: Lease,
     pub(super) machine: Machine,
     pub(super) encoder: Encoder,
@@ -37,7 +42,7 @@ impl Engine {
     /// Fails as [`Engine::check_pools`] does, unless the run exists and so is not to be created.
     pub(super) async fn check_new(&self, charter: &Charter) -> Result<()> {
         let (id, checked) = (charter.run_id(), self.check_pools(&charter.tags).await);
-        match checked.is_err() && self.store.is_leased(id).await.is_ok() {
+        match checked.is_err() && self.store.signals(id, 0).await.is_ok() {
             true => Err(Error::new(ErrorKind::RunExists, format!("there is a run `{id}` already"))),
             false => checked,
         }
@@ -49,15 +54,16 @@ impl Engine {
         nodes: &Nodes<'n>,
     ) -> Result<Opened<'_, 'n>> {
         let charter = machine.charter();
-        let workers = Workers::new(charter.clone(), nodes, self.clock.clone())?;
+        let clock = self.driver_clock();
+        let workers = Workers::new(charter.clone(), nodes, clock.clone())?;
         self.check_new(&charter).await?;
-        let stored = machine.handle(self.clock.now(), Input::Open(None))?;
+        let stored = machine.handle(clock.now(), Input::Open(None))?;
         let (mut encoder, snapshots) = self.writers(&Decoder::default());
         let (entry, summary) =
             (encoder.encode(&stored.records)?, stored::summary(&machine.summary())?);
         let lease = self.store.create(charter.run_id(), entry, summary).await?;
         let (books, unstored) = (self.new_books(&machine, &lease), Commands::default());
-        Ok(Opened { lease, machine, encoder, snapshots, workers, books, stored, unstored })
+        Ok(Opened { clock, lease, machine, encoder, snapshots, workers, books, stored, unstored })
     }
 
     /// `check` may turn the run down before anything is written.
@@ -71,7 +77,8 @@ impl Engine {
         let lease = self.store.claim(id).await?;
         let (mut machine, journal) = self.load(id).await?;
         let charter = machine.charter();
-        let workers = Workers::new(charter.clone(), nodes, self.clock.clone())?;
+        let clock = self.driver_clock();
+        let workers = Workers::new(charter.clone(), nodes, clock.clone())?;
         check(&charter)?;
         if !machine.status().is_final() {
             self.check_pools(&charter.tags).await?;
@@ -87,10 +94,10 @@ impl Engine {
         let goes_on = match machine.status() {
             Status::Queued | Status::Waiting | Status::OutOfBudget => true,
             Status::Interrupted if is_recovery => true,
-            _ => taker == Taker::Caller,
+            _ => taker != Taker::Host,
         };
         if goes_on {
-            unstored.append(machine.handle(self.clock.now(), Input::Open(budget))?);
+            unstored.append(machine.handle(clock.now(), Input::Open(budget))?);
         }
 
         let ((mut encoder, snapshots), mut stored) = (self.writers(&journal), Commands::default());
@@ -104,7 +111,7 @@ impl Engine {
             self.store.append(id, lease.epoch(), entry, summary.transpose()?).await?;
             stored = std::mem::take(&mut unstored);
         }
-        Ok(Opened { lease, machine, encoder, snapshots, workers, books, stored, unstored })
+        Ok(Opened { clock, lease, machine, encoder, snapshots, workers, books, stored, unstored })
     }
 
     fn writers(&self, journal: &Decoder) -> (Encoder, Snapshots) {

@@ -64,15 +64,27 @@ impl Engine {
             lease => lease?,
         };
         let (mut machine, journal) = self.load(id).await?;
+        let is_pooled = !machine.state.tags.pools.is_empty();
+        // A driver that died may have left holds, which only an engine with the pools can give back.
+        if is_pooled && self.pools.is_none() && !machine.is_at_rest() {
+            self.store.release(id, lease).await;
+            return Ok(());
+        }
         let books = self.open_books(id, &machine, &lease).await?;
         let mut ending = machine.catch_up(self.signals(id, machine.signals()).await?, false)?;
-        let entry = Encoder::after(&journal).encode(&ending.records)?;
-        let summary = stored::summary(&machine.summary())?;
-        self.store.append(id, lease.epoch(), entry, Some(summary)).await?;
+        let (mut encoder, summary) =
+            (Encoder::after(&journal), stored::summary(&machine.summary())?);
+        let mut entry = encoder.encode(&ending.records)?;
         if let Some(mut books) = books {
+            // Until the summary says that the run is over, a host would take it and close its books.
+            self.store.append(id, lease.epoch(), entry, None).await?;
             books.follow(&mut ending);
-            books.close().await?;
+            match books.close().await {
+                Err(error) if is_pooled => return Err(error),
+                _ => entry = encoder.encode(&[])?,
+            }
         }
+        self.store.append(id, lease.epoch(), entry, Some(summary)).await?;
         self.store.release(id, lease).await;
         Ok(())
     }
@@ -80,7 +92,7 @@ impl Engine {
     async fn signal(&self, id: &str, signal: Signal) -> Result<()> {
         loop {
             // Read first, so that no deadline which the check finds open is before this time.
-            let now = self.clock.now();
+            let now = self.now();
             let machine = self.observe(id, None).await?;
             machine.check(&signal)?;
             let signal = match signal.clone() {
@@ -128,9 +140,7 @@ impl Engine {
                 signals => return signals,
             }
             match poll {
-                Some(poll) => {
-                    drop(select(signalled, self.clock.sleep_until(self.clock.now() + poll)).await)
-                }
+                Some(poll) => drop(select(signalled, self.sleep(poll)).await),
                 None => drop(signalled.await),
             }
         }

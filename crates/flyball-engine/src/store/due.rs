@@ -1,6 +1,6 @@
 //! When a run is due, as a store indexes it, and what a host asks for.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use flyball_contracts::{Timestamp, Usd};
 
@@ -123,8 +123,10 @@ pub(super) async fn scan(
     Ok(ranked.into_iter().take(due.limit).map(|(_, run)| run).collect())
 }
 
-pub(super) async fn scan_pools(store: &(impl Store + ?Sized)) -> Result<Vec<String>> {
-    let schedules = store.list().await?.into_iter().map(|(_, summary)| Schedule::of(&summary));
-    let pools: BTreeSet<_> = schedules.filter_map(|it| Some(it.pool?.0)).collect();
-    Ok(pools.into_iter().collect())
+pub(super) async fn scan_pools(store: &(impl Store + ?Sized)) -> Result<BTreeMap<String, Usd>> {
+    let mut needs = BTreeMap::new();
+    for (pool, need) in store.list().await?.iter().filter_map(|it| Schedule::of(&it.1).pool) {
+        needs.entry(pool).and_modify(|least: &mut Usd| *least = need.min(*least)).or_insert(need);
+    }
+    Ok(needs)
 }

@@ -9,11 +9,13 @@ mod pointers;
 mod sqlite;
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
 
 use async_trait::async_trait;
 pub use due::{Due, Schedule};
+use flyball_contracts::Usd;
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
@@ -74,7 +76,8 @@ pub trait Store: Send + Sync {
     /// A run's signals in order, without the first `skip`.
     async fn signals(&self, run: &str, skip: usize) -> Result<Vec<String>>;
 
-    /// Whether a lease on the run is held. A store that cannot tell says `true`.
+    /// Whether a lease on the run is held. A store that cannot tell says `true`, and a
+    /// [host](crate::Host) then takes none of its runs whose driver has died.
     async fn is_leased(&self, run: &str) -> Result<bool>;
 
     /// The id and the summary of every run, oldest first.
@@ -101,8 +104,9 @@ pub trait Store: Send + Sync {
         due::scan(self, due).await
     }
 
-    /// The pools that runs [wait for](Schedule::pool), each once. By default this reads every summary.
-    async fn awaited_pools(&self) -> Result<Vec<String>> {
+    /// The pools that runs [wait for](Schedule::pool), each with the least that any of them needs.
+    /// By default this reads every summary.
+    async fn awaited_pools(&self) -> Result<BTreeMap<String, Usd>> {
         due::scan_pools(self).await
     }
 }
@@ -120,8 +124,8 @@ impl Lease {
         Self { epoch, _guard: Box::new(guard), is_lost: None }
     }
 
-    /// For a lease that can run out. Its driver asks `is_lost` before it lets any node go on, and stops
-    /// once that is true.
+    /// For a lease that can run out. Its driver asks `is_lost` before it lets any node go on, and four
+    /// times a second besides, and stops once that is true.
     #[must_use]
     pub fn lost_when(self, is_lost: impl Fn() -> bool + Send + Sync + 'static) -> Self {
         Self { is_lost: Some(Box::new(is_lost)), ..self }
@@ -130,6 +134,10 @@ impl Lease {
     /// Whether another driver may have taken the run.
     pub fn is_lost(&self) -> bool {
         self.is_lost.as_ref().is_some_and(|is_lost| is_lost())
+    }
+
+    pub(crate) fn can_run_out(&self) -> bool {
+        self.is_lost.is_some()
     }
 
     /// The number to append under.

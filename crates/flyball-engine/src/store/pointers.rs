@@ -1,9 +1,11 @@
 //! A pointer to a store is a store.
 
+use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use flyball_contracts::Usd;
 
 use super::{Due, Lease, Store};
 use crate::Result;
@@ -74,7 +76,7 @@ macro_rules! forward {
                 S::due(self, due).await
             }
 
-            async fn awaited_pools(&self) -> Result<Vec<String>> {
+            async fn awaited_pools(&self) -> Result<BTreeMap<String, Usd>> {
                 S::awaited_pools(self).await
             }
         }

@@ -1,6 +1,8 @@
+use std::collections::BTreeMap;
 use std::pin::Pin;
 
 use async_trait::async_trait;
+use flyball_engine::contracts::Usd;
 use flyball_engine::store::{Due, Lease, Schedule, Store, errors};
 use flyball_engine::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
@@ -39,7 +41,7 @@ const AWAITED_POOLS: &str = "
         SELECT min(pool) FROM runs WHERE pool IS NOT NULL
         UNION ALL
         SELECT (SELECT min(pool) FROM runs WHERE pool > name) FROM awaited WHERE name IS NOT NULL)
-    SELECT name FROM awaited WHERE name IS NOT NULL";
+    SELECT name, (SELECT min(need) FROM runs WHERE pool = name) FROM awaited WHERE name IS NOT NULL";
 
 impl PostgresStore {
     async fn write(&self, run: &str, action: Action) -> Result<Option<Lease>> {
@@ -138,7 +140,8 @@ impl Store for PostgresStore {
         pairs(&self.0.reader.query((DUE, &[&now, &names, &rooms, &queued, &limit])).await?)
     }
 
-    async fn awaited_pools(&self) -> Result<Vec<String>> {
-        self.0.reader.query((AWAITED_POOLS, &[])).await?.iter().map(|row| get(row, 0)).collect()
+    async fn awaited_pools(&self) -> Result<BTreeMap<String, Usd>> {
+        let pair = |row: &Row| Ok((get(row, 0)?, Usd::nanos(get::<i64>(row, 1)?.cast_unsigned())));
+        self.0.reader.query((AWAITED_POOLS, &[])).await?.iter().map(pair).collect()
     }
 }

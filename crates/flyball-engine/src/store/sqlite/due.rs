@@ -1,5 +1,8 @@
 //! The index of when each run is due.
 
+use std::collections::BTreeMap;
+
+use flyball_contracts::Usd;
 use rusqlite::{Connection, Params, params};
 
 use super::lock::Locks;
@@ -72,13 +75,14 @@ impl Found<'_> {
 }
 
 /// It steps from one pool to the next in the index, so the number of runs that wait does not matter.
-pub(super) fn awaited_pools(db: &Connection) -> rusqlite::Result<Vec<String>> {
+pub(super) fn awaited_pools(db: &Connection) -> rusqlite::Result<BTreeMap<String, Usd>> {
     let mut query = db.prepare_cached(
         "WITH RECURSIVE awaited (name) AS (
             SELECT min(pool) FROM runs WHERE pool IS NOT NULL
             UNION ALL
             SELECT (SELECT min(pool) FROM runs WHERE pool > name) FROM awaited WHERE name IS NOT NULL
-         ) SELECT name FROM awaited WHERE name IS NOT NULL",
+         ) SELECT name, (SELECT min(need) FROM runs WHERE pool = name) FROM awaited WHERE name IS NOT NULL",
     )?;
-    query.query_map([], |row| text(row, 0))?.collect()
+    let need = |row: &rusqlite::Row<'_>| row.get(1).map(i64::cast_unsigned).map(Usd::nanos);
+    query.query_map([], |row| Ok((text(row, 0)?, need(row)?)))?.collect()
 }

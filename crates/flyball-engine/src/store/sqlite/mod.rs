@@ -5,10 +5,12 @@ mod lock;
 mod pools;
 mod worker;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use flyball_contracts::Usd;
 use flyball_support::sqlite::{OpenError, Schema};
 use lock::Locks;
 use rusqlite::config::DbConfig;
@@ -307,7 +309,7 @@ impl Store for SqliteStore {
         self.worker.read(move |db| due::find(db, &locks, &due)).await
     }
 
-    async fn awaited_pools(&self) -> Result<Vec<String>> {
+    async fn awaited_pools(&self) -> Result<BTreeMap<String, Usd>> {
         self.worker.read(|db| Ok(due::awaited_pools(db)?)).await
     }
 }

@@ -15,6 +15,14 @@ use tokio::time::sleep;
 
 use super::{connect, eventually};
 
+struct OnDrop<F: FnMut()>(F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        self.0();
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs Postgres: `cargo xtask services postgres`"]
 async fn a_lease_lasts_while_its_process_does_and_only_one_of_many_gets_it() {
@@ -90,10 +98,10 @@ async fn a_host_that_is_cut_off_stops_its_work_before_another_takes_the_run() {
         let work = async |_| {
             made.lock().unwrap().push(host);
             proxy.set(Link::Silent);
-            // This goes on for as long as it is polled.
-            while host == "first" {
-                sleep(Duration::from_millis(20)).await;
-                made.lock().unwrap().push(host);
+            if host == "first" {
+                // Nothing wakes this work, like one that waits for a program that it has started.
+                let _running = OnDrop(|| made.lock().unwrap().push("first stops"));
+                std::future::pending::<()>().await;
             }
             ok(())
         };
@@ -107,9 +115,7 @@ async fn a_host_that_is_cut_off_stops_its_work_before_another_takes_the_run() {
             .await;
     };
     Host::new(&second, &nodes).serve(cut_off).await;
-    let mut made = std::mem::take(&mut *made.lock().unwrap());
-    made.dedup();
-    assert_eq!(made, ["first", "second"]);
+    assert_eq!(*made.lock().unwrap(), ["first", "first stops", "second"]);
     assert_eq!(second.report("r").await.unwrap().spend().usd(), Usd::cents(20));
 }
 
