@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use event_listener::{Event, EventListener};
 use flyball_engine::Result;
-use futures_util::future::try_join_all;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared, try_join_all};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::types::ToSql;
@@ -129,9 +130,12 @@ impl Drop for Connection {
 /// One connection, which many can use at once for statements that need no transaction.
 pub(crate) struct Line {
     server: Arc<Server>,
-    current: tokio::sync::Mutex<Option<Arc<Connection>>>,
+    current: Mutex<Option<Connecting>>,
     listens: bool,
 }
+
+/// Whoever waits for it moves it on. With a lock, one future that is no longer polled would hold up all.
+type Connecting = Shared<BoxFuture<'static, Result<Arc<Connection>, Failure>>>;
 
 impl Line {
     pub(crate) fn new(server: &Arc<Server>) -> Self {
@@ -144,22 +148,34 @@ impl Line {
     }
 
     pub(crate) async fn connection(&self) -> Result<Arc<Connection>, Failure> {
-        let mut current = self.current.lock().await;
-        if let Some(open) = current.as_ref().filter(|it| !it.client.is_closed()) {
-            return Ok(open.clone());
-        }
-        let fresh = self.server.connect().await?;
-        if self.listens {
-            fresh
-                .client
-                .batch_execute(&format!("LISTEN \"{}\"", self.server.settings.schema))
-                .await?;
-        }
-        Ok(current.insert(Arc::new(fresh)).clone())
+        let is_broken = |it: &mut Connecting| {
+            it.peek().is_some_and(|made| !made.as_ref().is_ok_and(|it| !it.client.is_closed()))
+        };
+        let connecting = {
+            let mut current = self.current.lock().unwrap_or_else(PoisonError::into_inner);
+            current.take_if(is_broken);
+            current.get_or_insert_with(|| self.connect()).clone()
+        };
+        connecting.await
     }
 
-    pub(crate) async fn hang_up(&self) {
-        *self.current.lock().await = None;
+    fn connect(&self) -> Connecting {
+        let (server, listens) = (self.server.clone(), self.listens);
+        let connect = async move {
+            let fresh = server.connect().await?;
+            if listens {
+                fresh
+                    .client
+                    .batch_execute(&format!("LISTEN \"{}\"", server.settings.schema))
+                    .await?;
+            }
+            Ok(Arc::new(fresh))
+        };
+        connect.boxed().shared()
+    }
+
+    pub(crate) fn hang_up(&self) {
+        *self.current.lock().unwrap_or_else(PoisonError::into_inner) = None;
     }
 
     /// Runs a statement that is safe to repeat, for as long as a lease if the server is away.

@@ -1,16 +1,18 @@
 //! Why a query failed, and whether to try it again.
 
+use std::sync::Arc;
+
 use flyball_engine::{Error, ErrorKind};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) enum Failure {
-    Driver(tokio_postgres::Error),
+    Driver(Arc<tokio_postgres::Error>),
     TimedOut,
 }
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
-        Self::Driver(error)
+        Self::Driver(Arc::new(error))
     }
 }
 
@@ -29,7 +31,7 @@ impl Failure {
         match self {
             Self::TimedOut => Error::new(ErrorKind::Storage, format!("{place} does not answer")),
             Self::Driver(error) => {
-                Error::new(ErrorKind::Storage, format!("{place}: {}", describe(error)))
+                Error::new(ErrorKind::Storage, format!("{place}: {}", describe(&**error)))
             }
         }
     }

@@ -70,7 +70,7 @@ async fn serve(server: Arc<Server>, mut jobs: mpsc::UnboundedReceiver<Job>) {
                 Ok(outcomes) => break outcomes,
                 Err(failure) => failure,
             };
-            line.hang_up().await;
+            line.hang_up();
             if !failure.may_pass() || Instant::now() >= give_up {
                 break vec![
                     Err(Error::new(ErrorKind::Storage, server.error(&failure)));

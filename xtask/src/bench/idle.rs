@@ -35,7 +35,8 @@ pub(super) fn run<S: Store + PoolStore + Clone + 'static>(
             1 => _ = cx.ask_within::<()>("go", &(), Duration::from_secs(48 * 3600)).await?,
             _ => cx.call("pay", &(), Usd::cents(2), async |_| ok(())).await?,
         }
-        ok(went_on.notify_one())
+        went_on.notify_one();
+        ok(())
     });
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let (person, host, pools) =

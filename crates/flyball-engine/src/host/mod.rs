@@ -135,6 +135,7 @@ impl<'a> Host<'a> {
         select(pin!(stop), std::future::poll_fn(|task| serving.poll(task))).await;
 
         drop(drain);
+        serving.stop_looking();
         let mut emptied = std::future::poll_fn(|task| serving.poll_runs(task));
         let is_late = matches!(select(&mut emptied, engine.sleep(grace)).await, Either::Right(_));
         drop(interrupt);

@@ -113,6 +113,11 @@ impl<'a> Serving<'a> {
         Poll::Ready(())
     }
 
+    /// A read that is left unpolled could hold up a store's other reads.
+    pub(super) fn stop_looking(&mut self) {
+        self.looking = None;
+    }
+
     fn postpone(&mut self, id: &str) {
         let last = self.postponed.get(id).map(|it| it.1).unwrap_or_default();
         let wait = (last * 2).clamp(BACKOFF.start, BACKOFF.end);

@@ -78,6 +78,8 @@ impl<'a> Driver<'a, '_> {
     async fn come_to_rest(&mut self, mut waits: Waits<'a>) -> Result<()> {
         loop {
             std::future::poll_fn(|task| self.poll(&mut waits, task)).await?;
+            // A read that is left unpolled could hold up a store's other reads.
+            waits = Waits::default();
             self.workers.abort_all();
             self.settle_up().await?;
             if self.machine.status().is_final() {
@@ -88,7 +90,6 @@ impl<'a> Driver<'a, '_> {
             if signals.is_empty() {
                 return Ok(());
             }
-            waits = Waits::default();
             let reopening = self.machine.reopening();
             for input in signals.into_iter().map(Input::Signal).chain(reopening) {
                 self.handle(input, &mut waits.batch)?;

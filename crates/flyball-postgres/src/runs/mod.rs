@@ -128,7 +128,7 @@ impl Task {
                     return Ok(results);
                 }
                 Err(failure) => {
-                    self.line.hang_up().await;
+                    self.line.hang_up();
                     if !failure.may_pass() || self.session.is_lost() {
                         return Err(failure);
                     }

@@ -10,6 +10,7 @@ use flyball_engine::store::Store;
 use flyball_engine::{Context, Engine, ErrorKind, Host, Nodes, Result, Status, ok};
 use flyball_tests::postgres::Postgres;
 use flyball_tests::proxy::{Link, Proxy};
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
@@ -141,4 +142,15 @@ async fn a_live_driver_hears_from_another_machine_with_no_polling() {
     let both = async { tokio::try_join!(driver.run("r").function(agent), cancel) };
     let (report, ()) = tokio::time::timeout(Duration::from_secs(60), both).await.unwrap().unwrap();
     assert_eq!(report.status(), Status::Cancelled);
+}
+
+#[tokio::test]
+#[ignore = "needs Postgres: `cargo xtask services postgres`"]
+async fn a_read_that_is_left_while_it_connects_holds_up_no_other() {
+    let server = Postgres::for_test();
+    let store = connect(&server.url(), 15).await;
+    let mut left = store.awaited_pools();
+    assert!((&mut left).now_or_never().is_none());
+    let read = tokio::time::timeout(Duration::from_secs(60), store.awaited_pools()).await;
+    assert!(read.unwrap().unwrap().is_empty());
 }
