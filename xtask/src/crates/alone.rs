@@ -15,6 +15,9 @@ pub(crate) struct Options {
     /// Also turn on each feature by itself
     #[arg(long)]
     each_feature: bool,
+    /// Only turn default features off, which leaves few dependencies to build
+    #[arg(long, conflicts_with = "each_feature")]
+    bare: bool,
     /// Leave a crate out
     #[arg(long, value_name = "CRATE")]
     except: Vec<String>,
@@ -22,8 +25,8 @@ pub(crate) struct Options {
 
 pub(crate) fn run(options: &Options) -> Result<()> {
     for it in published()?.into_iter().filter(|it| !options.except.contains(&it.name)) {
-        let (version, toolchain) = (&it.rust_version, toolchain(&it.rust_version)?);
         for flags in feature_sets(&it, options) {
+            let (version, toolchain) = (&it.rust_version, toolchain(&it.rust_version)?);
             println!("{} on Rust {version} {}", it.name, flags.join(" "));
             let mut cargo = Command::new(toolchain.join("bin/cargo"));
             cargo.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTFLAGS", "-D warnings");
@@ -45,7 +48,7 @@ fn feature_sets<'a>(it: &'a Crate, options: &Options) -> Vec<Vec<&'a str>> {
             options.each_feature.then(|| vec!["--no-default-features", "--features", feature])
         }
     });
-    [Vec::new()].into_iter().chain(alone).collect()
+    (!options.bare).then(Vec::new).into_iter().chain(alone).collect()
 }
 
 /// Rustup's, if it has that version, or else conda-forge's.
