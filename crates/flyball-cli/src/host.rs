@@ -15,7 +15,7 @@ pub(crate) async fn serve(project: &Project, args: &HostArgs) -> Result<(), Erro
     tell(plain(&format!("Hosting the runs of {root}, {} at a time.", args.concurrency)));
     let stop = async {
         first.await;
-        tell(format_args!("Stopping: the calls in flight have {grace} seconds to finish."));
+        tell(format_args!("Stopping: the calls in flight have {grace} s to finish."));
     };
     let host = project.host(log).concurrency(args.concurrency.into());
     host.grace(Duration::from_secs(grace.into())).serve(stop).await;

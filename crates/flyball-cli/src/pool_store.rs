@@ -28,9 +28,12 @@ struct Lazy(OnceCell<Box<dyn PoolStore>>);
 impl Lazy {
     async fn store(&self) -> Result<&dyn PoolStore> {
         let unusable = |why| {
-            let message = format!(
-                "the pools cannot be opened: {why} (set {VARIABLE} to keep them elsewhere)"
-            );
+            let message = match chosen() {
+                Some(_) => format!("the pools in {VARIABLE} cannot be opened: {why}"),
+                None => format!(
+                    "the pools cannot be opened: {why} (set {VARIABLE} to keep them elsewhere)"
+                ),
+            };
             Error::new(ErrorKind::Storage, message)
         };
         Ok(&**self.0.get_or_try_init(open).await.map_err(unusable)?)
@@ -43,6 +46,9 @@ async fn open() -> Result<Box<dyn PoolStore>, String> {
     let path = chosen().or_else(default).ok_or("there is no home folder")?;
     if let Some(url) = path.to_str().filter(|it| it.contains("://")) {
         return connect(url).await;
+    }
+    if path.is_relative() {
+        return Err("each folder would have pools of its own; give the file's whole path".into());
     }
     let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
     made.map_err(|error| format!("{}: {error}", path.display()))?;

@@ -179,7 +179,7 @@ impl From<flyball_pools::Error> for Error {
             Pool::Corrupt => ErrorKind::Corrupt,
             _ => ErrorKind::Storage,
         };
-        Self::new(kind, error)
+        Self::new(kind, error).about("pools")
     }
 }
 

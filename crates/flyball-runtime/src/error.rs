@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use ErrorKind::{Busy, Corrupt, InvalidInput, NewerFormat, NotFound, System};
 
-const MAKE_POOL: &str = "name one that exists, or make it with `flyball pool set NAME --usd USD`";
+const MAKE_POOL: &str =
+    "make it with `flyball pool set NAME --usd USD`, or name another for a new run";
 
 /// Something that could not be done: its cause, its place if it is in a file, and the fix.
 #[derive(Debug)]
@@ -169,6 +170,9 @@ impl From<flyball_engine::Error> for Error {
                 InvalidInput,
                 "the only gates that can be swapped in are `quality`, `review` and `parsimony`",
             ),
+            Engine::Storage if error.subject() == Some("pools") => {
+                (System, "once the pools can be reached, try again, or `flyball resume` the run")
+            }
             Engine::Storage => (
                 System,
                 "free some space or mend the disk, then try again; what was stored is kept",

@@ -5,7 +5,7 @@ use flyball::engine::pools::{Period, Zone};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Make a pool, or change one; what it has spent stays, and so does any setting that is not given
+    /// Make a pool, or change one; what it has spent stays, and so do its period and zone unless they are given
     Set {
         /// The pool's name
         name: String,
@@ -26,7 +26,7 @@ pub(crate) enum Command {
         /// The pool's name
         name: String,
     },
-    /// Remove a pool; its runs can then make no paid call
+    /// Remove a pool; its runs cannot go on until it is made again
     Remove {
         /// The pool's name
         name: String,

@@ -10,7 +10,7 @@ pub(crate) use spend::{spend, unnamed};
 use crate::args::Options;
 use crate::args::pools::Command;
 use crate::pool_store::pools;
-use crate::terminal::{plain, table};
+use crate::terminal::{plain, table, tell};
 
 pub(crate) async fn execute(options: &Options, command: Command) -> Result<(), Error> {
     let pools = pools();
@@ -21,6 +21,9 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<(), E
                 Err(error) if error.kind() == ErrorKind::UnknownPool => None,
                 status => Some(status?.pool().clone()),
             };
+            if old.is_none() && !options.json {
+                tell("This is a new pool.");
+            }
             if let Some(period) = per.or(old.as_ref().and_then(Pool::period)) {
                 pool = pool.per(period);
             }
@@ -34,8 +37,8 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<(), E
         }
         Command::Remove { name } => {
             pools.remove(&name).await?;
-            let text =
-                || plain(&format!("Removed pool {name}. `flyball spend` still counts its runs.\n"));
+            let rest = "Its unfinished runs cannot go on until it is made again";
+            let text = || plain(&format!("Removed pool {name}. {rest}.\n"));
             return options.say(&json!({"removed": name}), text);
         }
     };

@@ -40,6 +40,9 @@ fn two_repositories_at_once_share_a_pool_and_its_spend_outlives_their_runs() {
         .says("$1.00 a month")
         .says("Left     $0.50");
     for repository in [".", "../other"] {
+        let shown = sandbox.flyball(&format!("-C {repository} show t --json")).json();
+        let reason = shown["reason"].as_str().unwrap_or_default();
+        assert_eq!(shown["ready"], reason.contains("can go on now"));
         let listed = sandbox.flyball(&format!("-C {repository} runs --json")).json();
         assert_eq!(listed[0]["ready"], listed[0]["status"] == "out_of_budget");
         sandbox.flyball(&format!("-C {repository} resume t")).exits(0).says("Pool     nights");
@@ -73,8 +76,11 @@ fn a_pool_that_is_missing_or_out_of_reach_spends_nothing() {
         (sandbox.lines("paid").len(), sandbox.flyball("runs --json").json()),
         (0, json!([]))
     );
-    // A run in no pool does not need them.
+    // A run in no pool does not need them, and a resume later brings the index up to date.
     sandbox.run().exits(0);
+    std::fs::remove_file(sandbox.path("state/flyball/pools.db")).unwrap();
+    sandbox.flyball("resume t").exits(0);
+    assert_eq!(sandbox.flyball("spend --json").json()["spend"]["usd"], 0.1);
 }
 
 #[test]

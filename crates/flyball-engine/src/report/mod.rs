@@ -182,7 +182,13 @@ impl Report {
                  store, before it got any further; resume it once the cause is mended"
             )),
             Status::OutOfBudget if self.shortfall == Some(Shortfall::Pool) => {
-                self.empty_pool.as_ref().map(ToString::to_string)
+                self.empty_pool.as_ref().map(|refusal| match self.is_ready() {
+                    true => format!(
+                        "pool `{}` had no room for a call; the run can go on now",
+                        refusal.pool()
+                    ),
+                    false => refusal.to_string(),
+                })
             }
             Status::Error | Status::Interrupted => self.fault().map(ToString::to_string),
             Status::Escalated | Status::GaveUp => self.escalation().map(ToString::to_string),

@@ -103,7 +103,11 @@ impl<'a> Driver<'a, '_> {
         if let Some(books) = &mut self.books {
             match books.close().await {
                 Err(error) if books.is_pooled() => {
-                    return Err(self.failure.take().unwrap_or(error));
+                    let (id, status) = (self.id, self.machine.status());
+                    let state = format!(
+                        "run `{id}` is stored as {status}, but its pools have not been told"
+                    );
+                    return Err(self.failure.take().unwrap_or_else(|| error.within(state)));
                 }
                 Err(error) => {
                     tracing::warn!(run = self.id, %error, "its spend will be missing from the index for now")

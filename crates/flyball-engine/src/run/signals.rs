@@ -58,7 +58,13 @@ impl Engine {
     /// Ends the run for good. Calls in flight are dropped, and charged at their bounds.
     pub async fn cancel(&self, id: &str) -> Result<()> {
         self.signal(id, Signal::Cancel).await?;
-        // With no driver to record the end, record it here, so that listings show it.
+        self.conclude(id).await
+    }
+
+    /// For a run that is over, does what its last driver left undone: records its end, so that listings
+    /// show it, and books its spend. A live driver does this itself.
+    #[doc(hidden)]
+    pub async fn conclude(&self, id: &str) -> Result<()> {
         let lease = match self.store.claim(id).await {
             Err(error) if error.kind() == ErrorKind::Busy => return Ok(()),
             lease => lease?,
@@ -72,19 +78,20 @@ impl Engine {
         }
         let books = self.open_books(id, &machine, &lease).await?;
         let mut ending = machine.catch_up(self.signals(id, machine.signals()).await?, false)?;
-        let (mut encoder, summary) =
-            (Encoder::after(&journal), stored::summary(&machine.summary())?);
-        let mut entry = encoder.encode(&ending.records)?;
-        if let Some(mut books) = books {
+        let mut encoder = Encoder::after(&journal);
+        if !ending.records.is_empty() {
             // Until the summary says that the run is over, a host would take it and close its books.
-            self.store.append(id, lease.epoch(), entry, None).await?;
-            books.follow(&mut ending);
-            match books.close().await {
-                Err(error) if is_pooled => return Err(error),
-                _ => entry = encoder.encode(&[])?,
-            }
+            let summary = (!is_pooled).then(|| stored::summary(&machine.summary())).transpose()?;
+            self.store.append(id, lease.epoch(), encoder.encode(&ending.records)?, summary).await?;
         }
-        self.store.append(id, lease.epoch(), entry, Some(summary)).await?;
+        if let Some(mut books) = books {
+            books.follow(&mut ending);
+            books.close().await.or_else(|error| if is_pooled { Err(error) } else { Ok(()) })?;
+        }
+        if is_pooled {
+            let summary = stored::summary(&machine.summary())?;
+            self.store.append(id, lease.epoch(), encoder.encode(&[])?, Some(summary)).await?;
+        }
         self.store.release(id, lease).await;
         Ok(())
     }

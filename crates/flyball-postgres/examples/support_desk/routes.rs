@@ -6,7 +6,7 @@ use axum::response::sse::{Event, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
-use flyball_contracts::Usd;
+use flyball_engine::contracts::Usd;
 use flyball_engine::pools::{Group, Period, Pool, Pools, SpendQuery};
 use flyball_engine::{Engine, ErrorKind, Graph};
 use futures_util::stream;

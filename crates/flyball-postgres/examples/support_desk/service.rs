@@ -1,6 +1,6 @@
 //! All the glue: one engine, one host and one router.
 
-use flyball_contracts::model::{Delta, Model};
+use flyball_engine::contracts::model::{Delta, Model};
 use flyball_engine::pools::Pools;
 use flyball_engine::{ActivityKind, Engine, Host, Nodes};
 use flyball_postgres::PostgresStore;

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use flyball_contracts::Usd;
-use flyball_contracts::model::{Model, Request};
+use flyball_engine::contracts::Usd;
+use flyball_engine::contracts::model::{Model, Request};
 use flyball_engine::{Call, Context, ErrorKind, Result, ok};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, try_join_all};

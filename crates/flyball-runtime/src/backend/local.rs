@@ -79,6 +79,10 @@ impl Backend for Local {
         Ok(())
     }
 
+    async fn conclude(&self, id: &Name) -> Result<()> {
+        Ok(self.engine.conclude(id.as_str()).await?)
+    }
+
     async fn pool_limit(&self, pools: &[String]) -> Result<Option<Usd>> {
         let mut limits = Vec::new();
         for name in pools {

@@ -52,6 +52,11 @@ pub(crate) trait Backend: std::fmt::Debug + Send + Sync {
 
     async fn cancel(&self, id: &Name) -> Result<()>;
 
+    /// Books the spend of a run that is over, in case its last driver could not.
+    async fn conclude(&self, _id: &Name) -> Result<()> {
+        Ok(())
+    }
+
     /// The smallest limit among these pools, if that can be known here. Fails if one does not exist.
     async fn pool_limit(&self, pools: &[String]) -> Result<Option<Usd>>;
 

@@ -119,7 +119,9 @@ impl Project {
     /// Goes on with a run, and drives it until it stops. One that is over is only reported.
     pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
         let mut report = self.backend.report(id).await?;
-        if !report.status().is_final() {
+        if report.status().is_final() {
+            self.backend.conclude(id).await?;
+        } else {
             let (order, budget) = self.budget_under(limits, &report)?;
             let budget = (limits != NewLimits::new()).then_some(budget);
             report = self.backend.resume(id, &order, budget, watch).await?;
