@@ -87,8 +87,11 @@ impl Next {
 pub(crate) fn raise_pool(run: &RunView) -> Option<String> {
     let refusal = run.empty_pool.as_ref().filter(|_| !run.ready)?;
     let (name, limit) = (shlex::try_quote(refusal.pool()).ok()?, refusal.limit() + refusal.need()?);
-    let cents = Usd::cents(limit.as_nanos().div_ceil(Usd::cents(1).as_nanos()));
-    Some(format!("flyball pool set {name} --usd {}", cents.to_decimal()))
+    Some(format!("flyball pool set {name} --usd {}", round_up_to_cent(limit).to_decimal()))
+}
+
+fn round_up_to_cent(usd: Usd) -> Usd {
+    Usd::cents(usd.as_nanos().div_ceil(Usd::cents(1).as_nanos()))
 }
 
 /// Flags that give room for one more attempt at each child that was held back.
@@ -109,8 +112,7 @@ pub(crate) fn more_room(run: &RunView) -> Vec<(&'static str, String)> {
             // Room for only one more call of a model would be of little use, so the offer also
             // adds as much again as was spent.
             let has_model = reserve.tokens() > 0;
-            let cents = (usd + run.spend.usd()).as_nanos().div_ceil(Usd::cents(1).as_nanos());
-            let offered = if has_model { Usd::cents(cents) } else { usd };
+            let offered = if has_model { round_up_to_cent(usd + run.spend.usd()) } else { usd };
             let tokens = run.spend.tokens().saturating_add(reserve.tokens());
             let usd = run
                 .budget

@@ -1,7 +1,8 @@
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use flyball_contracts::{Clock, Timestamp};
+use flyball_pools::protocol::system_time;
 use tokio::time::Instant;
 
 /// A smaller lag is left alone, so that time does not jump with each correction of the system's clock.
@@ -17,8 +18,7 @@ pub struct SystemClock {
 impl SystemClock {
     /// A clock that starts at the system's time.
     pub fn new() -> Self {
-        let since_epoch = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        Self { origin: Timestamp::default() + since_epoch, started: Instant::now() }
+        Self { origin: system_time(), started: Instant::now() }
     }
 }
 
@@ -41,6 +41,6 @@ impl Clock for SystemClock {
     }
 
     fn lag(&self) -> Duration {
-        Some(Self::new().origin.since(self.now())).filter(|it| *it >= LEAST_LAG).unwrap_or_default()
+        Some(system_time().since(self.now())).filter(|it| *it >= LEAST_LAG).unwrap_or_default()
     }
 }

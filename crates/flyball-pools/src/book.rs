@@ -8,11 +8,10 @@ use std::collections::BTreeMap;
 use flyball_contracts::{Spend, Timestamp, Usd};
 
 use crate::balance::Balance;
+use crate::calendar::quarter_of;
 use crate::update::{Charge, Grant, Spender, Update};
 use crate::{Error, ErrorKind, Pool, PoolStatus, Refusal, Result};
 
-/// Every time zone's days begin on a quarter of an hour, so the index sums spend by those.
-pub(crate) const QUARTER_HOUR: u64 = 15 * 60 * 1000;
 const MAX_PAYEE_CHARS: usize = 200;
 
 #[derive(Debug, Clone)]
@@ -134,8 +133,7 @@ impl Book {
             taken = taken.or(held);
         });
         if (is_new || taken.is_some()) && !charge.cost.is_zero() {
-            let millis = taken.unwrap_or(charge.at).as_millis();
-            let quarter = Timestamp::from_millis(millis - millis % QUARTER_HOUR);
+            let quarter = quarter_of(taken.unwrap_or(charge.at));
             // Postgres can index neither a NUL nor a long text.
             let payee = charge.payee.iter().flat_map(|it| it.chars()).filter(|it| *it != '\0');
             let payee = payee.take(MAX_PAYEE_CHARS).collect();

@@ -92,6 +92,13 @@ impl Zone {
     }
 }
 
+/// When the quarter of an hour that holds this time began. Every time zone's days begin on one, so the
+/// index sums spend by those.
+pub(crate) fn quarter_of(time: Timestamp) -> Timestamp {
+    const QUARTER_HOUR: u64 = 15 * 60 * 1000;
+    Timestamp::from_millis(time.as_millis() - time.as_millis() % QUARTER_HOUR)
+}
+
 fn instant(time: Timestamp) -> jiff::Timestamp {
     let millis = i64::try_from(time.as_millis()).unwrap_or(i64::MAX);
     jiff::Timestamp::from_millisecond(millis).unwrap_or(jiff::Timestamp::MAX)

@@ -6,6 +6,10 @@ use flyball_contracts::{Spend, Timestamp, Usd};
 use serde::Serialize;
 
 use crate::Zone;
+use crate::calendar::quarter_of;
+
+/// The stores keep times as signed numbers.
+const LATEST: Timestamp = Timestamp::from_millis(i64::MAX as u64);
 
 /// What spend is summed by.
 #[derive(Debug, Clone, PartialEq)]
@@ -43,20 +47,18 @@ pub struct SpendQuery {
 impl SpendQuery {
     /// All spend, summed in this way.
     pub fn by(group: Group) -> Self {
-        let (since, until) = (Timestamp::default(), Timestamp::from_millis(i64::MAX as u64));
-        Self { group, since, until, pool: None, label: None }
+        Self { group, since: Timestamp::default(), until: LATEST, pool: None, label: None }
     }
 
     /// Leaves out what was spent before this time. The index counts in quarters of an hour, and
     /// the quarter that holds the time is included.
     pub fn since(self, time: Timestamp) -> Self {
-        let millis = time.as_millis().min(i64::MAX as u64);
-        Self { since: Timestamp::from_millis(millis - millis % crate::book::QUARTER_HOUR), ..self }
+        Self { since: quarter_of(time.min(LATEST)), ..self }
     }
 
     /// Leaves out the quarters of an hour that begin at this time or later.
     pub fn until(self, time: Timestamp) -> Self {
-        Self { until: time.min(Timestamp::from_millis(i64::MAX as u64)), ..self }
+        Self { until: time.min(LATEST), ..self }
     }
 
     /// Takes only the runs of this pool. It may have been removed since.

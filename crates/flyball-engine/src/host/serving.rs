@@ -1,7 +1,6 @@
 //! A host at work: finding the runs that are due, and driving as many as it has room for.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -41,7 +40,7 @@ pub(super) struct Serving<'a> {
     /// The events of the run that is on probation, and when that ends at the latest.
     suspect: Option<(Events, Timestamp)>,
     /// The room in the pools that runs wait for, and when that is out of date.
-    rooms: (Arc<BTreeMap<String, Usd>>, Timestamp),
+    rooms: (BTreeMap<String, Usd>, Timestamp),
     looking: Option<BoxFuture<'a, Result<Found>>>,
     /// The wait before the next look. There is none while there is reason to look at once.
     pause: Option<BoxFuture<'a, ()>>,
@@ -49,7 +48,8 @@ pub(super) struct Serving<'a> {
 
 struct Found {
     runs: Vec<(String, String)>,
-    rooms: Option<Arc<BTreeMap<String, Usd>>>,
+    /// The room in the pools, if this look has asked them.
+    rooms: Option<BTreeMap<String, Usd>>,
 }
 
 impl<'a> Serving<'a> {
@@ -106,7 +106,7 @@ impl<'a> Serving<'a> {
             }
             // What is known of a pool that has just refused a run would only wake more in vain.
             if let Some(refusal) = result.as_ref().ok().and_then(Report::empty_pool) {
-                Arc::make_mut(&mut self.rooms.0).remove(refusal.pool());
+                self.rooms.0.remove(refusal.pool());
             }
             (self.host.on_rest)(&id, &result);
         }
@@ -140,7 +140,7 @@ impl<'a> Serving<'a> {
             self.postponed.retain(|_, (until, wait)| now < *until + *wait);
             // The store knows nothing of the runs that are passed over, or are yet to be claimed.
             let limit = self.host.concurrency + self.postponed.len();
-            let rooms = Some(self.rooms.0.clone()).filter(|_| now < self.rooms.1);
+            let rooms = (now < self.rooms.1).then(|| self.rooms.0.clone());
             self.looking = Some(look(engine, Due::new(now, limit), rooms).boxed());
         }
         let Some(looking) = &mut self.looking else { return Poll::Pending };
@@ -207,11 +207,11 @@ fn gets_further(events: &mut Events, task: &mut std::task::Context<'_>) -> bool 
 async fn look(
     engine: &Engine,
     mut due: Due,
-    known: Option<Arc<BTreeMap<String, Usd>>>,
+    known: Option<BTreeMap<String, Usd>>,
 ) -> Result<Found> {
     let rooms = match known {
         Some(known) => {
-            due.pools = (*known).clone();
+            due.pools = known;
             None
         }
         None => {
@@ -220,7 +220,7 @@ async fn look(
                 tracing::warn!(%error, "the pools did not say what room they have");
                 BTreeMap::new()
             });
-            Some(Arc::new(due.pools.clone()))
+            Some(due.pools.clone())
         }
     };
     Ok(Found { runs: engine.store.due(&due).await?, rooms })

@@ -108,13 +108,15 @@ impl<'a> Books<'a> {
     /// Books what is left, and gives back every hold. Call it once the run is at rest.
     pub(super) async fn close(&mut self) -> Result<()> {
         self.is_closing = true;
-        while self.sending.is_some() || self.failing_since.is_some() || !self.keeper.is_settled() {
-            if let Err(error) = std::future::poll_fn(|task| self.poll(task)).await {
-                self.is_closing = false;
-                return Err(error);
-            }
-        }
+        let settled = self.settle().await;
         self.is_closing = false;
+        settled
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        while self.sending.is_some() || self.failing_since.is_some() || !self.keeper.is_settled() {
+            std::future::poll_fn(|task| self.poll(task)).await?;
+        }
         Ok(())
     }
 }

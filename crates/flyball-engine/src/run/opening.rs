@@ -9,14 +9,13 @@ use super::books::Books;
 use crate::journal::snapshot::Snapshots;
 use crate::journal::{Decoder, Encoder, stored};
 use crate::machine::{Charter, Commands, Input, Machine, Workers};
-use crate::store::Lease;
-use crate::{Error, ErrorKind, Nodes, Result, Status};
+use crate::store::{Lease, errors};
+use crate::{Nodes, Result, Status};
 
 /// Who takes a run up.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) enum Taker {
     /// Someone who has named the run, and wants it to go on however it stopped.
-    #[default]
     Caller,
     /// A host that found it due. Another may have driven it since.
     Host,
@@ -43,7 +42,7 @@ impl Engine {
     pub(super) async fn check_new(&self, charter: &Charter) -> Result<()> {
         let (id, checked) = (charter.run_id(), self.check_pools(&charter.tags).await);
         match checked.is_err() && self.store.signals(id, 0).await.is_ok() {
-            true => Err(Error::new(ErrorKind::RunExists, format!("there is a run `{id}` already"))),
+            true => Err(errors::exists(id)),
             false => checked,
         }
     }

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flyball_contracts::{Authority, Budget, Playbook, Spend, Task};
+use flyball_contracts::{Authority, Budget, Playbook, Spend, Task, Usd};
 use flyball_engine::pools::Pools;
 use flyball_engine::store::SqliteStore;
 use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
@@ -74,9 +74,8 @@ impl Project {
     /// set, and it stores, runs and sends nothing.
     pub async fn preview(&self, id: &Name, task: &TaskFile) -> Result<Preview> {
         let prepared = task.prepare(self.environment(), self.playbook()?)?;
-        let input = self.input(id, &prepared).await?;
+        let (input, pool_limit) = self.input(id, &prepared).await?;
         let mut preview = Preview::of(&input, &prepared, self.environment())?;
-        let pool_limit = self.backend.pool_limit(&prepared.pools).await?;
         preview.note_what_exceeds(pool_limit, "the pool's limit");
         preview.notes.extend(self.repository().doubts_about(&Order::of(&input)?).await?);
         Ok(preview)
@@ -98,18 +97,19 @@ impl Project {
         if prepared.config.vote().precision_weighted() {
             prepared.staff = with_track_records(prepared.staff, &self.engine).await?;
         }
-        let task = self.input(id, &prepared).await?;
+        let (task, _) = self.input(id, &prepared).await?;
         Ok(NewRun { id: id.clone(), graph: prepared.graph, task, pools: prepared.pools })
     }
 
-    async fn input(&self, id: &Name, prepared: &Prepared) -> Result<Task> {
+    /// The input of a new run, and the lowest limit among its pools.
+    async fn input(&self, id: &Name, prepared: &Prepared) -> Result<(Task, Option<Usd>)> {
         let Prepared { assignment, staff, endpoints, config, pools, .. } = prepared;
         self.check_id_is_free(id).await?;
         let pool_limit = self.backend.pool_limit(pools).await?;
         let assignment = assignment.clone().with_staff(staff.clone()).with_pool_limit(pool_limit);
         let task = self.backend.workbench()?.task(id, &assignment).await?;
         endpoints.check_budget(&Order::of(&task)?, config, task.budget(), pools)?;
-        Ok(task)
+        Ok((task, pool_limit))
     }
 
     pub(crate) fn environment(&self) -> &Environment {
