@@ -4,6 +4,7 @@
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/composing.md")]
 #[doc = include_str!("../../docs/coworker.md")]
+#[doc = include_str!("../../docs/meter.md")]
 #[doc = include_str!("../../docs/models.md")]
 #[doc = include_str!("../../docs/operations.md")]
 #[doc = include_str!("../../docs/pools.md")]

@@ -76,3 +76,8 @@ pub use report::{
     FaultKind, Question, Report, Shortfall, Status, Summary, Topic,
 };
 pub use run::{Engine, Events, Fork, Run};
+#[doc(hidden)]
+pub use {
+    machine::kernel::Shortage,
+    node::{Denial, Reservation, Spender},
+};

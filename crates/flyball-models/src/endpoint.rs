@@ -286,7 +286,7 @@ impl Endpoint {
 }
 
 /// The address is stored and shown, so it has no part that could hold a key, and no error repeats it.
-fn checked_url(text: &str) -> Result<String> {
+pub fn checked_url(text: &str) -> Result<String> {
     let is_web = |url: &Url| matches!(url.scheme(), "http" | "https");
     let mut url = Url::parse(text).ok().filter(is_web).ok_or_else(|| {
         Error::invalid("this is not a server's address; write it like http://127.0.0.1:8080/v1")

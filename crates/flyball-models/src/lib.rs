@@ -38,6 +38,9 @@ pub use error::{Error, ErrorKind};
 pub use flyball_contracts as contracts;
 #[cfg(feature = "http")]
 pub use http::HttpModel;
+#[cfg(feature = "http")]
+#[doc(hidden)]
+pub use http::metering;
 pub use price::Price;
 pub use price_list::PriceList;
 pub use rates::Rates;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{Error, PriceList, Rates, Result};
 
 /// Covers what a provider adds to a request, such as its prompts for tools and schemas.
-pub(crate) const MARGIN_TOKENS: u64 = 2048;
+pub const MARGIN_TOKENS: u64 = 2048;
 /// Some listed prices change with the hour or the date, perhaps while a call is in flight.
 pub(crate) const LONGEST_CALL: Duration = Duration::from_secs(3600);
 const REGIONAL_PERCENT: u32 = 110;
@@ -29,9 +29,13 @@ enum Source {
 }
 
 /// The longest-lived cache that a request can write to.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Cache {
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[expect(clippy::exhaustive_enums, reason = "hidden")]
+pub enum Cache {
+    /// The usual one.
+    #[default]
     Short,
+    /// One that lasts an hour.
     Long,
 }
 

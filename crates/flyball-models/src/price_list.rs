@@ -106,7 +106,8 @@ impl Listing<'_> {
     }
 }
 
-pub(crate) fn provider_at(url: &str) -> Option<&'static str> {
+/// The provider whose own address this is.
+pub fn provider_at(url: &str) -> Option<&'static str> {
     Some(Calculator::bundled().find_provider(None, Some(url)).ok()??.id())
 }
 

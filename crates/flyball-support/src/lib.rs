@@ -7,6 +7,8 @@ pub mod confine;
 pub mod disk;
 pub mod lock;
 #[cfg(all(feature = "process", unix))]
+pub mod network;
+#[cfg(all(feature = "process", unix))]
 pub mod process;
 pub mod repair;
 #[cfg(feature = "sqlite")]

@@ -11,6 +11,7 @@
 //! | `proposals` | `proposals` (default) | The store of proposals, and trial statistics |
 //! | `coworker` | `coworker` (default) | The review, its schedule and the inbox |
 //! | `testkit` | `testkit` | Scripted nodes, a virtual clock and transcripts |
+//! | `meter` | `meter` | A gateway that holds any program's requests to a budget |
 //! | `workbench` | `workbench` | Nodes that work on a git repository |
 //! | `postgres` | `postgres` | Runs and pools in Postgres, for several hosts |
 //! | `temporal` | `temporal` | The same graphs and nodes on a Temporal cluster |
@@ -42,6 +43,8 @@ pub use flyball_contracts as contracts;
 pub use flyball_coworker as coworker;
 #[cfg(feature = "engine")]
 pub use flyball_engine as engine;
+#[cfg(feature = "meter")]
+pub use flyball_meter as meter;
 #[cfg(feature = "models")]
 pub use flyball_models as models;
 #[cfg(feature = "postgres")]

@@ -1,4 +1,4 @@
-//! A real HTTP server on loopback, behind which a test scripts a model. It speaks all three APIs.
+//! A real HTTP server on loopback, behind which a test scripts a model. It speaks all four APIs.
 
 mod replies;
 mod streams;
@@ -26,6 +26,8 @@ pub struct Server {
 pub struct Received {
     /// Such as `/v1/messages`.
     pub path: String,
+    /// What follows the `?`, if anything.
+    pub query: String,
     /// By their names in lower case.
     pub headers: BTreeMap<String, String>,
     /// The body.
@@ -115,9 +117,14 @@ impl Server {
         server
     }
 
+    /// Its address with no version, as Anthropic's and Google's clients take it.
+    pub fn origin(&self) -> String {
+        format!("http://127.0.0.1:{}", self.port)
+    }
+
     /// Its `base_url`.
     pub fn url(&self) -> String {
-        format!("http://127.0.0.1:{}/v1", self.port)
+        self.origin() + "/v1"
     }
 
     /// The requests so far, in order.
@@ -137,7 +144,8 @@ fn receive(stream: &TcpStream) -> Option<Received> {
     let mut reader = BufReader::new(stream);
     let mut lines =
         reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-    let path = lines.next()?.split(' ').nth(1)?.to_owned();
+    let target = lines.next()?.split(' ').nth(1)?.to_owned();
+    let (path, query) = target.split_once('?').unwrap_or((&target, ""));
     let header =
         |line: String| line.split_once(": ").map(|(name, it)| (name.to_lowercase(), it.into()));
     let headers: BTreeMap<String, String> = lines.filter_map(header).collect();
@@ -145,7 +153,7 @@ fn receive(stream: &TcpStream) -> Option<Received> {
         Some(length) => serde_json::from_reader(reader.take(length.parse().ok()?)).ok()?,
         None => Value::Null,
     };
-    Some(Received { path, headers, body })
+    Some(Received { path: path.into(), query: query.into(), headers, body })
 }
 
 fn send(mut stream: &TcpStream, request: &Received, answer: Answer) -> std::io::Result<()> {
@@ -180,9 +188,14 @@ impl Received {
         self.path.ends_with("/responses")
     }
 
+    /// Whether it came by Gemini's generateContent.
+    pub fn is_gemini(&self) -> bool {
+        self.path.ends_with("enerateContent")
+    }
+
     /// Whether it asks for a stream.
     pub fn is_streamed(&self) -> bool {
-        self.body["stream"] == true
+        self.body["stream"] == true || self.query.contains("alt=sse")
     }
 
     /// Whether this text is anywhere in it.
@@ -193,13 +206,15 @@ impl Received {
 
     /// How many replies its conversation has had.
     pub fn turn(&self) -> usize {
-        let key = if self.is_responses() { "input" } else { "messages" };
+        let items =
+            ["input", "messages", "contents"].iter().find_map(|key| self.body[key].as_array());
         let is_models = |item: &Value| {
             item["role"] == "assistant"
+                || item["role"] == "model"
                 || item["type"] == "function_call"
                 || item["type"] == "reasoning"
         };
-        let items = self.body[key].as_array().map_or(&[][..], Vec::as_slice);
+        let items = items.map_or(&[][..], Vec::as_slice);
         items.windows(2).filter(|pair| !is_models(&pair[0]) && is_models(&pair[1])).count()
     }
 
@@ -207,6 +222,7 @@ impl Received {
     pub fn cap(&self) -> u64 {
         let caps = ["max_tokens", "max_completion_tokens", "max_output_tokens"]
             .map(|name| self.body[name].as_u64());
-        caps.into_iter().flatten().next().expect("a cap on output")
+        let geminis = self.body["generationConfig"]["maxOutputTokens"].as_u64();
+        caps.into_iter().flatten().chain(geminis).next().expect("a cap on output")
     }
 }

@@ -58,6 +58,7 @@ impl Received {
         let write = match (self.is_anthropic(), self.is_responses()) {
             (true, _) => anthropic,
             (_, true) => responses,
+            _ if self.is_gemini() => gemini,
             _ => chat,
         };
         write(self.parts(say), input, output)
@@ -149,6 +150,25 @@ fn responses(Parts { thought, text, calls }: Parts, input: u64, output: u64) -> 
             "input_tokens": input, "output_tokens": output, "total_tokens": input + output,
             "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
             "output_tokens_details": {"reasoning_tokens": 0},
+        },
+    })
+}
+
+fn gemini(Parts { thought, text, calls }: Parts, input: u64, output: u64) -> Value {
+    let text = text.map(|text| json!({"text": text}));
+    let calls =
+        calls.into_iter().map(|(_, name, it)| json!({"functionCall": {"name": name, "args": it}}));
+    let mut parts: Vec<_> = text.into_iter().chain(calls).collect();
+    if let (Some((_, signature)), Some(first)) = (thought, parts.first_mut()) {
+        first["thoughtSignature"] = signature.into();
+    }
+    let thoughts = output / 2;
+    json!({
+        "modelVersion": "scripted",
+        "candidates": [{"index": 0, "content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
+        "usageMetadata": {
+            "promptTokenCount": input, "candidatesTokenCount": output - thoughts,
+            "thoughtsTokenCount": thoughts, "totalTokenCount": input + output,
         },
     })
 }

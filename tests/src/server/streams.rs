@@ -14,6 +14,7 @@ impl Received {
         match (self.is_anthropic(), self.is_responses()) {
             (true, _) => as_text(anthropic(body)),
             (_, true) => as_text(responses(body)),
+            _ if self.is_gemini() => as_text(gemini(body)),
             _ => {
                 let counts = self.body["stream_options"]["include_usage"] == true;
                 [as_text(chat(body, counts)), vec!["[DONE]".to_owned()]].concat()
@@ -151,4 +152,22 @@ fn responses(body: &Value) -> Vec<Value> {
     );
     let numbered = events.iter().enumerate();
     numbered.map(|(number, event)| with(event, json!({"sequence_number": number}))).collect()
+}
+
+/// Each chunk counts the input, and only the last has the true count of output.
+fn gemini(body: &Value) -> Vec<Value> {
+    let pieces = list(&body["candidates"][0]["content"]["parts"]).flat_map(
+        |(_, part)| match &part["text"] {
+            Value::Null => vec![part.clone()],
+            text => {
+                halves(text).into_iter().map(|piece| with(part, json!({"text": piece}))).collect()
+            }
+        },
+    );
+    let early = json!({"promptTokenCount": body["usageMetadata"]["promptTokenCount"]});
+    let content = |part| json!({"role": "model", "parts": [part]});
+    let chunks = pieces.map(|part| json!({"candidates": [{"index": 0, "content": content(part)}], "usageMetadata": early}));
+    let mut last = body.clone();
+    last["candidates"][0]["content"] = content(json!({"text": ""}));
+    chunks.chain([last]).collect()
 }

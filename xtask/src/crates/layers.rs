@@ -11,7 +11,9 @@ const LAYERS: &[(&[&str], &[&str])] = &[
     (&["contracts", "support"], &[]),
     (&["pools"], &[]),
     (CORE, &["pools"]),
-    (&["workbench", "testkit", "postgres", "temporal"], &["engine"]),
+    (&["testkit", "postgres", "temporal"], &["engine"]),
+    (&["meter"], &["engine", "models"]),
+    (&["workbench"], &["engine", "meter", "models"]),
     (
         &["runtime"],
         &["coworker", "engine", "models", "proposals", "reasoning", "temporal", "workbench"],
@@ -21,6 +23,7 @@ const LAYERS: &[(&[&str], &[&str])] = &[
         &[
             "coworker",
             "engine",
+            "meter",
             "models",
             "postgres",
             "proposals",
@@ -39,6 +42,7 @@ const ONE_WAY: &[&str] = &[
     "cli",
     "coworker",
     "engine",
+    "meter",
     "models",
     "pools",
     "postgres",

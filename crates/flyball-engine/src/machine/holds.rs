@@ -7,7 +7,7 @@ use flyball_pools::Refusal;
 use flyball_pools::protocol::Grant;
 use serde::{Deserialize, Serialize};
 
-use super::kernel::{Admission, Beginning, Hold, Kind};
+use super::kernel::{Admission, Beginning, Hold, Kind, Shortage};
 use super::queue::Waiter;
 use super::record::Fact;
 use super::state::Course;
@@ -107,6 +107,12 @@ impl Machine {
     }
 
     fn refuse(&mut self, waiter: Waiter, refusal: Box<Refusal>) -> Result<()> {
+        if waiter.operation.is_transient() {
+            let (reason, usd_left) = (refusal.to_string(), Some(refusal.left()));
+            let shortage = Shortage { reason, usd_left, tokens_left: None, is_in_scope: false };
+            self.turn_away(&waiter, Some(shortage));
+            return Ok(());
+        }
         if waiter.operation.terms().is_some_and(|terms| terms.is_refusable) {
             return self.carry_out(Admission::Refuse(refusal.to_string()), waiter);
         }

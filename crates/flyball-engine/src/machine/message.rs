@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flyball_contracts::{Finding, Payload, Task};
 use serde::{Deserialize, Serialize};
 
-use super::kernel::{Address, Change, History, Hold, Outcome, Turn};
+use super::kernel::{Address, Change, History, Hold, Outcome, Shortage, Turn};
 use super::record::{Exit, LaneId, Slot};
 use super::v1::message::{Reply, Request};
 use crate::report::Outputs;
@@ -120,6 +120,8 @@ pub(crate) enum Notice {
     /// Nothing that the node does can end it, so the node may be set aside.
     Waiting(Option<Hold>),
     Ended(Turn, Outcome),
+    /// A transient call does not fit. Nothing is recorded.
+    Short(Box<Shortage>),
 }
 
 /// What a node is given, besides the run's [`Charter`](super::Charter).

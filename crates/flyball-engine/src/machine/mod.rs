@@ -289,6 +289,7 @@ impl Machine {
             return self.record(Fact::Stopped(Status::OutOfBudget));
         }
         if self.state.course == Course::Draining {
+            self.turn_transient_calls_away();
             return match self.state.kernel.ledger.calls_in_flight() {
                 0 => self.record(Fact::Stopped(Status::Interrupted)),
                 _ => Ok(()),

@@ -5,7 +5,7 @@ use flyball_contracts::{Payload, Timestamp};
 use super::Machine;
 use super::flow::contract::{check_feed, conform};
 use super::kernel::{
-    Address, Admission, Beginning, Change, Hold, Instead, KeySource, Outcome, RUN,
+    Address, Admission, Beginning, Change, Hold, Instead, KeySource, Outcome, RUN, Shortage,
 };
 use super::message::{Action, Body, Ending, Message, Notice, Ticket};
 use super::queue::Waiter;
@@ -115,6 +115,11 @@ impl Machine {
                 self.begin(waiter)?
             }
             Admission::Queue(account) => self.queue.push(account, waiter),
+            Admission::Hold(_) | Admission::Refuse(_) if waiter.operation.is_transient() => {
+                let shortage =
+                    self.state.kernel.shortage(lane, waiter.operation.scope, waiter.bound());
+                self.turn_away(&waiter, shortage);
+            }
             Admission::Hold(hold) => self.notify(ticket, address, Some(hold)),
             Admission::Refuse(why) => {
                 let refused = Change::Unreserved(waiter.operation, Instead::Refused(why));
@@ -142,6 +147,20 @@ impl Machine {
                 self.state.idempotency_key(lane, format_args!("{address:?} {count}"), "")
             }
         })
+    }
+
+    /// Tells a node that a transient call is not to be made: for want of money, or else as the run is stopping.
+    pub(super) fn turn_away(&mut self, waiter: &Waiter, shortage: Option<Shortage>) {
+        let notice = shortage.map_or(Notice::Waiting(None), |it| Notice::Short(Box::new(it)));
+        self.order(waiter.ticket, Action::Notice(waiter.address, notice));
+    }
+
+    /// A drain waits for the call around a transient one, so that must not wait for the drain.
+    pub(super) fn turn_transient_calls_away(&mut self) {
+        let is_it = |waiter: &Waiter| waiter.operation.is_transient();
+        let mut waiters = self.forget_wants(is_it);
+        waiters.extend(std::iter::from_fn(|| self.queue.take(is_it)));
+        waiters.iter().for_each(|waiter| self.turn_away(waiter, None));
     }
 
     /// Tells a node that an operation waits for something outside it.

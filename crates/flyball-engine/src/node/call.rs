@@ -213,6 +213,7 @@ impl Context {
                 key,
                 is_unrepeatable,
                 is_refusable,
+                is_transient: false,
                 replaces,
                 hold: None,
             };

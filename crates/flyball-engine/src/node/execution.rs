@@ -1,12 +1,12 @@
 //! One execution of a node: its line to the machine, and what its operations share.
 
 use std::cell::RefCell;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use flyball_contracts::model::Trace;
 use flyball_contracts::{Clock, Fingerprint};
-use futures_channel::mpsc;
+use futures_channel::{mpsc, oneshot};
 
 use super::OnActivity;
 use super::alarm::Alarm;
@@ -15,7 +15,7 @@ use super::v1;
 use crate::FaultKind;
 use crate::machine::Charter;
 use crate::machine::kernel::Address;
-use crate::machine::message::{Body, Job, Message, Ticket};
+use crate::machine::message::{Body, Job, Message, Notice, Ticket};
 use crate::machine::record::Exit;
 
 pub(super) struct Execution {
@@ -41,6 +41,7 @@ pub(super) struct Outbox {
 #[derive(Default)]
 pub(super) struct Shared {
     pub(super) operations: Operations,
+    pub(super) transient: Transient,
     pub(super) v1: Option<Box<v1::Requests>>,
     /// Each request to a model so far, with its reply.
     pub(super) conversations: HashSet<Fingerprint>,
@@ -54,6 +55,14 @@ pub(super) struct Shared {
     /// How to end when nothing is busy, in place of parking.
     pub(super) exit: Option<Exit>,
     pub(super) has_ended: bool,
+}
+
+/// The calls of the execution's spenders, which are no part of a replay.
+#[derive(Default)]
+pub(super) struct Transient {
+    pub(super) count: i64,
+    /// Those that the machine has yet to answer.
+    pub(super) waiting: BTreeMap<Address, oneshot::Sender<Notice>>,
 }
 
 pub(super) struct Failure {
@@ -128,13 +137,17 @@ impl Execution {
     pub(super) fn is_listening(&self) -> bool {
         let shared = self.shared();
         let has_requests = shared.v1.as_ref().is_some_and(|requests| requests.is_listening());
-        shared.waiting > 0 || has_requests || shared.operations.is_listening()
+        shared.waiting > 0
+            || has_requests
+            || !shared.transient.waiting.is_empty()
+            || shared.operations.is_listening()
     }
 
     pub(super) fn end(&self) {
         let mut shared = self.shared();
         shared.has_ended = true;
         shared.v1 = None;
+        shared.transient.waiting.clear();
         shared.operations.wake_all();
         self.ended.notify(usize::MAX);
     }

@@ -19,7 +19,7 @@ use crate::{Error, ErrorKind, FaultKind, OnChange, Result};
 pub(super) struct Scope {
     pub(super) execution: Arc<Execution>,
     /// `None` is the node's root scope.
-    address: Option<Address>,
+    pub(super) address: Option<Address>,
     /// By the address of the first operation of each family, name and request.
     seen: Mutex<HashMap<Address, Seen>>,
 }

@@ -13,6 +13,7 @@ mod patience;
 mod permit;
 mod scope;
 mod spans;
+mod spender;
 mod v1;
 mod wait;
 mod workers;
@@ -36,6 +37,7 @@ pub(crate) use operations::{Mismatch, Mode};
 pub use permit::Permit;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub use spender::{Denial, Reservation, Spender};
 pub use workers::Workers;
 
 use crate::graph::FUNCTION_STEP;

@@ -76,8 +76,15 @@ impl<'a> Workers<'a> {
             (Action::Start(job), _) => self.start(ticket, *job),
             (Action::Abort, _) => drop(self.executions.remove(&ticket)),
             (Action::Notice(address, notice), Some(Live(execution))) => {
-                execution.shared().operations.notice(address, notice);
-                execution.alarm.ring();
+                let mut shared = execution.shared();
+                match shared.transient.waiting.remove(&address) {
+                    Some(waiter) => drop(waiter.send(notice)),
+                    None => {
+                        shared.operations.notice(address, notice);
+                        drop(shared);
+                        execution.alarm.ring();
+                    }
+                }
             }
             (Action::Reply(number, reply), Some(Live(execution))) => {
                 execution.shared().v1.get_or_insert_default().deliver(number, reply);

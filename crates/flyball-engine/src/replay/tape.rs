@@ -192,7 +192,9 @@ impl Taped {
 
     fn entry(&self, address: Address) -> Option<Entry> {
         let mut identity = self.operation.identity();
-        if matches!((&self.past, identity.family), (Past::Unfinished(_), Family::Scope)) {
+        if matches!((&self.past, identity.family), (Past::Unfinished(_), Family::Scope))
+            || self.operation.is_transient()
+        {
             return None;
         }
         let output = self.changes.iter().find_map(|(_, change)| match change {

@@ -14,7 +14,7 @@ use crate::{Endpoint, Result};
 /// The member of a reply's provider state that identifies the request that its usage counts.
 const COUNTED: &str = "counted";
 /// A lower count than this allows has left something out, such as the cached part.
-const MAX_BYTES_A_TOKEN: u64 = 12;
+pub const MAX_BYTES_A_TOKEN: u64 = 12;
 
 /// `bytes` is the size of the request's body.
 pub(super) fn input_tokens(endpoint: &Endpoint, request: &Request, bytes: u64) -> Result<u64> {

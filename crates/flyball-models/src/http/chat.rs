@@ -54,7 +54,7 @@ pub(super) fn body(
 }
 
 /// Keeps OpenRouter from choosing a host that costs more than the bound assumes, or drops the cap.
-fn routing(price: &Price, input: u64) -> Result<Value> {
+pub(super) fn routing(price: &Price, input: u64) -> Result<Value> {
     const MILLION: u64 = 1_000_000;
     let mut routing = json!({"require_parameters": true});
     if price.is_known() {

@@ -10,7 +10,8 @@ const MAX_PRICE_LIST_BYTES: usize = 32 << 20;
 
 pub(super) type Variable<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-pub(super) fn builder(url: &str, variable: Variable<'_>) -> Result<ClientBuilder> {
+/// The start of a client for this address.
+pub fn builder(url: &str, variable: Variable<'_>) -> Result<ClientBuilder> {
     let client = Client::builder()
         .user_agent(concat!("flyball/", env!("CARGO_PKG_VERSION")))
         .retry(reqwest::retry::never())
@@ -30,7 +31,7 @@ pub(super) fn builder(url: &str, variable: Variable<'_>) -> Result<ClientBuilder
 }
 
 /// The innermost cause, which says the most and does not repeat the address.
-pub(super) fn cause(error: &reqwest::Error) -> String {
+pub fn cause(error: &reqwest::Error) -> String {
     let causes = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
     causes.last().map(ToString::to_string).unwrap_or_default()
 }

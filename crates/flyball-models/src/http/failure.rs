@@ -44,7 +44,7 @@ pub(super) fn finish_of(refusal: &Refusal) -> Option<Finish> {
 }
 
 /// Like `finish_of`, for the text of an error.
-pub(super) fn finish_in(error: &str) -> Option<Finish> {
+pub fn finish_in(error: &str) -> Option<Finish> {
     let filtered = || mentions(error, FILTERED).then_some(Finish::Refused);
     mentions(error, TOO_LONG).then_some(Finish::ContextFull).or_else(filtered)
 }
@@ -52,19 +52,20 @@ pub(super) fn finish_in(error: &str) -> Option<Finish> {
 /// The error for a status that is no success. A server that failed may have billed all the same.
 pub(super) fn of(refusal: &Refusal, endpoint: &Endpoint) -> ModelError {
     let Refusal { status, retry_after, body } = refusal;
-    let json: Value = serde_json::from_str(body).unwrap_or_default();
-    // Google puts its error in a list.
-    let said = said(&json.get(0).unwrap_or(&json)["error"], body);
+    let said = message_in(body);
     let fix = fix(refusal, endpoint).map(|fix| format!("; {fix}")).unwrap_or_default();
     let error = ModelError::new(format!("HTTP {status}: {said}{fix}"));
-    let is_free = match (endpoint.provider(), status) {
+    let error = if is_free(endpoint, *status, body) { error.with_cost(Spend::ZERO) } else { error };
+    let can_pass = can_pass((*status).into(), body) || (*status == 402 && retry_after.is_some());
+    if can_pass { error.with_retry_after(retry_after.unwrap_or_default()) } else { error }
+}
+
+pub(super) fn is_free(endpoint: &Endpoint, status: u16, body: &str) -> bool {
+    match (endpoint.provider(), status) {
         (_, ..500) | (Some("anthropic"), 529) | (Some("google"), 500 | 503) => true,
         (_, 503) => is_turned_away(endpoint, body),
         _ => false,
-    };
-    let error = if is_free { error.with_cost(Spend::ZERO) } else { error };
-    let can_pass = can_pass((*status).into(), body) || (*status == 402 && retry_after.is_some());
-    if can_pass { error.with_retry_after(retry_after.unwrap_or_default()) } else { error }
+    }
 }
 
 fn fix(refusal: &Refusal, endpoint: &Endpoint) -> Option<String> {
@@ -105,7 +106,7 @@ pub(super) fn is_turned_away(endpoint: &Endpoint, error: &str) -> bool {
 }
 
 /// The error that a success carries, if it does.
-pub(super) fn error_in(body: &Value) -> Option<&Value> {
+pub fn error_in(body: &Value) -> Option<&Value> {
     [&body["error"], &body["choices"][0]["error"]].into_iter().find(|it| !it.is_null())
 }
 
@@ -129,6 +130,13 @@ fn can_pass(status: u64, text: &str) -> bool {
 
 fn mentions(text: &str, marks: &[&str]) -> bool {
     marks.iter().any(|mark| text.contains(mark))
+}
+
+/// The start of what the body of a refusal says.
+pub fn message_in(body: &str) -> String {
+    let json: Value = serde_json::from_str(body).unwrap_or_default();
+    // Google puts its error in a list.
+    said(&json.get(0).unwrap_or(&json)["error"], body)
 }
 
 fn said(error: &Value, otherwise: &str) -> String {

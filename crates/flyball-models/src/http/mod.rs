@@ -17,6 +17,20 @@ mod protocol;
 mod responses;
 mod schema;
 mod stream;
+mod tariff;
 mod transport;
 
 pub use model::HttpModel;
+
+/// What `flyball-meter` shares with this client.
+pub mod metering {
+    pub use super::bound::MAX_BYTES_A_TOKEN;
+    pub use super::client::{builder, cause};
+    pub use super::failure::{error_in, finish_in, message_in};
+    pub use super::stream::{Assembled, Assembler};
+    pub use super::tariff::Tariff;
+    pub use super::transport::key_in;
+    pub use crate::endpoint::checked_url;
+    pub use crate::price::{Cache, MARGIN_TOKENS};
+    pub use crate::price_list::provider_at;
+}

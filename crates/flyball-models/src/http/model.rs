@@ -2,17 +2,18 @@ use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
-use flyball_contracts::model::{Delta, Model, ModelError, OnDelta, Profile, Reply, Request, Usage};
+use flyball_contracts::model::{Delta, Model, ModelError, OnDelta, Profile, Reply, Request};
 use flyball_contracts::{Served, Spend};
 use serde_json::Value;
 
 use super::form::{Form, Format};
 use super::schema::Validator;
 use super::stream::{self, Assembled};
+use super::tariff::Tariff;
 use super::transport::{Answer, Events, Transport, passing};
-use super::{bound, chat, failure, json_answer, protocol};
+use super::{bound, failure, json_answer, protocol};
 use crate::price::Cache;
-use crate::{Api, Endpoint, Error, Price, Result};
+use crate::{Endpoint, Error, Result};
 
 /// A model behind one of OpenAI's APIs, or Anthropic's.
 ///
@@ -34,10 +35,7 @@ use crate::{Api, Endpoint, Error, Price, Result};
 /// # Ok(()) }
 /// ```
 pub struct HttpModel {
-    endpoint: Endpoint,
-    price: Price,
-    /// The price that bounds assume.
-    ceiling: Price,
+    tariff: Tariff,
     profile: Profile,
     served: Served,
     transport: Transport,
@@ -57,12 +55,10 @@ impl HttpModel {
         let profile = endpoint.profile();
         let served = Served::new(profile.provider(), profile.name(), profile.name(), endpoint.tier);
         Ok(Self {
-            price: endpoint.price(),
-            ceiling: endpoint.ceiling(),
             served: served.map_err(Error::invalid)?,
             transport: Transport::new(&endpoint, &variable)?,
             learned: Mutex::new(Learned { form: Form::first(&endpoint), was_unreadable: false }),
-            endpoint,
+            tariff: Tariff::new(endpoint),
             profile,
         })
     }
@@ -72,7 +68,7 @@ impl HttpModel {
     }
 
     fn body(&self, request: &Request, form: Form) -> Result<String> {
-        Ok(protocol::body(&self.endpoint, &self.ceiling, request, form)?.to_string())
+        Ok(protocol::body(&self.tariff.endpoint, &self.tariff.ceiling, request, form)?.to_string())
     }
 
     async fn attempt(
@@ -86,7 +82,7 @@ impl HttpModel {
         let reply = match answer {
             Answer::Refusal(refusal) => {
                 let finish = failure::finish_of(&refusal);
-                let finish = finish.ok_or_else(|| failure::of(&refusal, &self.endpoint))?;
+                let finish = finish.ok_or_else(|| failure::of(&refusal, &self.tariff.endpoint))?;
                 return Ok(Reply::new("").with_finish(finish).with_cost(Spend::ZERO));
             }
             Answer::Whole(text) => {
@@ -98,7 +94,7 @@ impl HttpModel {
             }
             Answer::Stream(events) => self.read_stream(request, events, on_delta).await?,
         };
-        let reply = bound::mark(reply, &self.endpoint, request, bytes);
+        let reply = bound::mark(reply, &self.tariff.endpoint, request, bytes);
         let reply = reply.with_served(self.served.clone());
         Ok(match validator.filter(|_| reply.tool_calls().is_empty()) {
             Some(validator) => json_answer::checked(reply, &validator),
@@ -123,7 +119,10 @@ impl HttpModel {
                 }
             };
             let is_explained = failure::finish_of(&refusal).is_some();
-            match form.weaker(&refusal, request, self.endpoint.api()).filter(|_| !is_explained) {
+            match form
+                .weaker(&refusal, request, self.tariff.endpoint.api())
+                .filter(|_| !is_explained)
+            {
                 Some(weaker) => (form, first_refusal) = (weaker, first_refusal.or(Some(refusal))),
                 None => {
                     let first =
@@ -140,45 +139,31 @@ impl HttpModel {
         events: Events,
         on_delta: OnDelta<'_>,
     ) -> Result<Reply, ModelError> {
-        let mut assembler = stream::Assembler::new(self.endpoint.api());
+        let mut assembler = stream::Assembler::new(self.tariff.endpoint.api());
         let ending = self.transport.read(events, |data| assembler.push(data, on_delta)).await;
-        let Assembled { body, is_whole, has_output } = assembler.finish();
-        if is_whole {
+        let stream = assembler.finish();
+        let Assembled { body, is_whole, has_output } = &stream;
+        if *is_whole {
             // A server that counts no tokens in a stream may count them otherwise.
             self.learned().form.streams &= ending.is_err() || !body["usage"].is_null();
             // The key may have been split between two events.
             return self.read(request, &self.transport.masked_reply(&body.to_string()));
         }
-        let stated = failure::error_in(&body);
+        let stated = failure::error_in(body);
         let text = stated.map(Value::to_string).unwrap_or_default();
         if let Some(finish) = failure::finish_in(&text).filter(|_| !has_output) {
             return Ok(Reply::new("").with_finish(finish).with_cost(Spend::ZERO));
         }
         let error = stated.map(failure::inside).or(ending.err());
         let error = error.unwrap_or_else(|| passing("the stream ended before the reply did"));
-        if !has_output && failure::is_turned_away(&self.endpoint, &text) {
-            return Err(error.with_cost(Spend::ZERO));
-        }
-        Err(costing(error, self.cost_of_broken_stream(request, &body)))
-    }
-
-    /// Anthropic counts the input before it writes. How much it then wrote is unknown, since
-    /// thinking is not all shown, so the whole cap is charged. Other providers count only at the end.
-    fn cost_of_broken_stream(&self, request: &Request, body: &Value) -> Option<Spend> {
-        let api = self.endpoint.api();
-        if api != Api::Anthropic || self.endpoint.provider() != Some("anthropic") {
-            return None;
-        }
-        let mut usage = body["usage"].as_object()?.clone();
-        usage.insert("output_tokens".to_owned(), request.max_output_tokens().into());
-        self.price.cost(api.usage(&usage.into())?).ok()
+        Err(costing(error, self.tariff.cost_of_broken_stream(&stream, request.max_output_tokens())))
     }
 
     /// Reads a reply whose status says that it succeeded. Whatever else is wrong, its usage counts.
     fn read(&self, request: &Request, text: &str) -> Result<Reply, ModelError> {
         let body: Value = text.parse().unwrap_or_default();
-        let usage = self.endpoint.api().usage(&body["usage"]);
-        let cost = usage.and_then(|usage| self.cost(usage, &body["usage"]));
+        let usage = self.tariff.endpoint.api().usage(&body["usage"]);
+        let cost = usage.and_then(|usage| self.tariff.cost(usage, &body["usage"]));
 
         let cap = request.max_output_tokens();
         if let Some(usage) = usage.filter(|usage| usage.output() > cap.into()) {
@@ -192,7 +177,7 @@ impl HttpModel {
         if let Some(error) = failure::error_in(&body) {
             return Err(costing(failure::inside(error), cost));
         }
-        let reply = protocol::reply(self.endpoint.api(), &body);
+        let reply = protocol::reply(self.tariff.endpoint.api(), &body);
         let is_again = std::mem::replace(&mut self.learned().was_unreadable, reply.is_none());
         let Some(mut reply) = reply else {
             // One unreadable reply may be an accident, but a second means that the server always
@@ -213,16 +198,9 @@ impl HttpModel {
         Ok(reply)
     }
 
-    fn cost(&self, usage: Usage, reported: &Value) -> Option<Spend> {
-        match chat::billed(&self.endpoint, reported) {
-            Some(usd) => Some(Spend::new(usd, usage.total())),
-            None => self.price.cost(usage).ok(),
-        }
-    }
-
     /// Says which model failed.
     fn placed(&self, error: &ModelError) -> ModelError {
-        let (name, url) = (&self.endpoint.name, self.endpoint.base_url());
+        let (name, url) = (&self.tariff.endpoint.name, self.tariff.endpoint.base_url());
         let placed = ModelError::new(self.transport.masked(&format!("{name} at {url}: {error}")));
         let placed = costing(placed, error.cost());
         match error.retry_after() {
@@ -246,13 +224,13 @@ impl Model for HttpModel {
     }
 
     fn bound(&self, request: &Request) -> Result<Spend, ModelError> {
-        let form = Form::first(&self.endpoint);
+        let form = Form::first(&self.tariff.endpoint);
         let mut bytes = self.body(request, form)?.len();
         if request.schema().is_some() {
             bytes = bytes.max(self.body(request, Form { format: Format::Object, ..form })?.len());
         }
-        let input = bound::input_tokens(&self.endpoint, request, bytes as u64)?;
-        Ok(self.ceiling.dearest(input, request.max_output_tokens(), Cache::Short)?)
+        let input = bound::input_tokens(&self.tariff.endpoint, request, bytes as u64)?;
+        Ok(self.tariff.bound(input, request.max_output_tokens(), Cache::Short)?)
     }
 
     async fn complete(&self, request: &Request) -> Result<Reply, ModelError> {
@@ -268,6 +246,6 @@ impl Model for HttpModel {
 
 impl fmt::Debug for HttpModel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HttpModel").field("endpoint", &self.endpoint).finish_non_exhaustive()
+        f.debug_struct("HttpModel").field("endpoint", &self.tariff.endpoint).finish_non_exhaustive()
     }
 }

@@ -222,7 +222,8 @@ fn lost(error: &reqwest::Error) -> ModelError {
     passing(format!("the reply broke off: {}", cause(error)))
 }
 
-fn key_in(name: &str, variable: Variable<'_>) -> Result<String> {
+/// Fails unless the variable holds something that can be a key.
+pub fn key_in(name: &str, variable: Variable<'_>) -> Result<String> {
     let key = variable(name).unwrap_or_default().trim().to_owned();
     let fault = match &key {
         key if key.is_empty() => "is not set; set it to the model's key",

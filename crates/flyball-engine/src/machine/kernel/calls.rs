@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use flyball_contracts::{Payload, Spend};
+use flyball_contracts::{Payload, Spend, Usd};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -22,6 +22,8 @@ pub(super) struct Call {
     pub(super) generation: u32,
     /// Whether a person supplied its result.
     pub(super) is_attested: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_transient: bool,
 }
 
 /// How the effect of an unrepeatable call with a key stands, anywhere in the run.
@@ -55,6 +57,18 @@ pub(crate) enum Hold {
     Slice,
     /// The run's budget has no room for this bound.
     Budget(Spend),
+}
+
+/// A budget or a pool that has too little left for a call, even once those in flight have ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[doc(hidden)]
+#[non_exhaustive]
+pub struct Shortage {
+    pub reason: String,
+    pub usd_left: Option<Usd>,
+    pub tokens_left: Option<u64>,
+    /// Whether the budget is a scope's, which no person can raise.
+    pub is_in_scope: bool,
 }
 
 /// What makes the idempotency key of a call unique, besides its run.
@@ -108,6 +122,25 @@ impl Kernel {
             usd_left: budget.usd().map(|limit| limit.saturating_sub(spent.usd())),
             tokens_left: budget.tokens().map(|limit| limit.saturating_sub(spent.tokens())),
         }
+    }
+
+    /// What is left of the budget that a bound can never fit, if there is one.
+    pub(crate) fn shortage(
+        &self,
+        node: NodeId,
+        scope: Option<Address>,
+        bound: Spend,
+    ) -> Option<Shortage> {
+        let Room::Never(full) = self.ledger.room(self.account_of(node, scope), bound) else {
+            return None;
+        };
+        let (budget, spent) = (self.ledger.budget(full), self.ledger.account(full).spent());
+        Some(Shortage {
+            reason: self.shortfall(full, bound).to_string(),
+            usd_left: budget.usd().map(|limit| limit.saturating_sub(spent.usd())),
+            tokens_left: budget.tokens().map(|limit| limit.saturating_sub(spent.tokens())),
+            is_in_scope: self.scopes_around(node, scope).any(|scope| scope.account == full),
+        })
     }
 
     /// Why an unrepeatable call is not to be made, though the node's own code makes it again.
@@ -171,9 +204,16 @@ impl Kernel {
             Some(Detail::Call(old)) => old.generation,
             _ => 0,
         };
-        let (bound, payee, hold) = (terms.bound, terms.payee.clone(), terms.hold);
-        let call =
-            Call { bound, reserved: bound.spend(), payee, hold, generation, is_attested: false };
+        let (&Terms { bound, hold, is_transient, .. }, payee) = (terms, terms.payee.clone());
+        let call = Call {
+            bound,
+            reserved: bound.spend(),
+            payee,
+            hold,
+            generation,
+            is_attested: false,
+            is_transient,
+        };
         self.track(node, address, operation, Detail::Call(call));
     }
 
@@ -223,6 +263,9 @@ impl Kernel {
         ignored_key: bool,
     ) {
         self.book(node, address, cost, result.clone(), ignored_key);
+        if matches!(self.at(node, address).detail, Detail::Call(Call { is_transient: true, .. })) {
+            return self.remove(node, address);
+        }
         let effect = match &result {
             CallResult::Returned(value) => Some(Effect::Returned(value.clone())),
             CallResult::Failed(CallFailure { is_in_doubt: true, .. }) | CallResult::InDoubt => {

@@ -21,6 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use calls::Shortage;
 pub(crate) use calls::{Admission, Hold, KeySource};
 use flyball_contracts::{Payload, Timestamp};
 pub(crate) use history::{Entry, History, Past};

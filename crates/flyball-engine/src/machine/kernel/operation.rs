@@ -145,6 +145,9 @@ pub(crate) struct Terms {
     /// Whether the node would rather be refused than wait for a larger budget.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_refusable: bool,
+    /// Whether it is a [spender's](crate::Spender), and so is forgotten once it is settled.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_transient: bool,
     /// The call with another request that this one is made in place of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) replaces: Option<Address>,
@@ -174,6 +177,10 @@ impl Operation {
 
     pub(super) fn is_unrepeatable(&self) -> bool {
         self.terms().is_some_and(|terms| terms.is_unrepeatable)
+    }
+
+    pub(crate) fn is_transient(&self) -> bool {
+        self.terms().is_some_and(|terms| terms.is_transient)
     }
 
     pub(super) fn family(&self) -> Family {

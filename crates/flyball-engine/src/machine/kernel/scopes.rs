@@ -105,6 +105,16 @@ impl Kernel {
         self.trees.remove(&node);
     }
 
+    /// Removes a call that leaves no record.
+    pub(super) fn remove(&mut self, node: NodeId, address: Address) {
+        if let Some(scope) =
+            self.tree(node).operations.remove(&address).and_then(|it| it.identity.scope)
+            && let Detail::Scope(scope) = &mut self.at(node, scope).detail
+        {
+            scope.members.retain(|member| *member != address);
+        }
+    }
+
     /// Removes these operations and all that are inside them.
     fn forget(&mut self, node: NodeId, mut all: Vec<Address>) {
         let mut index = 0;
@@ -117,8 +127,8 @@ impl Kernel {
             if self.at(node, address).is_in_flight() {
                 self.presume(node, address);
             }
+            let Some(tracked) = self.get(node, address) else { continue };
             // A task that the node has spawned may outlive the scope, and must not wait for ever.
-            let tracked = self.at(node, address);
             if !matches!(tracked.state, State::Ended(..)) && tracked.dropped.is_none() {
                 self.end(node, address, Outcome::Failed(CallFailure::orphaned()));
             }

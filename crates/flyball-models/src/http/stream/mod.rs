@@ -31,21 +31,27 @@ trait Partial: Send {
     fn into_body(self: Box<Self>) -> Map<String, Value>;
 }
 
-pub(super) struct Assembler {
+/// A stream so far.
+pub struct Assembler {
     partial: Box<dyn Partial>,
     error: Option<Value>,
 }
 
-pub(super) struct Assembled {
-    pub(super) body: Value,
+/// A stream that has ended.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Assembled {
+    /// The reply, as it would have come unstreamed.
+    pub body: Value,
     /// Whether the reply is complete. If not, it is of no use, and any usage in the body is
     /// partial.
-    pub(super) is_whole: bool,
+    pub is_whole: bool,
     pub(super) has_output: bool,
 }
 
 impl Assembler {
-    pub(super) fn new(api: Api) -> Self {
+    /// One that has had no event.
+    pub fn new(api: Api) -> Self {
         let partial: Box<dyn Partial> = match api {
             Api::OpenAi => Box::<chat::Completion>::default(),
             Api::Anthropic => Box::<anthropic::Message>::default(),
@@ -55,7 +61,7 @@ impl Assembler {
     }
 
     /// Takes the data of an event, and says whether to read on.
-    pub(super) fn push(&mut self, data: &str, on_delta: OnDelta<'_>) -> ControlFlow<()> {
+    pub fn push(&mut self, data: &str, on_delta: OnDelta<'_>) -> ControlFlow<()> {
         let event: Value = match data.trim() {
             "[DONE]" => {
                 self.partial.close();
@@ -73,11 +79,18 @@ impl Assembler {
         if self.error.is_some() { ControlFlow::Break(()) } else { flow }
     }
 
-    pub(super) fn finish(self) -> Assembled {
+    /// What the events add up to.
+    pub fn finish(self) -> Assembled {
         let (is_whole, has_output) = (self.partial.is_whole(), self.partial.has_output());
         let mut body = self.partial.into_body();
         body.extend(self.error.map(|error| ("error".to_owned(), error)));
         Assembled { body: body.into(), is_whole, has_output }
+    }
+}
+
+impl std::fmt::Debug for Assembler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Assembler").finish_non_exhaustive()
     }
 }
 
@@ -109,8 +122,12 @@ fn no_stream_makes_a_panic() {
     for (api, path) in
         [(Api::OpenAi, "/"), (Api::Anthropic, "/messages"), (Api::Responses, "/responses")]
     {
-        let request =
-            Received { path: path.into(), headers: Default::default(), body: Value::Null };
+        let request = Received {
+            path: path.into(),
+            query: String::new(),
+            headers: Default::default(),
+            body: Value::Null,
+        };
         let says = [Say::text("Hi"), Say::call("read", json!({"a": 1}))];
         let samples =
             says.map(|say| request.events(&request.body_of(say.thoughtfully(), 9, 9)).join("\n"));
