@@ -20,7 +20,9 @@ use crate::options::environment;
 use crate::report::Report;
 use crate::spending::Spending;
 use crate::terminal::{plain, print, tell};
-use crate::{cluster, coworker, help, host, log, mcp, pools, prices, proposals, report, serve};
+use crate::{
+    cluster, coworker, help, host, log, mcp, meter, pools, prices, proposals, report, serve,
+};
 
 const MAX_RECORDING_BYTES: u64 = 512 << 20;
 
@@ -49,6 +51,7 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         Command::Resume { run, limits, following, .. } => {
             return options.resume(&run, &limits, &following).await;
         }
+        Command::Meter(args) => return meter::execute(&options, args).await,
         Command::Proposals(command) => return proposals::execute(&options, command).await,
         Command::Coworker(command) => return coworker::execute(&options, command).await,
         Command::Pool(command) => pools::execute(&options, command).await?,

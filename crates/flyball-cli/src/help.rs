@@ -13,6 +13,8 @@ const EXAMPLES: &[&str] = &[
     "run tidy.toml --budget 2 --dry-run",
     "run --goal 'Make the test pass' --check 'cargo test' --agent claude --budget 2",
     "resume tidy --budget 3",
+    "meter --budget 5 -- claude",
+    "meter --budget 2 --pool nights --price my-model=0.50,2 -- python agent.py",
     "runs --json",
     "show tidy",
     "show tidy --markdown",

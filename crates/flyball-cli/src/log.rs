@@ -51,7 +51,9 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
         EventKind::Reserved { call, bound, .. } if !bound.is_zero() => {
             format!("{call}: {bound} reserved")
         }
-        EventKind::Settled { call, cost, charge, result, .. } => {
+        EventKind::Settled { call, payee, cost, charge, result, .. } => {
+            let model = payee.as_ref().filter(|_| call == "request");
+            let call = model.map_or(call.clone(), |model| format!("request to {model}"));
             let how = match charge {
                 Charge::Presumed => ", presumed",
                 Charge::Overrun => ", which is more than was reserved",
@@ -62,7 +64,10 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
                 CallResult::Failed(why) => format!("{call} failed: {cost} charged{how}\n{why}"),
                 CallResult::Returned(result) => {
                     let output = said_in(result).map(|output| format!("\n{output}"));
-                    format!("{call}: {cost} charged{how}{}", output.unwrap_or_default())
+                    let is_free = cost.is_zero() && payee.is_none();
+                    let ending =
+                        if is_free { "done".into() } else { format!("{cost} charged{how}") };
+                    format!("{call}: {ending}{}", output.unwrap_or_default())
                 }
                 _ => return None,
             }

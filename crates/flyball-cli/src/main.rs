@@ -11,6 +11,7 @@ mod live;
 mod log;
 mod markdown;
 mod mcp;
+mod meter;
 mod next;
 mod options;
 mod pool_store;
@@ -30,6 +31,9 @@ use flyball::runtime::ErrorKind;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
+    // The programs that this one starts could otherwise read the keys in its environment.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let args::Args { options, command } = help::parse();
     match commands::execute(options, command).await {
         Ok(code) => code,

@@ -70,3 +70,8 @@ impl Options {
 pub(crate) fn environment() -> Environment {
     Environment::new(std::env::vars_os())
 }
+
+/// The folder for what all of the user's repositories share.
+pub(crate) fn user_state() -> Option<PathBuf> {
+    Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("flyball"))
+}

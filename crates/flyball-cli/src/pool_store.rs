@@ -3,12 +3,13 @@
 use std::path::PathBuf;
 
 use async_trait::async_trait;
-use etcetera::BaseStrategy;
 use flyball::contracts::Timestamp;
 use flyball::engine::pools::protocol::{Change, Outcome, Sum};
 use flyball::engine::pools::{Error, ErrorKind, PoolStore, Pools, Result, SpendQuery};
 use flyball::engine::store::SqliteStore;
 use tokio::sync::OnceCell;
+
+use crate::options::user_state;
 
 /// It names a SQLite file, or holds the URL of a Postgres database.
 const VARIABLE: &str = "FLYBALL_POOLS";
@@ -41,8 +42,7 @@ impl Lazy {
 }
 
 async fn open() -> Result<Box<dyn PoolStore>, String> {
-    let default =
-        || Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("flyball/pools.db"));
+    let default = || Some(user_state()?.join("pools.db"));
     let path = chosen().or_else(default).ok_or("there is no home folder")?;
     if let Some(url) = path.to_str().filter(|it| it.contains("://")) {
         return connect(url).await;

@@ -46,6 +46,12 @@ impl From<flyball_engine::Error> for Error {
     }
 }
 
+impl From<flyball_meter::Error> for Error {
+    fn from(error: flyball_meter::Error) -> Self {
+        Self::invalid(error)
+    }
+}
+
 /// Adds the path to an I/O error, which does not have it.
 pub(crate) trait At<T> {
     fn at(self, path: &Path) -> Result<T, Error>;

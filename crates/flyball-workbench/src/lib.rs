@@ -47,6 +47,8 @@ mod sandbox;
 mod spec;
 mod workbench;
 
+#[doc(hidden)]
+pub use agent::Launch;
 pub use agent::{Agent, AgentSpec};
 pub use checks::CheckResult;
 pub use error::{Error, ErrorKind};

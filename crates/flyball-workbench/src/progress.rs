@@ -86,6 +86,12 @@ impl Progress {
             .filter(|output| !output.is_empty())
     }
 
+    /// The commits before and after a worker's session, if this is the result of one.
+    #[doc(hidden)]
+    pub fn commits_in(call_result: &Payload) -> Option<(String, String)> {
+        call_result.parse::<Attempt>().ok().map(|attempt| (attempt.base, attempt.commit))
+    }
+
     /// The commits before and after a child's latest attempt, if it has made one.
     #[doc(hidden)]
     pub fn attempt_of(child: &Child) -> Result<Option<(String, String)>> {

@@ -2,6 +2,7 @@ use std::path::{Path, PathBuf};
 
 use flyball_contracts::{Authority, Task};
 use flyball_engine::{Graph, GraphBuilder, LoopConfig, Nodes, OnEscalation, Report, Status};
+use flyball_meter::Meter;
 
 use crate::checkout::{UNSAVED, python};
 use crate::files::remove_folder;
@@ -77,7 +78,12 @@ impl Workbench {
                 folder.display()
             )));
         }
-        let task = assignment.task(run, base)?;
+        // The keys of the machines that will do the work cannot be seen from here.
+        let Repository { remote, environment, .. } = self.repository();
+        let is_set = |name: &str| {
+            remote.is_some() || environment.get(name).is_some_and(|it| !Meter::is_login(it))
+        };
+        let task = assignment.clone().with_metering_decided(is_set).task(run, base)?;
         if self.repository().remote.is_none() {
             self.check(&Order::of(&task)?)?;
         }

@@ -5,6 +5,7 @@
 mod cluster;
 pub(crate) mod coworker;
 pub(crate) mod mcp;
+pub(crate) mod meter;
 pub(crate) mod pools;
 pub(crate) mod prices;
 pub(crate) mod proposals;
@@ -75,6 +76,8 @@ pub(crate) enum Command {
         #[command(flatten)]
         following: Following,
     },
+    /// Run any program under a hard budget, by putting a gateway between it and its model
+    Meter(meter::MeterArgs),
     /// List the runs
     Runs,
     /// Report how a run stands
@@ -256,7 +259,7 @@ pub(crate) struct RunArgs {
     /// The model: provider/model, or a name under [models] in the task file
     #[arg(long, value_name = "M")]
     pub(crate) model: Option<String>,
-    /// A coding agent to do the work: claude, codex, gemini, aider or opencode
+    /// A coding agent to do the work: claude, codex, gemini, aider, opencode, mini-swe-agent, or a name under [agents]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["model", "command"])]
     pub(crate) agent: Option<String>,
     /// What one attempt of an agent or of --run may cost [default for an agent: half of the budget]

@@ -1,4 +1,4 @@
-//! Coding agents. The programs here are scripts that print what the real ones do.
+//! Coding agents without the meter. The programs here are scripts that print what the real ones do.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -11,7 +11,8 @@ const GOAL: &str = "run --id t --json --goal Work --check ./check";
 /// A repository whose check wants the file `made`, and a program that keeps its arguments, input and
 /// key in its own folder.
 fn with_program(name: &str, script: &str) -> Sandbox {
-    let sandbox = Sandbox::new(&[("check", "test -f made")]);
+    let unmetered = format!("agents.{name}.meter.enabled = false");
+    let sandbox = Sandbox::new(&[("check", "test -f made"), ("flyball.toml", &unmetered)]);
     let program = sandbox.path("bin").join(name);
     std::fs::create_dir(sandbox.path("bin")).unwrap();
     let keep = format!(
@@ -128,7 +129,7 @@ fn an_agent_that_is_unknown_or_not_installed_is_refused_before_a_run_is_made() {
     sandbox
         .flyball(&format!("{GOAL} --agent cloud"))
         .exits(2)
-        .says("aider, claude, codex, gemini, opencode");
+        .says("aider, claude, codex, gemini, mini-swe-agent, opencode");
     assert_eq!(sandbox.flyball("runs --json").json(), json!([]));
 }
 
@@ -160,7 +161,7 @@ fn an_agent_that_gives_its_result_and_never_exits_is_ended_and_its_work_goes_on(
     let script = r#"
         touch made; echo "{\"is_error\":false,\"result\":\"Process $$ is through\",\"total_cost_usd\":0.1}"
         [ "$FLYBALL_ATTEMPT" = 2 ] || exec sleep 600"#;
-    let task = "goal = 'g'\nchecks = ['./check']\nagent = 'claude'\ncommand_minutes = 0.05\nbudget.usd = 2";
+    let task = "goal = 'g'\nchecks = ['./check']\nagent = 'claude'\ncommand_minutes = 0.05\nbudget.usd = 2\nagents.claude.meter.enabled = false";
     let sandbox = with_program("claude", script).task(task);
     let run = flyball(&sandbox, "run ../t.toml --json", "sk-secret").exits(0).json();
     let finding = run["children"][0]["findings"][0]["message"].as_str().unwrap();

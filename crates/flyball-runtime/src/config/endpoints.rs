@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use flyball_contracts::{Budget, BudgetMode, Usd};
 use flyball_engine::{LoopConfig, Nodes};
-use flyball_models::{Endpoint, HttpModel};
+use flyball_models::{Endpoint, HttpModel, PriceList};
 use flyball_workbench::{Environment, Models, Order, Terms, Workbench, Worker};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -31,12 +31,19 @@ pub(crate) fn own_settings(order: &Order) -> &Value {
 #[serde(deny_unknown_fields)]
 pub(crate) struct Endpoints {
     pub(crate) models: BTreeMap<String, Endpoint>,
+    /// For the meter, if the run has an agent behind it.
+    #[serde(skip)]
+    price_list: PriceList,
 }
 
 impl Endpoints {
     pub(crate) fn of(order: &Order, environment: &Environment) -> Result<Self> {
         let stored = Option::<Self>::deserialize(&order.attachment()[STORED_KEY]);
-        stored.map_err(Error::input)?.unwrap_or_default().with_prices_of(environment)
+        let mut endpoints = stored.map_err(Error::input)?.unwrap_or_default();
+        if order.has_metered_agent() {
+            endpoints.price_list = price_list(environment)?;
+        }
+        endpoints.with_prices_of(environment)
     }
 
     /// A run stores no listed price, so it goes by the user's latest list whenever it is driven.
@@ -46,7 +53,7 @@ impl Endpoints {
         }
         let list = price_list(environment)?;
         let priced = |(name, it): (_, Endpoint)| (name, it.with_price_list(list.clone()));
-        Ok(Self { models: self.models.into_iter().map(priced).collect() })
+        Ok(Self { models: self.models.into_iter().map(priced).collect(), price_list: list })
     }
 
     /// Fails if a key is not set.
@@ -60,11 +67,14 @@ impl Endpoints {
     }
 
     pub(crate) fn connect_with(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Models> {
-        self.models.iter().try_fold(Models::new(), |models, (name, endpoint)| {
-            let model = HttpModel::new(endpoint.clone(), &variable)
-                .map_err(|error| Error::input(format!("model `{name}`: {error}")))?;
-            Ok(models.with_model(name, Arc::new(model)))
-        })
+        self.models.iter().try_fold(
+            Models::new().with_price_list(self.price_list.clone()),
+            |models, (name, endpoint)| {
+                let model = HttpModel::new(endpoint.clone(), &variable)
+                    .map_err(|error| Error::input(format!("model `{name}`: {error}")))?;
+                Ok(models.with_model(name, Arc::new(model)))
+            },
+        )
     }
 
     /// The first model that is not known to be free.
@@ -120,7 +130,10 @@ impl Endpoints {
             _ => None,
         };
         if has_limit {
-            let unreserved = all_terms.iter().filter(|terms| terms.max_usd().is_none());
+            let is_metered =
+                |terms: &Terms| matches!(terms.worker(), Worker::Agent(it) if it.is_metered());
+            let unreserved =
+                all_terms.iter().filter(|it| it.max_usd().is_none() && !is_metered(it));
             return unreserved.filter_map(billed_agent).next().map_or(Ok(()), |name| {
                 Err(Error::input(format!(
                     "agent `{name}` has no `max_usd`, so no budget can hold it"

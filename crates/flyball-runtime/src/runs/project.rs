@@ -1,10 +1,13 @@
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flyball_contracts::{Authority, Budget, Playbook, Spend, Task, Usd};
 use flyball_engine::pools::Pools;
 use flyball_engine::store::SqliteStore;
-use flyball_engine::{Decision, Engine, Event, Recording, Report, Status};
+use flyball_engine::{
+    CallResult, Child, Decision, Engine, Event, EventKind, Recording, Report, Status,
+};
 use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Role, Workbench};
 
 use super::checkouts_key::checkouts_key;
@@ -254,9 +257,23 @@ impl Project {
             )
             .with_hint(hint));
         }
+        // An attempt that has stopped half way, as for want of money, is only in the history.
+        let is_half_way = |child: &Child| child.step() == Some("implement");
+        let mut sessions = HashMap::new();
+        if wanted.iter().copied().any(is_half_way) {
+            for event in self.backend.history(id).await? {
+                if let EventKind::Settled { result: CallResult::Returned(result), .. } =
+                    event.kind()
+                {
+                    sessions
+                        .extend(event.child().map(str::to_owned).zip(Progress::commits_in(result)));
+                }
+            }
+        }
         let mut patch = Vec::new();
         for child in wanted {
-            if let Some((base, commit)) = Progress::attempt_of(child)? {
+            let session = sessions.remove(child.id()).filter(|_| is_half_way(child));
+            if let Some((base, commit)) = session.or(Progress::attempt_of(child)?) {
                 patch.extend(self.backend.workbench()?.diff(id, &base, &commit).await?);
             }
         }

@@ -62,6 +62,9 @@ pub struct ChildPreview {
     pub command: Option<String>,
     /// What one attempt would reserve.
     pub max_usd: Option<Usd>,
+    /// Whether it is an agent behind the meter. It then reserves for each request, and `max_usd` is a cap.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_metered: bool,
 }
 
 /// A model at one node.
@@ -157,7 +160,8 @@ impl Preview {
         let exceeds = |bound: Usd| limit.is_some_and(|limit| bound > limit);
         let call = self.models.iter().find(|it| exceeds(it.largest_call.usd()));
         let call = call.map(|it| (format!("a long call at {}", it.node), it.largest_call.usd()));
-        let attempt = self.children.iter().filter_map(|it| it.max_usd).max();
+        let attempt =
+            self.children.iter().filter(|it| !it.is_metered).filter_map(|it| it.max_usd).max();
         let attempt = attempt.filter(|max| exceeds(*max)).map(|max| ("an attempt".to_owned(), max));
         let note = |(what, bound)| format!("{what} reserves {bound}, which is more than {name}");
         self.notes.extend(call.into_iter().chain(attempt).map(note));
@@ -209,8 +213,11 @@ fn agent_note(terms: &Terms) -> Option<String> {
     let Worker::Agent(agent) = terms.worker() else { return None };
     let name = agent.name();
     Some(match terms.max_usd() {
+        _ if agent.is_metered() => {
+            format!("{name} goes through the meter, and is not given your key")
+        }
         Some(max) => format!(
-            "each attempt of {name} reserves {max}; that is no hard cap, as Flyball cannot stop it from spending more"
+            "each attempt of {name} reserves {max}; that is no hard cap, as it does not go through the meter"
         ),
         None if agent.is_on_subscription() => {
             format!(
@@ -228,6 +235,7 @@ impl ChildPreview {
             Worker::Agent(agent) => Some(agent.command_line(terms.max_usd(), confined)?),
             _ => None,
         };
-        Ok(Self { id, command, max_usd: terms.max_usd() })
+        let is_metered = matches!(terms.worker(), Worker::Agent(agent) if agent.is_metered());
+        Ok(Self { id, command, max_usd: terms.max_usd(), is_metered })
     }
 }

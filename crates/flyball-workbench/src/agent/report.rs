@@ -10,7 +10,7 @@ use crate::{Error, Result};
 
 const MAX_VALUE_BYTES: usize = 4 << 20;
 const START: &str = r"(?i)(unknown|unexpected|unrecognized) (option|argument)|not logged in|/login|log ?in (again|required|first)|unauthorized|authenticat|auth ?(error|method)|(invalid|incorrect|missing|no) (x-)?api.?key|api.?key (is )?(not valid|missing|invalid)|token (has )?expired|\b401\b";
-const SERVICE: &str = r"(?i)quota|credit balance|billing|(usage|rate|spend|session|weekly).?limit|hit your limit|too many requests|overloaded|resource.exhausted|(unable to|cannot|failed to) connect|connection ?(error|refused)|stream disconnected|(error|status):? (402|429|5\d\d)\b";
+const SERVICE: &str = r"(?i)quota|credit balance|billing|(usage|rate|spend|session|weekly).?limit|hit your limit|too many requests|request (rejected|timed out)|overloaded|resource.exhausted|(unable to|cannot|failed to) connect|connection ?(error|refused)|stream disconnected|(error|status):? (402|429|5\d\d)\b";
 
 /// Where things are in an agent's output. Each JSON value that starts a line is put alone in a list,
 /// and the paths are JSONPath queries of that list.
@@ -58,25 +58,34 @@ pub(crate) enum Obstacle {
 
 impl Layout {
     /// Exit codes mislead in both directions, so an error that the agent states counts too.
-    pub(super) fn read(&self, stdout: &str, stderr: &str, has_succeeded: bool) -> Result<Report> {
-        let has_values = json_values(stdout).next().is_some();
+    pub(super) fn words(&self, stdout: &str, stderr: &str) -> Result<(String, Option<String>)> {
         let mut errors = Vec::new();
         for path in &self.error {
             // Some agents write their last error to standard error.
             errors.extend(last_text(path, stdout)?.or(last_text(path, stderr)?));
         }
-        let stated = self.error_pattern.as_deref().map(pattern).transpose()?;
-        errors.extend(stated.and_then(|it| Some(it.find_iter(stdout).last()?.as_str().to_owned())));
-        let error = errors.into_iter().next();
-
-        let printed = self.usd_pattern.as_deref().map(pattern).transpose()?;
-        let printed =
-            printed.and_then(|it| it.captures_iter(stdout).last()?.get(1)?.as_str().parse().ok());
-        let usd = self.count(self.usd.as_deref(), stdout)?.or(printed);
         let text = match &self.text {
-            Some(path) if has_values => last_text(path, stdout)?.unwrap_or_default(),
+            Some(path) if json_values(stdout).next().is_some() => {
+                last_text(path, stdout)?.unwrap_or_default()
+            }
             _ => stdout.to_owned(),
         };
+        Ok((text, errors.into_iter().next()))
+    }
+
+    pub(super) fn read(&self, stdout: &str, stderr: &str, has_succeeded: bool) -> Result<Report> {
+        let ((text, error), has_values) =
+            (self.words(stdout, stderr)?, json_values(stdout).next().is_some());
+        let printed = self.usd_pattern.as_deref().map(pattern).transpose()?;
+        let printed = printed.and_then(|it| it.captures_iter(stdout).last()?.get(1));
+        let usd = self
+            .count(self.usd.as_deref(), stdout)?
+            .or(printed.and_then(|it| it.as_str().parse().ok()));
+        // An error that a cost follows is one that the agent got past.
+        let rest = &stdout[printed.map_or(0, |it| it.end())..];
+        let stated = self.error_pattern.as_deref().map(pattern).transpose()?;
+        let error =
+            error.or(stated.and_then(|it| Some(it.find_iter(rest).last()?.as_str().to_owned())));
         // Only its last words are searched, as the rest may quote the code that it worked on.
         let complaint = error.clone().or_else(|| {
             let unparsed = if has_values { "" } else { stdout };
@@ -188,7 +197,8 @@ mod tests {
                 (Some(4), 0),
             ),
         ];
-        assert_eq!(cases.len(), Agent::presets().count());
+        // The other preset is `mini-swe-agent`, which prints no total.
+        assert_eq!(cases.len() + 1, Agent::presets().count());
         for (preset, output, (cents, tokens)) in cases {
             let report = read(preset, output, true);
             assert_eq!((report.usd, report.tokens), (cents.map(Usd::cents), tokens), "{preset}");
@@ -216,6 +226,17 @@ mod tests {
                 r#"{"type":"turn.failed","error":{"message":"You've hit your usage limit."}}"#,
                 Some(Obstacle::Service),
             ),
+            (
+                "claude",
+                r#"{"is_error":true,"result":"API Error: Request rejected (429)"}"#,
+                Some(Obstacle::Service),
+            ),
+            (
+                "claude",
+                r#"{"is_error":true,"result":"Request timed out"}"#,
+                Some(Obstacle::Service),
+            ),
+            ("aider", "litellm.RateLimitError: wait\nCost: $0.01 message, $0.01 session.", None),
             ("aider", "litellm.AuthenticationError: bad key", Some(Obstacle::Start)),
             (
                 "opencode",

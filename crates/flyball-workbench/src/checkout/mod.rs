@@ -15,6 +15,6 @@ mod submodules;
 mod tree;
 
 pub(crate) use pool::{Pool, UNSAVED};
-pub(crate) use rights::Rights;
+pub(crate) use rights::{BehindMeter, Rights};
 pub(crate) use shell::Ran;
 pub(crate) use tree::Checkout;

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::process::Command;
 
+use flyball_meter::Meter;
 use flyball_support::confine::Allowance;
 use flyball_support::disk::{free_bytes, has_room};
 use flyball_support::process::{Exit, supervise};
@@ -137,7 +138,12 @@ impl Checkout<'_> {
         if allowance.is_some() {
             command.env("TMPDIR", self.tmp()).env("GOCACHE", self.tmp().join("go-build"));
         }
-        if allowance.as_ref().is_some_and(|allowance| !allowance.has_network) {
+        if let Some(network) = rights.own_network() {
+            network.enter_on_spawn(&mut command);
+        }
+        let is_cut_off = rights.own_network().is_some()
+            && self.pool.confinement.is_some_and(|it| it.reach.is_empty());
+        if is_cut_off || allowance.as_ref().is_some_and(|allowance| !allowance.has_network) {
             // For a dependency that is new, Cargo would not otherwise use what setup has fetched.
             command.env("CARGO_NET_OFFLINE", "true");
         }
@@ -158,7 +164,7 @@ impl Checkout<'_> {
         let (allowance, input) = (allowance.as_ref(), input.as_bytes());
         let (limit, lock) = (self.pool.rules.command_limit, &self.lock);
         let exit = match rights {
-            Rights::Agent(_) => {
+            Rights::Agent(..) => {
                 supervise(command, allowance, input, limit, lock, on_report, Some(&mut on_line))
                     .await
             }
@@ -180,15 +186,20 @@ impl Checkout<'_> {
     fn capture(&self, rights: Rights<'_>) -> Capture {
         let lossy = |text: &OsString| text.to_string_lossy().into_owned();
         let with_login = self.for_network(rights).filter(|(_, value)| lossy(value).contains('@'));
-        let secrets = self.passed(rights).chain(with_login);
+        // A metered agent is not given its keys, but may come across one in a file that is copied.
+        let is_withheld = |(name, _): &(&OsString, &OsString)| {
+            rights.behind_meter().is_some() && Meter::key_variables().any(|key| *name == key)
+        };
+        let withheld = self.pool.repository.environment.all().filter(is_withheld);
+        let secrets = self.passed(rights).chain(with_login).chain(withheld);
         Capture::masking(secrets.map(|(name, value)| (lossy(name), lossy(value))))
     }
 
     fn for_network(&self, rights: Rights<'_>) -> impl Iterator<Item = (&OsString, &OsString)> {
         let names = match rights {
             Rights::Setup => [PROXIES, REGISTRIES].concat(),
-            Rights::Agent(_) => PROXIES.to_vec(),
-            Rights::User | Rights::Check => Vec::new(),
+            Rights::Agent(..) if rights.own_network().is_none() => PROXIES.to_vec(),
+            Rights::Agent(..) | Rights::User | Rights::Check => Vec::new(),
         };
         // Setup may run a model's code, so a registry's login is passed only if the task says so.
         self.pool.repository.environment.select(names).filter(|(name, value)| {
@@ -201,11 +212,19 @@ impl Checkout<'_> {
         rights: Rights<'s>,
     ) -> impl Iterator<Item = (&'s OsString, &'s OsString)> {
         let mut names: Vec<_> = self.pool.rules.pass_env.iter().map(String::as_str).collect();
-        if let Rights::Agent(agent) = rights {
+        if let Rights::Agent(agent, _) = rights {
             names.extend(agent.variables());
             names.retain(|name| !agent.withholds(name));
         }
-        self.pool.repository.environment.select(names)
+        let is_secret = move |name: &OsString, value: &OsString| {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            rights.behind_meter().is_some_and(|it| it.meter.is_secret(&name, &value))
+        };
+        self.pool
+            .repository
+            .environment
+            .select(names)
+            .filter(move |(name, value)| !is_secret(name, value))
     }
 
     fn allowance(&self, rights: Rights<'_>) -> Result<Option<Allowance>> {
@@ -217,7 +236,8 @@ impl Checkout<'_> {
             Rights::User => return Ok(None),
             Rights::Check => {}
             Rights::Setup => writable.extend(package_caches(environment)),
-            Rights::Agent(agent) => {
+            Rights::Agent(agent, behind) => {
+                writable.extend(behind.map(|it| it.home.to_owned()));
                 for folder in agent.folders() {
                     let Some(path) = environment.expand(folder) else { continue };
                     if folder.ends_with('/') {

@@ -2,6 +2,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use flyball_support::confine::{Reach, reach};
+use flyball_support::network;
 use serde::{Deserialize, Serialize};
 
 use super::environment::Environment;
@@ -33,6 +34,10 @@ const CARGO_CACHES: &[&str] = &["registry", "git", ".package-cache", ".package-c
 pub struct Confinement {
     pub(crate) has_network: bool,
     pub(crate) writable: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reach: Vec<flyball_meter::AllowedHost>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) reaches_all: bool,
 }
 
 impl Confinement {
@@ -41,7 +46,8 @@ impl Confinement {
         Self::default()
     }
 
-    /// Says whether checks may use TCP, loopback included. Setup and agents always may.
+    /// Says whether checks may use TCP, loopback included. Setup and agents always may, as far as
+    /// they can [reach](Confinement::with_reach).
     pub fn with_network(self, has_network: bool) -> Self {
         Self { has_network, ..self }
     }
@@ -50,6 +56,28 @@ impl Confinement {
     pub fn with_writable(mut self, path: impl Into<String>) -> Result<Self> {
         self.writable.push(check_path(path.into())?);
         Ok(self)
+    }
+
+    /// Lets a metered agent reach a [host](flyball_meter::AllowedHost) besides the meter, or with `*` every host.
+    /// Fails if it is neither.
+    pub fn with_reach(mut self, host: impl AsRef<str>) -> Result<Self> {
+        match host.as_ref() {
+            "*" => self.reaches_all = true,
+            host => self.reach.push(host.parse()?),
+        }
+        Ok(self)
+    }
+}
+
+/// Why the meter is not a metered agent's only way out, if it is not.
+pub(crate) fn why_network_is_open(confinement: Option<&Confinement>) -> Option<&'static str> {
+    match confinement {
+        None => Some("confinement is turned off"),
+        Some(it) if it.reaches_all => Some("`reach` allows every host"),
+        Some(_) if !network::is_available() => {
+            Some("this system gives users no network namespaces")
+        }
+        Some(_) => None,
     }
 }
 

@@ -10,7 +10,7 @@ mod overlap;
 
 pub(crate) use capture::Capture;
 pub use confinement::{Confined, Confinement};
-pub(crate) use confinement::{check_path, package_caches};
+pub(crate) use confinement::{check_path, package_caches, why_network_is_open};
 pub(crate) use counts::{Counter, Suites};
 pub use environment::Environment;
 pub(crate) use environment::{PROXIES, REGISTRIES};

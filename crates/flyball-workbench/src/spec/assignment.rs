@@ -9,6 +9,7 @@ use super::part::{Part, Terms, Worker, adopt, check, check_command, check_goal};
 use super::protect;
 use super::rules::Rules;
 use super::staff::{Role, Staff};
+use crate::agent::Agent;
 use crate::git::Oid;
 use crate::name::Name;
 use crate::sandbox::{Confined, Confinement};
@@ -87,8 +88,8 @@ impl Assignment {
         Self { staff, ..self }
     }
 
-    /// Says what one attempt of an agent may cost, where its part does not say. The default is half
-    /// of the budget, divided among the children that agents work on.
+    /// Says what one attempt of an agent may cost, where its part does not say. A metered agent has no
+    /// default. Any other's is half of the budget, divided among the children that agents work on.
     pub fn with_max_usd(self, max: Usd) -> Self {
         Self { max_usd: Some(max), ..self }
     }
@@ -226,6 +227,21 @@ impl Assignment {
 }
 
 impl Assignment {
+    /// Decides which of its agents are metered. `is_set` says whether a variable may hold a key when they run.
+    pub(crate) fn with_metering_decided(mut self, is_set: impl Fn(&str) -> bool) -> Self {
+        let decided =
+            |agent: &Agent| agent.clone().with_metering_decided(&self.rules.pass_env, &is_set);
+        if let Some(agent) = self.staff.agent().map(decided) {
+            self.staff = self.staff.with_agent(agent);
+        }
+        for part in &mut self.parts {
+            if let Some(Worker::Agent(agent)) = &mut part.worker {
+                *agent = decided(agent);
+            }
+        }
+        self
+    }
+
     pub(crate) fn task(&self, run: &Name, base: Oid) -> Result<Task> {
         let root = Task::new(run.as_str(), &self.goal)?
             .with_budget(self.budget)
@@ -288,6 +304,7 @@ impl Assignment {
         };
         let max_usd = match &worker {
             Worker::Command(_) => part.max_usd,
+            Worker::Agent(agent) if agent.is_metered() => part.max_usd.or(self.max_usd),
             Worker::Agent(agent) if !agent.is_on_subscription() => {
                 part.max_usd.or(self.max_usd).or_else(share)
             }

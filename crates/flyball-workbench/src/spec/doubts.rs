@@ -1,15 +1,23 @@
 //! What in a repository suggests that a task will not do what its author means.
 
 use std::collections::HashSet;
+use std::fs::File;
+use std::io::{Read, read_to_string};
+use std::path::PathBuf;
+
+use flyball_meter::Meter;
 
 use super::order::Order;
 use super::protect;
 use crate::Result;
 use crate::git::{Repository, is_lfs_pointer};
+use crate::sandbox::why_network_is_open;
+
+const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
 impl Repository {
     /// Names each protected pattern that matches no file, each submodule that is not checked out, and
-    /// a file under Git LFS whose content was not fetched.
+    /// a file under Git LFS whose content was not fetched. It also says how a metered agent could get round the meter.
     #[doc(hidden)]
     pub async fn doubts_about(&self, order: &Order) -> Result<Vec<String>> {
         let (patterns, mut doubts) = (&order.frame.rules.protect, Vec::new());
@@ -35,6 +43,33 @@ impl Repository {
         doubts.extend(
             idle.map(|(_, it)| format!("the protected pattern `{it}` matches no committed file")),
         );
-        Ok(doubts)
+        Ok(doubts.into_iter().chain(self.gaps_in_meter(order)).collect())
+    }
+
+    fn gaps_in_meter(&self, order: &Order) -> Vec<String> {
+        let (rules, meter) =
+            (&order.frame.rules, Meter::new(|name| self.environment.get(name).map(str::to_owned)));
+        let Some(meter) = meter.ok().filter(|_| order.has_metered_agent()) else {
+            return Vec::new();
+        };
+        let open = why_network_is_open(rules.confinement.as_ref()).map(|why| {
+            format!("the meter is not the agent's only way out, as {why}: what it spends with a key or a login that it finds is not counted")
+        });
+        let holds_key = |file: &&PathBuf| {
+            let text = File::open(self.root().join(file))
+                .and_then(|it| read_to_string(it.take(MAX_SEARCHED_BYTES)));
+            text.is_ok_and(|text| meter.is_secret("", &text))
+        };
+        let copied = rules.copy.iter().filter(holds_key);
+        let copied = copied.map(|file| {
+            format!("{} holds your key, and is copied to where the agent works", file.display())
+        });
+        let is_key = |name: &&String| {
+            self.environment.get(name).is_some_and(|value| meter.is_secret(name, value))
+        };
+        let passed = rules.pass_env.iter().filter(is_key).map(|name| {
+            format!("`pass_env` gives {name} to setup and the checks, which run the agent's code")
+        });
+        open.into_iter().chain(copied).chain(passed).collect()
     }
 }

@@ -125,6 +125,12 @@ impl Order {
         Ok(root.with_payload(&order)?)
     }
 
+    /// Whether any child, a specialist included, may have an agent behind the meter.
+    #[doc(hidden)]
+    pub fn has_metered_agent(&self) -> bool {
+        self.agents().chain(self.staff().agent().cloned()).any(|agent| agent.is_metered())
+    }
+
     pub(crate) fn agents(&self) -> impl Iterator<Item = Agent> {
         let terms = self.children().map(|(_, terms)| terms).chain(self.planned().cloned());
         terms.filter_map(|terms| match terms.worker {

@@ -51,7 +51,7 @@ impl Terms {
         &self.worker
     }
 
-    /// What one attempt of a command or an agent reserves.
+    /// What one attempt of a command or an agent reserves, or is held to if the agent is metered.
     pub fn max_usd(&self) -> Option<Usd> {
         self.max_usd
     }
@@ -94,8 +94,8 @@ impl Part {
         Self { allow_empty, ..self }
     }
 
-    /// Says what one attempt of a command or an agent may cost. That much is reserved, and is
-    /// charged if no cost is reported.
+    /// Says what one attempt of a command or an agent may cost. A metered agent is held to that.
+    /// Otherwise that much is reserved, and is charged if no cost is reported.
     pub fn with_max_usd(self, max: Usd) -> Self {
         Self { max_usd: Some(max), ..self }
     }

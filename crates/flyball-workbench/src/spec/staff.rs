@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use flyball_contracts::model::Model;
 use flyball_engine::vote::TrackRecord;
+use flyball_models::PriceList;
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
@@ -109,7 +110,10 @@ impl Staff {
 
 /// The live models behind the names in a [`Staff`].
 #[derive(Clone, Default)]
-pub struct Models(BTreeMap<String, Arc<dyn Model>>);
+pub struct Models {
+    live: BTreeMap<String, Arc<dyn Model>>,
+    pub(crate) price_list: PriceList,
+}
 
 impl Models {
     /// An empty set of models.
@@ -119,18 +123,23 @@ impl Models {
 
     /// Adds a model, in place of any with the same name.
     pub fn with_model(mut self, name: impl Into<String>, model: Arc<dyn Model>) -> Self {
-        self.0.insert(name.into(), model);
+        self.live.insert(name.into(), model);
         self
+    }
+
+    /// Has the meter look the prices of agents' models up in this list, and not in the built-in one.
+    pub fn with_price_list(self, price_list: PriceList) -> Self {
+        Self { price_list, ..self }
     }
 
     /// The model of this name.
     pub fn get(&self, name: &str) -> Option<&Arc<dyn Model>> {
-        self.0.get(name)
+        self.live.get(name)
     }
 }
 
 impl fmt::Debug for Models {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.0.keys()).finish()
+        f.debug_set().entries(self.live.keys()).finish()
     }
 }

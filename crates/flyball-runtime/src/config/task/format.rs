@@ -123,6 +123,7 @@ struct Confine {
     enabled: Option<bool>,
     network: bool,
     writable: Vec<Text>,
+    reach: Vec<Text>,
 }
 
 #[derive(Deserialize)]
@@ -254,6 +255,7 @@ impl Confine {
     fn confinement(self, source: &TomlFile) -> Result<Option<Confinement>> {
         let confinement = Confinement::new().with_network(self.network);
         let confinement = source.fold(confinement, self.writable, Confinement::with_writable)?;
+        let confinement = source.fold(confinement, self.reach, Confinement::with_reach)?;
         Ok(self.enabled.unwrap_or(true).then_some(confinement))
     }
 }

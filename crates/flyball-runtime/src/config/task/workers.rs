@@ -1,6 +1,6 @@
 //! The keys of a task file that say who works: models and agents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use flyball_contracts::Tier;
@@ -114,7 +114,17 @@ impl WorkerConfig {
     pub(super) fn agent_named(&self, name: &str) -> Result<Agent> {
         match self.agents.get(name) {
             Some(agent) => Ok(agent.clone()),
-            None => Ok(Agent::new(name, AgentSpec::default())?),
+            None if Agent::presets().any(|preset| preset == name) => {
+                Ok(Agent::new(name, AgentSpec::default())?)
+            }
+            None => {
+                let defined = self.agents.keys().map(String::as_str);
+                let known =
+                    BTreeSet::from_iter(defined.chain(Agent::presets().map(|it| -> &str { it })));
+                let known = Vec::from_iter(known).join(", ");
+                Err(Error::input(format!("there is no agent `{name}`"))
+                    .with_hint(format!("use one of {known}, or define it under [agents.NAME]")))
+            }
         }
     }
 

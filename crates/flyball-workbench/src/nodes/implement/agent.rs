@@ -1,5 +1,6 @@
-//! A coding agent as worker.
+//! A coding agent as worker, on its own word as to what it cost.
 
+use std::ffi::OsString;
 use std::time::{Duration, Instant};
 
 use flyball_contracts::{Spend, Usd};
@@ -31,14 +32,9 @@ impl Work<'_> {
     ) -> Result<Attempt> {
         let (name, confined) = (agent.name(), Confined::on_this_system(checkout.pool.confinement));
         let script = format!("exec {}", agent.command_line(self.terms.max_usd, confined)?);
-        let mut variables = self.variables(&permit);
-        let tmp = checkout.tmp().to_string_lossy().into_owned();
-        let settings = agent.settings().iter();
-        variables
-            .extend(settings.map(|(name, value)| (&**name, value.replace("{tmp}", &tmp).into())));
-
-        let (rights, began) = (Rights::Agent(agent), Instant::now());
-        let input = self.agent_briefing()?;
+        let variables = self.agent_variables(checkout, agent, &permit);
+        let (rights, began) = (Rights::Agent(agent, None), Instant::now());
+        let input = self.agent_briefing(agent)?;
         let run = checkout.run_with(&script, rights, &input, &variables);
         let ran = checkout.pool.overlaps.commands.shared(run).await.0?;
         let (exit_failure, fault) = (ran.failure(name), checkout.fault_of_machine(&ran));
@@ -52,13 +48,8 @@ impl Work<'_> {
             report.obstacle = Some(Obstacle::Start);
         }
 
-        let stated = report
-            .error
-            .as_ref()
-            .map(|error| checkout.excerpt(&format!("`{name}` says: {error}"), rights));
-        let output = checkout.excerpt(&report.text, rights);
-        let failure = stated
-            .or(exit_failure.map(|failure| format!("{failure}\n{output}").trim_end().to_owned()));
+        let Ending { failure, output, .. } =
+            ending(checkout, rights, name, (&report.text, report.error.as_deref()), exit_failure);
         let obstacle = report.obstacle.and(failure.as_ref()).map(|why| {
             format!("the agent cannot work; check that it is installed, logged in and within its quota: {why}")
         });
@@ -104,11 +95,40 @@ impl Work<'_> {
     }
 
     /// What an agent reads on its standard input: the ground rules, and then the task.
-    fn agent_briefing(&self) -> Result<String> {
+    pub(super) fn agent_briefing(&self, agent: &Agent) -> Result<String> {
         let rules = "Change the files in this folder to reach the goal of your part. Do not commit, \
                      and do not weaken or skip tests. Nobody is there to answer questions.";
-        Ok(format!("{rules}\n\n{}", self.prompt()?.render(200_000)))
+        Ok(format!("{rules}\n\n{}", self.prompt()?.render(agent.max_task_bytes())))
     }
+
+    pub(super) fn agent_variables<'a>(
+        &'a self,
+        checkout: &Checkout<'_>,
+        agent: &'a Agent,
+        permit: &Permit,
+    ) -> Vec<(&'a str, OsString)> {
+        let (mut variables, tmp) =
+            (self.variables(permit), checkout.tmp().to_string_lossy().into_owned());
+        let settings = agent.settings().iter();
+        variables
+            .extend(settings.map(|(name, value)| (&**name, value.replace("{tmp}", &tmp).into())));
+        variables
+    }
+}
+
+/// How an agent left off, by its last words, the error that it states, and its exit.
+pub(super) fn ending(
+    checkout: &Checkout<'_>,
+    rights: Rights<'_>,
+    name: &str,
+    (text, error): (&str, Option<&str>),
+    exit_failure: Option<String>,
+) -> Ending {
+    let stated = error.map(|error| checkout.excerpt(&format!("`{name}` says: {error}"), rights));
+    let output = checkout.excerpt(text, rights);
+    let failure =
+        stated.or(exit_failure.map(|failure| format!("{failure}\n{output}").trim_end().to_owned()));
+    Ending { failure, warning: None, output }
 }
 
 /// Whether an agent that met an obstacle was, by its report, refused at its very first request.

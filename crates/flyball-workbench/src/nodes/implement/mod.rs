@@ -2,6 +2,7 @@
 
 mod agent;
 mod command;
+mod metered;
 mod tools;
 mod turns;
 
@@ -9,7 +10,7 @@ use std::ffi::OsString;
 use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flyball_contracts::{Brief, Outcome, OutcomeStatus, Task, Timestamp};
+use flyball_contracts::{Brief, Outcome, OutcomeStatus, Spend, Task, Timestamp};
 use flyball_engine::{Call, Child, Permit};
 use serde::{Deserialize, Serialize};
 
@@ -35,6 +36,9 @@ pub(crate) struct Attempt {
     /// Why the worker could not work, if that is not the work's fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     obstacle: Option<String>,
+    /// If the worker was stopped for want of money, the least that its next request needs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    need: Option<Spend>,
     /// What the worker printed, if it succeeded. Otherwise the output is part of `failure`.
     pub(crate) output: String,
     /// The date of `commit` and of its copies, so that stacking it again gives the same commit.
@@ -86,6 +90,7 @@ pub(super) async fn implement(job: Job, task: Task) -> Result<Outcome> {
     let attempt = match (work.unsaved(Extent::Finished).await?, &work.terms.worker) {
         (Some(attempt), _) => attempt,
         (None, Worker::Command(script)) => work.by_command(script).await?,
+        (None, Worker::Agent(agent)) if agent.is_metered() => work.by_metered_agent(agent).await?,
         (None, Worker::Agent(agent)) => work.by_agent(agent).await?,
         (None, Worker::Model) => work.by_model().await?,
     };
@@ -174,12 +179,14 @@ impl Work<'_> {
             match attempt.obstacle {
                 None => return Ok(attempt),
                 Some(why) if is_new.load(Ordering::Relaxed) => return Err(Error::system(why)),
-                Some(_) => {
-                    self.job.repository().obtain(&self.job.run, [&attempt.commit]).await?;
-                    checkout.switch_to(&attempt.commit).await?;
-                }
+                Some(_) => self.go_on_from(&attempt, checkout).await?,
             }
         }
+    }
+
+    async fn go_on_from(&self, attempt: &Attempt, checkout: &Checkout<'_>) -> Result<()> {
+        self.job.repository().obtain(&self.job.run, [&attempt.commit]).await?;
+        checkout.switch_to(&attempt.commit).await
     }
 
     fn variables(&self, permit: &Permit) -> Vec<(&str, OsString)> {
@@ -187,7 +194,7 @@ impl Work<'_> {
             ("FLYBALL_RUN", self.job.run.as_str().into()),
             ("FLYBALL_CHILD", self.task.id().into()),
             ("FLYBALL_ATTEMPT", self.job.cx.attempt().to_string().into()),
-            ("FLYBALL_MAX_USD", permit.bound().usd().to_decimal().into()),
+            ("FLYBALL_MAX_USD", self.terms.max_usd.unwrap_or_default().to_decimal().into()),
             ("FLYBALL_KEY", permit.key().into()),
         ]
     }
@@ -242,7 +249,7 @@ impl Work<'_> {
         let commit = job.repository().commit(tree, &[&base], &message, made).await?;
         job.repository().pin(&job.run, &commit).await?;
         let output = if failure.is_none() { output } else { String::new() };
-        Ok(Attempt { base, commit, failure, warning, obstacle: None, output, made })
+        Ok(Attempt { base, commit, failure, warning, obstacle: None, need: None, output, made })
     }
 
     /// What a command reads on its standard input.
