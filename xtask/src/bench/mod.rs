@@ -1,6 +1,7 @@
 //! The benchmark. Each measurement is a fresh process on a fresh database, at default durability.
 
 mod idle;
+mod meter;
 #[cfg_attr(
     not(any(feature = "postgres", feature = "temporal")),
     expect(dead_code, reason = "the embedded benchmark uses the rest")
@@ -28,6 +29,7 @@ impl Options {
         let (flags, is_needed): (&[&str], _) = match (self.shape, self.temporal) {
             // What it times is the program, which it builds itself.
             (Shape::Page, _) => (&["--features", "browser"], !cfg!(feature = "browser")),
+            (Shape::Meter, _) => return None,
             _ if self.postgres => (
                 &["--profile=dist", "--features", "postgres"],
                 is_slow || !cfg!(feature = "postgres"),
@@ -49,6 +51,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         #[cfg(feature = "postgres")]
         shape if options.postgres => postgres::run(shape)?,
         Shape::Idle => idle::on_sqlite(dir.path())?,
+        Shape::Meter => meter::run(&dir.path().canonicalize()?)?,
         Shape::Proposals => proposals::run(dir.path())?,
         #[cfg(feature = "browser")]
         Shape::Page => page::run(&dir.path().canonicalize()?)?,

@@ -60,6 +60,8 @@ pub(super) enum Shape {
     List,
     /// A host with 10,000 waiting runs and with 100,000: its share of a core, and how soon it goes on
     Idle,
+    /// What the meter adds to a request, beside LiteLLM's proxy
+    Meter,
     /// A page of proposals, from 1,000 and from 100,000
     Proposals,
     /// The web page of a run of 1,000 children, in Chromium
@@ -75,7 +77,7 @@ impl Shape {
             Self::Wide100 => (100, 1, 1),
             Self::Wide1000 => (1000, 1, 1),
             Self::Wide10000 | Self::Resume | Self::List => (10_000, 1, 1),
-            Self::Past | Self::Idle | Self::Proposals | Self::Page => (0, 0, 0),
+            Self::Past | Self::Idle | Self::Meter | Self::Proposals | Self::Page => (0, 0, 0),
         }
     }
 
@@ -83,7 +85,13 @@ impl Shape {
     pub(super) fn is_timed_whole(self) -> bool {
         !matches!(
             self,
-            Self::Resume | Self::Past | Self::Idle | Self::List | Self::Proposals | Self::Page
+            Self::Resume
+                | Self::Past
+                | Self::Idle
+                | Self::List
+                | Self::Meter
+                | Self::Proposals
+                | Self::Page
         )
     }
 
@@ -95,7 +103,11 @@ impl Shape {
 
 /// Known only on Linux.
 pub(super) fn peak_rss_mib() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    peak_rss_mib_of(std::process::id())
+}
+
+pub(super) fn peak_rss_mib_of(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     let kib: f64 = status.split("VmHWM:").nth(1)?.split_whitespace().next()?.parse().ok()?;
     Some((kib / 102.4).round() / 10.0)
 }

@@ -1,5 +1,6 @@
 //! Installing and starting the real servers and clients, and running the tests that need them.
 
+mod agents;
 pub(crate) mod browser;
 mod model;
 pub(crate) mod postgres;
@@ -26,7 +27,7 @@ pub(crate) struct Options {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Service {
-    /// The official Python clients of MCP, OpenAI and Anthropic
+    /// The official Python clients of MCP, OpenAI, Anthropic and Google
     #[value(alias = "mcp")]
     Python,
     /// Git LFS, git-crypt, pip, npm, Go, and a disk that fills up
@@ -37,6 +38,8 @@ enum Service {
     Postgres,
     /// A Temporal server
     Temporal,
+    /// Real agent programs, against a scripted model; this is slow
+    Agents,
     /// A real model; this is slow
     Model,
 }
@@ -50,6 +53,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Service::Browser => browser::run(),
         Service::Postgres => postgres::run(),
         Service::Temporal => temporal::run(&options.temporal),
+        Service::Agents => agents::run(),
         Service::Model => model::run(&options.model),
     })
 }

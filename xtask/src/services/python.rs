@@ -1,4 +1,4 @@
-//! The official clients of MCP, OpenAI and Anthropic, which need Python 3.11.
+//! The official clients of MCP, OpenAI, Anthropic and Google, which need Python 3.11.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -9,13 +9,21 @@ use super::{ignored_tests, installed, succeed};
 
 /// The benchmark's peer on Postgres. Its script is checked here with the others.
 pub(crate) const DBOS: &str = "dbos==3.9.0";
-const SCRIPTS: [&str; 3] = [
+const SCRIPTS: [&str; 4] = [
+    "crates/flyball-cli/tests/metered_clients.py",
     "crates/flyball-cli/tests/mcp_client.py",
     "tests/official_clients.py",
     "xtask/src/bench/dbos_peer.py",
 ];
-const PACKAGES: [&str; 6] =
-    ["anthropic==2.25.0", DBOS, "mcp==2.4.1", "mypy==2.5.0", "openai==3.76.1", "ruff==0.17.8"];
+const PACKAGES: [&str; 7] = [
+    "anthropic==2.25.0",
+    DBOS,
+    "google-genai==3.12.0",
+    "mcp==2.4.1",
+    "mypy==2.5.0",
+    "openai==3.76.1",
+    "ruff==0.17.8",
+];
 
 pub(super) fn run() -> Result<()> {
     let python = environment("python", &PACKAGES)?.join("python");
