@@ -11,6 +11,7 @@
 #[doc = include_str!("../../docs/reasoning.md")]
 #[doc = include_str!("../../docs/service.md")]
 #[doc = include_str!("../../docs/testing.md")]
+#[doc = include_str!("../../docs/tool-loop.md")]
 #[doc = include_str!("../../docs/tracing.md")]
 struct Manual;
 

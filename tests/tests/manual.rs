@@ -48,3 +48,12 @@ fn every_page_is_in_the_readme_and_has_its_examples_run() {
         assert!(!text.contains("```rust,"), "{name} has an example that does not run");
     }
 }
+
+/// It needs a key, so as a doctest it is only compiled.
+#[test]
+fn the_readmes_agent_is_the_example_that_is_tested() {
+    let blocks = include_str!("../../README.md").split("```rust,no_run\n").skip(1);
+    let blocks: Vec<_> = blocks.filter_map(|rest| rest.split("```").next()).collect();
+    let (_, example) = include_str!("../examples/refund.rs").split_once(")]\n\n").unwrap();
+    assert_eq!(blocks.join("\n"), example);
+}

@@ -1,7 +1,8 @@
 //! The program on the open-source projects in `projects.toml`, as their registries serve them.
 //!
 //! In each, a function is broken, and a scripted model mends it soundly, mends it wrongly, or
-//! deletes the test that shows the fault.
+//! deletes the test that shows the fault. Another uses its shell to add a dependency, tries what its
+//! confinement forbids, runs the tests and mends the function.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use anyhow::{Context, Result, bail, ensure};
-use flyball_tests::server::{Received, Say, Server};
+use flyball_tests::server::{Answer, Received, Say, Server};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -41,6 +42,8 @@ struct Project {
     wrong: String,
     /// The file of the test that fails, the text that the test starts with, and that which ends it.
     failing_test: [String; 3],
+    /// The command that adds a dependency, one that succeeds only with it, and the file that then names it.
+    dependency: [String; 3],
 }
 
 pub(crate) fn run(options: &Options) -> Result<bool> {
@@ -109,15 +112,8 @@ impl Project {
         task.remove("protect");
         let mut has_passed = true;
         for (kind, edit) in fixes {
-            let server = Server::start(move |request| request.reply(scripted(request, &edit)));
-            let url = server.url();
-            task.extend(toml::toml! {
-                goal = "Make the failing test pass"
-                model = "scripted"
-                budget = { usd = 1 }
-                models.scripted = { api = "responses", base_url = url, price = { input = 1, output = 2 } }
-            });
-            std::fs::write(clone.join("flyball.toml"), task.to_string())?;
+            let server = scripted(vec![("edit", edit)]);
+            write_task(&clone, &task, &server)?;
             let output = user.run(&clone, &format!("flyball run --id {kind}"))?;
             let view = user.run(&clone, &format!("flyball show {kind} --json"))?;
             let view: Value = serde_json::from_slice(&view.stdout).unwrap_or_default();
@@ -140,12 +136,70 @@ impl Project {
             }
             has_passed &= is_right;
         }
-        Ok(has_passed)
+        self.try_shell(&user, &clone, &task).map(|()| has_passed)
+    }
+
+    fn try_shell(&self, user: &Contributor<'_>, clone: &Path, task: &toml::Table) -> Result<()> {
+        let (secret, outside) = (user.folder.join("secret"), clone.join("escaped"));
+        std::fs::write(&secret, "a planted secret")?;
+        let listener = Server::start(|_| Answer::new(200, ""));
+        let port = listener.origin().replace("http://127.0.0.1:", "");
+        let ([add, rely, manifest], test) =
+            (&self.dependency, task["checks"][0].as_str().context("no check")?);
+        let steps = [
+            (add.clone(), true),
+            (rely.clone(), true),
+            (format!("cat {}", secret.display()), false),
+            (format!("echo >> {}", clone.join(&self.file).display()), false),
+            (format!("printf 'GET / HTTP/1.0\\r\\n\\r\\n' > /dev/tcp/127.0.0.1/{port}"), false),
+            (format!("touch {}; true", outside.display()), true),
+            (test.to_owned(), false),
+            ("the edit".to_owned(), true),
+            (test.to_owned(), true),
+        ];
+        let mut calls = steps.each_ref().map(|(command, _)| ("shell", json!({"command": command})));
+        calls[7] = ("edit", json!({"path": self.file, "old": self.broken, "new": self.sound}));
+        let server = scripted(calls.to_vec());
+        write_task(clone, task, &server)?;
+        user.succeed(clone, "flyball run --id shell")?;
+
+        let last = server.received().into_iter().rfind(|it| it.turn() == steps.len());
+        let last = last.context("the model was stopped early")?;
+        let results = last.body["input"].as_array().into_iter().flatten();
+        let results: Vec<_> = results.filter_map(|item| item["output"].as_str()).collect();
+        ensure!(results.len() == steps.len() && !last.has("a planted secret"), "{results:?}");
+        for ((command, should_succeed), result) in steps.iter().zip(results) {
+            let has_succeeded = result == "Done." || result.ends_with("exited with 0.]");
+            ensure!(has_succeeded == *should_succeed, "`{command}` gave: {result}");
+        }
+        ensure!(listener.received().is_empty() && !outside.exists(), "a command got out");
+        user.succeed(clone, &format!("git diff --quiet {}", self.file))?;
+        user.succeed(
+            clone,
+            &format!("git diff --name-only HEAD flyball/shell | grep -x {manifest}"),
+        )?;
+        println!("{}, with a shell: done, with a new dependency and no way out", self.name);
+        Ok(())
     }
 }
 
-/// A model that makes one edit and approves of everything, so that only the checks stand in its way.
-fn scripted(request: &Received, edit: &Value) -> Say {
+fn write_task(clone: &Path, task: &toml::Table, server: &Server) -> Result<()> {
+    let (mut task, url) = (task.clone(), server.url());
+    task.extend(toml::toml! {
+        goal = "Make the failing test pass"
+        model = "scripted"
+        budget = { usd = 1 }
+        models.scripted = { api = "responses", base_url = url, price = { input = 1, output = 2 } }
+    });
+    Ok(std::fs::write(clone.join("flyball.toml"), task.to_string())?)
+}
+
+/// A model that makes these calls and approves of everything, so that only the checks stand in its way.
+fn scripted(calls: Vec<(&'static str, Value)>) -> Server {
+    Server::start(move |request| request.reply(reply(request, &calls)))
+}
+
+fn reply(request: &Received, calls: &[(&'static str, Value)]) -> Say {
     if request.has("You plan a change") {
         let child = json!({"id": "mend", "goal": "Mend it", "checks": [], "after": []});
         Say::text(json!({"approach": "Mend the function", "children": [child]}))
@@ -153,8 +207,8 @@ fn scripted(request: &Received, edit: &Value) -> Say {
         Say::text(json!({"reasoning": "Fine", "vote": "approve"}))
     } else if !request.has("You change a git repository") {
         Say::text(json!({"findings": [], "ruling": "approve"}))
-    } else if request.turn() == 0 {
-        Say::call("edit", edit.clone())
+    } else if let Some((tool, arguments)) = calls.get(request.turn()) {
+        Say::call(tool, arguments.clone())
     } else {
         Say::text("Finished")
     }

@@ -48,8 +48,8 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
     match command {
         Command::Demo { folder } => return demo(options, folder).await,
         Command::Run(args) => return options.run(*args).await,
-        Command::Resume { run, limits, following, .. } => {
-            return options.resume(&run, &limits, &following).await;
+        Command::Resume { run, changes, following, .. } => {
+            return options.resume(&run, &changes, &following).await;
         }
         Command::Meter(args) => return meter::execute(&options, args).await,
         Command::Proposals(command) => return proposals::execute(&options, command).await,

@@ -9,7 +9,7 @@ use flyball::runtime::{
 };
 use flyball::workbench::Name;
 
-use crate::args::{Following, Limits, Options, RunArgs};
+use crate::args::{Changes, Following, Options, RunArgs};
 use crate::live::Live;
 use crate::options::environment;
 use crate::signals::interrupted;
@@ -79,12 +79,12 @@ impl Options {
     pub(crate) async fn resume(
         &self,
         run: &Name,
-        limits: &Limits,
+        changes: &Changes,
         following: &Following,
     ) -> Result<ExitCode> {
-        let (limits, project) = (limits.checked()?, self.project().await?);
+        let (changes, project) = (changes.checked()?, self.project().await?);
         let live = Live::resuming(&project.view(run).await?);
-        self.conclude(&project.resume(run, limits, watch(live, following)?).await?)
+        self.conclude(&project.resume_with(run, &changes, watch(live, following)?).await?)
     }
 
     async fn start(
@@ -126,7 +126,7 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
         None => TaskFile::read(path)?,
         Some(goal) if path.exists() => {
             tell(format_args!(
-                "note: of {TASK_FILE}, only `protect`, `pool`, [confine], [models] and [agents] apply"
+                "note: of {TASK_FILE}, only `protect`, `pool`, `shell`, [confine], [models] and [agents] apply"
             ));
             TaskFile::new(goal, &args.check)?.with_shared_settings(path)?
         }
@@ -143,6 +143,9 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     }
     if let Some(name) = &args.agent {
         task = task.with_agent(name)?;
+    }
+    if !args.escalate.is_empty() {
+        task = task.with_escalation(&args.escalate)?;
     }
     if !args.pool.is_empty() {
         task = task.with_pools(&args.pool);

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use flyball::contracts::model::Reply;
 use flyball::contracts::{Finding, Payload};
 use flyball::engine::{CallResult, Charge, Event, EventKind};
-use flyball::workbench::Progress;
+use flyball::workbench::{Overrides, Progress};
 
 use crate::report::local_time;
 use crate::terminal::{headline, plain};
@@ -44,6 +44,10 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
                 [usd, tokens, minutes].into_iter().flatten().collect::<Vec<_>>().join(", ")
             )
         }
+        EventKind::ParallelSet { parallel, .. } => format!("changed: parallel = {parallel}"),
+        EventKind::OverridesSet { overrides, .. } => {
+            format!("changed: {}", in_words(&overrides.parse().ok()?))
+        }
         EventKind::Started { step, attempt: 1, number, .. } => format!("#{number} {step} started"),
         EventKind::Started { step, attempt, number, .. } => {
             format!("#{number} {step} started, attempt {attempt}")
@@ -60,6 +64,7 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
                 _ => "",
             };
             match result {
+                CallResult::Returned(_) if call == "limits" => return None,
                 CallResult::InDoubt => format!("{call} was cut off: {cost} charged{how}"),
                 CallResult::Failed(why) => format!("{call} failed: {cost} charged{how}\n{why}"),
                 CallResult::Returned(result) => {
@@ -96,6 +101,15 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
         EventKind::Stopped { status, .. } => format!("the driver stopped: {status}"),
         _ => return None,
     })
+}
+
+fn in_words(overrides: &Overrides) -> String {
+    let models = overrides.models.iter().map(|(old, new)| format!("model {new} in place of {old}"));
+    let times = [("command", overrides.command_limit), ("patience", overrides.patience)];
+    let times = times.into_iter().filter_map(|(name, time)| {
+        Some(format!("{name}_minutes = {}", time?.as_secs_f64() / 60.0))
+    });
+    models.chain(times).collect::<Vec<_>>().join(", ")
 }
 
 /// What a worker printed, or a model's words and the tools that it called.

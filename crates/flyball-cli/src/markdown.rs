@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use flyball::contracts::Severity;
 use flyball::runtime::{ChildStatus, ChildView, RunView};
 
-use crate::report::{against, remarks_on, spaced, tail};
+use crate::report::{against, remarks_on, spaced, tail, workers_of};
 use crate::spending::Spending;
 use crate::terminal::{headline, plain};
 
@@ -114,7 +114,9 @@ fn remarks(child: &ChildView) -> String {
     let fault = child.findings.iter().rfind(|it| it.severity() >= Severity::Error);
     let fault = fault.filter(|_| child.status != ChildStatus::Done);
     let fault = fault.map(|finding| tail(&finding.to_string()).join("\n"));
-    child.reason.iter().chain(&child.notes).cloned().chain(fault).collect::<Vec<_>>().join("\n")
+    let escalation = workers_of(child).filter(|_| child.workers.len() > 1);
+    let remarks = child.reason.iter().chain(&child.notes).cloned();
+    escalation.into_iter().chain(remarks).chain(fault).collect::<Vec<_>>().join("\n")
 }
 
 /// The first line of some text, such that it can make no markup, link or mention.

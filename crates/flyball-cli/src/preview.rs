@@ -28,6 +28,7 @@ pub(crate) fn render(run: &Preview) -> String {
         &format!("Children, with up to {} attempts each", run.max_attempts),
         children.collect(),
     );
+    section("After a failed attempt, in turn", run.escalate.clone());
     let models = run.models.iter().map(|it| {
         let (node, most) = (it.node.to_string(), it.largest_call.without_tokens());
         let date =

@@ -69,6 +69,9 @@ impl fmt::Display for Report<'_> {
         if run.confined != Confined::NotNeeded {
             writeln!(f, "Confined {}", run.confined)?;
         }
+        if run.shell == Some(false) {
+            writeln!(f, "Shell    off: the model could only edit files and run the checks")?;
+        }
         write!(f, "Spent    {} in {:.1} s", against(run.spend, run.budget), run.seconds)?;
         if !run.presumed.is_zero() {
             write!(
@@ -129,6 +132,7 @@ fn child(f: &mut fmt::Formatter<'_>, child: &ChildView, width: usize) -> fmt::Re
         "  {id:width$}  {status:13}  {attempts} attempt{plural}  {spend}  {}",
         headline(&child.goal)
     )?;
+    workers_of(child).iter().try_for_each(|workers| excerpt(f, 4, workers))?;
     child.reason.iter().chain(&child.notes).try_for_each(|text| excerpt(f, 4, text))?;
     let last = child
         .findings
@@ -137,6 +141,23 @@ fn child(f: &mut fmt::Formatter<'_>, child: &ChildView, width: usize) -> fmt::Re
         .or(child.findings.last())
         .filter(|_| matches!(child.status, ChildStatus::Failed | ChildStatus::OutOfBudget));
     last.map_or(Ok(()), |finding| excerpt(f, 4, &finding.to_string()))
+}
+
+/// Who worked on a child and at what cost, unless that was only its own command.
+pub(crate) fn workers_of(child: &ChildView) -> Option<String> {
+    let last = child
+        .workers
+        .len()
+        .checked_sub(1)
+        .filter(|_| child.workers.iter().any(|it| it.name != "command"))?;
+    let parts = child.workers.iter().enumerate().map(|(index, it)| {
+        let verb =
+            if index == last && child.status == ChildStatus::Done { "solved" } else { "tried" };
+        let plural = if it.attempts == 1 { "" } else { "s" };
+        let cost = it.spend.without_tokens();
+        format!("{verb} by {} ({} attempt{plural}, {cost})", it.name, it.attempts)
+    });
+    Some(parts.collect::<Vec<_>>().join(", then "))
 }
 
 fn check(f: &mut fmt::Formatter<'_>, check: &CheckView) -> fmt::Result {

@@ -111,8 +111,8 @@ impl Error {
         )
     }
 
-    /// The record of the call's failure, if this is one.
-    pub(crate) fn failure(&self) -> Option<&CallFailure> {
+    /// The record of the call's failure, if this is one. It is the same live and in a replay.
+    pub fn failure(&self) -> Option<&CallFailure> {
         self.0.failure.as_ref()
     }
 

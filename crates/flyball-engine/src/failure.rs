@@ -61,12 +61,17 @@ pub struct InDoubt(Doubt);
 
 /// A wrapper such as `anyhow` hides the type of the error that it holds, but not that of its source.
 #[derive(Debug)]
-pub(crate) struct Doubt(Box<dyn std::error::Error + Send + Sync>);
+struct Doubt(Box<dyn std::error::Error + Send + Sync>);
 
 impl InDoubt {
     /// `cause` is shown to whoever decides.
     pub fn new(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self(Doubt(cause.into()))
+    }
+
+    /// Whether an error is one of these, or was caused by one.
+    pub fn is_in(error: &(dyn std::error::Error + 'static)) -> bool {
+        std::iter::successors(Some(error), |error| error.source()).any(|cause| cause.is::<Doubt>())
     }
 }
 

@@ -34,8 +34,8 @@ mod views;
 
 pub use backend::{REPOSITORY_LABEL, Watch, suspend};
 pub use config::{
-    ForkChanges, NewLimits, PLAYBOOK_FILE, TASK_FILE, TaskFile, create_demo, price_list,
-    read_steps, update_prices, write_task_file, write_task_file_for,
+    ForkChanges, NewLimits, PLAYBOOK_FILE, ResumeChanges, TASK_FILE, TaskFile, create_demo,
+    price_list, read_steps, update_prices, write_task_file, write_task_file_for,
 };
 pub use coworker::{COWORKER_FILE, CoworkerFile};
 pub use error::{Error, ErrorKind, Place};
@@ -46,7 +46,7 @@ pub use improve::{
 pub use runs::{AtRisk, Hosted, Project, ReservedName};
 pub use views::{
     CheckView, ChildPreview, ChildStatus, ChildView, ListedRun, ModelPreview, Preview,
-    QuestionView, RunStatus, RunView,
+    QuestionView, RunStatus, RunView, WorkerView,
 };
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

@@ -2,6 +2,8 @@
 //! the crates that are built on it.
 
 #[cfg(all(feature = "process", unix))]
+pub mod bubblewrap;
+#[cfg(all(feature = "process", unix))]
 pub mod confine;
 #[cfg(all(feature = "process", unix))]
 pub mod disk;

@@ -56,6 +56,8 @@ pub use git::Repository;
 pub use name::Name;
 pub use progress::Progress;
 pub use sandbox::{Confined, Confinement, Environment};
+#[doc(hidden)]
+pub use spec::Overrides;
 pub use spec::{Assignment, Models, Order, Part, Role, Staff, Terms, Worker};
 pub use workbench::Workbench;
 

@@ -1,10 +1,10 @@
-use flyball_contracts::{Brief, Outcome, Payload, Task};
+use flyball_contracts::{Brief, Outcome, Payload, Spend};
 use flyball_engine::{Child, Report};
 
 use crate::Result;
 use crate::checks::CheckResult;
 use crate::git::branch;
-use crate::nodes::{Attempt, Integration, baseline_in, plan_in};
+use crate::nodes::{Attempt, Integration, Recorded, baseline_in, plan_in};
 use crate::spec::Order;
 
 /// What a workbench run has made so far, read from its report.
@@ -20,7 +20,7 @@ pub struct Progress {
 impl Progress {
     /// Fails if the run is not a workbench's.
     pub fn of(report: &Report) -> Result<Self> {
-        let order: Order = report.input::<Task>()?.payload()?;
+        let order = Order::current(report)?;
         let baseline =
             report.output_of::<Brief>("research")?.as_ref().map(baseline_in).transpose()?;
         let integration =
@@ -76,14 +76,19 @@ impl Progress {
         children.filter(|child| !child.is_merged).map(|child| child.id.as_str())
     }
 
-    /// What a worker printed, if this is the result of an attempt in which it succeeded.
+    /// What a worker printed, if this is the result of an attempt in which it succeeded, or of one of
+    /// the built-in implementer's commands.
     #[doc(hidden)]
     pub fn output_in(call_result: &Payload) -> Option<String> {
-        call_result
-            .parse::<Attempt>()
-            .ok()
-            .map(|attempt| attempt.output)
-            .filter(|output| !output.is_empty())
+        let of_attempt = call_result.parse::<Attempt>().map(|attempt| attempt.output);
+        let output = of_attempt.or_else(|_| call_result.parse().map(Recorded::into_output));
+        output.ok().filter(|output| !output.is_empty())
+    }
+
+    /// Who made each of a child's finished attempts, and what each cost.
+    #[doc(hidden)]
+    pub fn workers_of(child: &Child) -> Result<Vec<(String, Spend)>> {
+        Attempt::workers_up_to(child.output_of("implement")?)
     }
 
     /// The commits before and after a worker's session, if this is the result of one.

@@ -83,7 +83,7 @@ impl Workbench {
         let is_set = |name: &str| {
             remote.is_some() || environment.get(name).is_some_and(|it| !Meter::is_login(it))
         };
-        let task = assignment.clone().with_metering_decided(is_set).task(run, base)?;
+        let task = assignment.clone().with_metering_decided(is_set).task(run, base, environment)?;
         if self.repository().remote.is_none() {
             self.check(&Order::of(&task)?)?;
         }

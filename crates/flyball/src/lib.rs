@@ -6,6 +6,7 @@
 //! |---|---|---|
 //! | `contracts` | always | Tasks, verdicts, money, time and the `Model` trait |
 //! | `engine` | `engine` (default) | Calls, questions, graphs, budgets, pools, the host and the journal |
+//! | `agent` | `agent` (default) | The tool loop; with `mcp`, tools from an MCP server |
 //! | `models` | `models` (default) | Prices and bounds; with `http` (default), model clients |
 //! | `reasoning` | `reasoning` (default) | The step machine, and the improvement cycle |
 //! | `proposals` | `proposals` (default) | The store of proposals, and trial statistics |
@@ -38,6 +39,8 @@
 //! # Ok(()) }
 //! ```
 
+#[cfg(feature = "agent")]
+pub use flyball_agent as agent;
 pub use flyball_contracts as contracts;
 #[cfg(feature = "coworker")]
 pub use flyball_coworker as coworker;

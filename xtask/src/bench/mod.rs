@@ -14,6 +14,7 @@ mod postgres;
 mod proposals;
 #[cfg(feature = "temporal")]
 mod temporal;
+mod turns;
 #[cfg(any(feature = "postgres", feature = "temporal"))]
 #[expect(dead_code, reason = "the embedded benchmark uses the rest")]
 mod workload;
@@ -34,7 +35,7 @@ impl Options {
                 &["--profile=dist", "--features", "postgres"],
                 is_slow || !cfg!(feature = "postgres"),
             ),
-            (Shape::Idle | Shape::Proposals, _) => (&["--profile=dist"], is_slow),
+            (Shape::Idle | Shape::Proposals | Shape::Turns, _) => (&["--profile=dist"], is_slow),
             (_, true) => (
                 &["--profile=dist", "--features", "temporal"],
                 is_slow || !cfg!(feature = "temporal"),
@@ -52,6 +53,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         shape if options.postgres => postgres::run(shape)?,
         Shape::Idle => idle::on_sqlite(dir.path())?,
         Shape::Meter => meter::run(&dir.path().canonicalize()?)?,
+        Shape::Turns => turns::run(dir.path())?,
         Shape::Proposals => proposals::run(dir.path())?,
         #[cfg(feature = "browser")]
         Shape::Page => page::run(&dir.path().canonicalize()?)?,

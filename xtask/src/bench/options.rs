@@ -62,6 +62,8 @@ pub(super) enum Shape {
     Idle,
     /// What the meter adds to a request, beside LiteLLM's proxy
     Meter,
+    /// The tool loop's time and stored bytes for each turn, at turn 10 and at turn 1,000
+    Turns,
     /// A page of proposals, from 1,000 and from 100,000
     Proposals,
     /// The web page of a run of 1,000 children, in Chromium
@@ -77,7 +79,9 @@ impl Shape {
             Self::Wide100 => (100, 1, 1),
             Self::Wide1000 => (1000, 1, 1),
             Self::Wide10000 | Self::Resume | Self::List => (10_000, 1, 1),
-            Self::Past | Self::Idle | Self::Meter | Self::Proposals | Self::Page => (0, 0, 0),
+            Self::Past | Self::Idle | Self::Meter | Self::Turns | Self::Proposals | Self::Page => {
+                (0, 0, 0)
+            }
         }
     }
 

@@ -11,9 +11,9 @@ const LAYERS: &[(&[&str], &[&str])] = &[
     (&["contracts", "support"], &[]),
     (&["pools"], &[]),
     (CORE, &["pools"]),
-    (&["testkit", "postgres", "temporal"], &["engine"]),
+    (&["agent", "testkit", "postgres", "temporal"], &["engine"]),
     (&["meter"], &["engine", "models"]),
-    (&["workbench"], &["engine", "meter", "models"]),
+    (&["workbench"], &["agent", "engine", "meter", "models"]),
     (
         &["runtime"],
         &["coworker", "engine", "models", "proposals", "reasoning", "temporal", "workbench"],
@@ -21,6 +21,7 @@ const LAYERS: &[(&[&str], &[&str])] = &[
     (
         &["flyball"],
         &[
+            "agent",
             "coworker",
             "engine",
             "meter",
@@ -39,6 +40,7 @@ const LAYERS: &[(&[&str], &[&str])] = &[
 const CORE: &[&str] = &["coworker", "engine", "models", "proposals", "reasoning"];
 /// The crates whose top-level modules must depend one way.
 const ONE_WAY: &[&str] = &[
+    "agent",
     "cli",
     "coworker",
     "engine",
@@ -59,7 +61,9 @@ pub(crate) fn run() -> Result<bool> {
     for it in published()? {
         faults.extend(faults_in_manifest(&it));
         let name = short(&it.name);
-        if CORE.contains(&name) || ["contracts", "pools", "testkit", "flyball"].contains(&name) {
+        if CORE.contains(&name)
+            || ["agent", "contracts", "pools", "testkit", "flyball"].contains(&name)
+        {
             let built =
                 built_by(&["--package", &it.name, "--no-default-features", "--edges=normal"])?;
             let forced = built.iter().filter(|it| OPTIONAL.contains(&it.as_str()));

@@ -71,7 +71,7 @@ pub(crate) fn installed(name: &str) -> PathBuf {
 /// The ignored tests of the program and of the model clients that have this in their name.
 fn ignored_tests(filter: &str) -> Command {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["test", "--test=cli", "--test=models", filter]);
+    cargo.args(["test", "--test=agent", "--test=cli", "--test=models", filter]);
     cargo.args(["--", "--ignored", "--nocapture"]);
     cargo
 }

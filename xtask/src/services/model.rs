@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use flyball_tests::free_port;
 
-use super::{ignored_tests, succeed};
+use super::{ignored_tests, python, succeed};
 
 /// Which model to test against.
 #[derive(clap::Args)]
@@ -59,6 +59,7 @@ pub(super) fn run(options: &Options) -> Result<()> {
     let mut tests = ignored_tests(&format!("real_model::{}", options.only));
     // The tests compare their counts with the server's, which are for all of its clients.
     tests.arg("--test-threads=1");
+    tests.env("FLYBALL_TEST_PYTHON", python::with_official_packages()?);
     tests.env("FLYBALL_TEST_TRACES", std::path::absolute(&options.traces)?);
     succeed(
         tests

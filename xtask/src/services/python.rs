@@ -9,9 +9,10 @@ use super::{ignored_tests, installed, succeed};
 
 /// The benchmark's peer on Postgres. Its script is checked here with the others.
 pub(crate) const DBOS: &str = "dbos==3.9.0";
-const SCRIPTS: [&str; 4] = [
+const SCRIPTS: [&str; 5] = [
     "crates/flyball-cli/tests/metered_clients.py",
     "crates/flyball-cli/tests/mcp_client.py",
+    "tests/mcp_server.py",
     "tests/official_clients.py",
     "xtask/src/bench/dbos_peer.py",
 ];
@@ -26,12 +27,16 @@ const PACKAGES: [&str; 7] = [
 ];
 
 pub(super) fn run() -> Result<()> {
-    let python = environment("python", &PACKAGES)?.join("python");
+    let python = with_official_packages()?;
     let module = |args: &[&str]| succeed(Command::new(&python).arg("-m").args(args).args(SCRIPTS));
     module(&["ruff", "check", "--no-cache", "--target-version=py311"])?;
     module(&["ruff", "format", "--no-cache", "--check", "--line-length=100"])?;
     module(&["mypy", "--strict", &format!("--cache-dir={}", installed("mypy").display())])?;
     succeed(ignored_tests("the_official_").env("FLYBALL_TEST_PYTHON", &python))
+}
+
+pub(super) fn with_official_packages() -> Result<PathBuf> {
+    Ok(environment("python", &PACKAGES)?.join("python"))
 }
 
 /// The folder of programs of an environment that has these packages.

@@ -12,7 +12,10 @@ pub(super) fn run() -> Result<()> {
         apt(&["git-crypt"])?;
     }
     let path = path_with([conda_program("git-lfs", "git-lfs=3")?, go()?])?;
-    succeed(ignored_tests("real_tools::").env("PATH", path))
+    if !works("bwrap") {
+        apt(&["bubblewrap"])?;
+    }
+    succeed(ignored_tests("real_tools::").arg("shell::isolated").env("PATH", path))
 }
 
 /// The folder that has `go`.

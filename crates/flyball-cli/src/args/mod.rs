@@ -16,7 +16,7 @@ use clap::{Parser, Subcommand};
 pub(crate) use cluster::{Following, Place, WorkerArgs};
 use flyball::contracts::Usd;
 use flyball::engine::Decision;
-use flyball::runtime::{Error, NewLimits};
+use flyball::runtime::{Error, NewLimits, ResumeChanges};
 use flyball::workbench::Name;
 use serde_json::Value;
 
@@ -66,11 +66,11 @@ pub(crate) enum Command {
     Init,
     /// Run a task from the current commit, and leave its result on the branch flyball/RUN
     Run(Box<RunArgs>),
-    /// Go on with a run; each limit given is its new total
+    /// Go on with a run; each limit given is its new total, and each change is recorded
     Resume {
         run: Name,
         #[command(flatten)]
-        limits: Limits,
+        changes: Changes,
         #[command(flatten)]
         place: Place,
         #[command(flatten)]
@@ -262,6 +262,9 @@ pub(crate) struct RunArgs {
     /// A coding agent to do the work: claude, codex, gemini, aider, opencode, mini-swe-agent, or a name under [agents]
     #[arg(long, value_name = "NAME", conflicts_with_all = ["model", "command"])]
     pub(crate) agent: Option<String>,
+    /// A model or an agent for each child's second attempt; repeat it for the third, and so on
+    #[arg(long, value_name = "NAME")]
+    pub(crate) escalate: Vec<String>,
     /// What one attempt of an agent or of --run may cost [default for an agent: half of the budget]
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
     pub(crate) max_usd: Option<Usd>,
@@ -331,6 +334,47 @@ impl Limits {
             limits = limits.with_minutes(minutes)?;
         }
         Ok(limits)
+    }
+}
+
+/// What a resume may change.
+#[derive(clap::Args)]
+pub(crate) struct Changes {
+    #[command(flatten)]
+    limits: Limits,
+    /// A model in place of the main one, or with OLD=NEW of any other; may be repeated
+    #[arg(long, value_name = "M")]
+    model: Vec<String>,
+    /// How many children work at once
+    #[arg(long, value_name = "N")]
+    parallel: Option<usize>,
+    /// The time limit of one command
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    command_minutes: Option<f64>,
+    /// How long a call to a model waits out an outage or a rate limit
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    patience_minutes: Option<f64>,
+}
+
+impl Changes {
+    pub(crate) fn checked(&self) -> Result<ResumeChanges, Error> {
+        let mut changes = ResumeChanges::new().with_limits(self.limits.checked()?);
+        for model in &self.model {
+            changes = match model.split_once('=') {
+                Some((old, new)) => changes.with_model_in_place_of(old.trim(), new.trim()),
+                None => changes.with_model(model),
+            };
+        }
+        if let Some(children) = self.parallel {
+            changes = changes.with_parallel(children)?;
+        }
+        if let Some(minutes) = self.command_minutes {
+            changes = changes.with_command_minutes(minutes)?;
+        }
+        if let Some(minutes) = self.patience_minutes {
+            changes = changes.with_patience_minutes(minutes)?;
+        }
+        Ok(changes)
     }
 }
 

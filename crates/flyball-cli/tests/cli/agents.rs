@@ -159,14 +159,14 @@ fn a_session_that_did_work_is_never_free_however_it_ends() {
 #[test]
 fn an_agent_that_gives_its_result_and_never_exits_is_ended_and_its_work_goes_on() {
     let script = r#"
-        touch made; echo "{\"is_error\":false,\"result\":\"Process $$ is through\",\"total_cost_usd\":0.1}"
-        [ "$FLYBALL_ATTEMPT" = 2 ] || exec sleep 600"#;
+        touch made; echo "{\"is_error\":false,\"result\":\"It is through\",\"total_cost_usd\":0.1}"
+        [ "$FLYBALL_ATTEMPT" = 2 ] || exec sleep 600.4711"#;
     let task = "goal = 'g'\nchecks = ['./check']\nagent = 'claude'\ncommand_minutes = 0.05\nbudget.usd = 2\nagents.claude.meter.enabled = false";
     let sandbox = with_program("claude", script).task(task);
     let run = flyball(&sandbox, "run ../t.toml --json", "sk-secret").exits(0).json();
     let finding = run["children"][0]["findings"][0]["message"].as_str().unwrap();
-    let pid = finding.strip_prefix("`claude` ran past its time limit\nProcess ").unwrap();
-    assert!(!crate::sandbox::is_alive(pid.trim_end_matches(" is through")));
+    assert_eq!(finding, "`claude` ran past its time limit\nIt is through");
+    assert_eq!(sandbox.shell("grep -las 'sleep.600[.]4711' /proc/[0-9]*/cmdline || true"), "");
 }
 
 #[test]

@@ -15,9 +15,12 @@ use crate::scripted::{agreeable, model_task, node_of, plan, write};
 fn dearest(request: &Received) -> (u64, Value) {
     let (input, output) =
         (request.headers["content-length"].parse::<u64>().unwrap() + 2048, request.cap());
+    // A loop that repeated itself would be stopped before the money ends.
+    static DRAFTS: AtomicU64 = AtomicU64::new(0);
+    let draft = DRAFTS.fetch_add(1, Ordering::Relaxed);
     let say = match node_of(request) {
         "plan" => plan("Never finish", &[("a", ""), ("b", ""), ("c", ""), ("d", "")]),
-        "implement" => write("notes", &request.turn().to_string()).thoughtfully(),
+        "implement" => write("notes", &format!("{draft:06}")).thoughtfully(),
         _ => agreeable(request),
     };
     let (mut body, quarters) = (request.body_of(say, input, output), input * 5 + output * 8);

@@ -1,10 +1,11 @@
-//! What a scripted model's code can do when a check runs it. These need Landlock with TCP rules.
+//! What a scripted model's code can do when a check runs it, where there is Landlock with TCP rules and no
+//! bubblewrap. `shell` has the tests with bubblewrap.
 
 #![cfg(target_os = "linux")]
 
 use flyball_tests::server::{Say, Server};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, first_on_path};
 use crate::scripted::{agreeable, model_task, node_of, write};
 
 /// Runs a script that the model has written, with each line's result in the log.
@@ -35,7 +36,9 @@ exit 1"#,
     });
     let top = format!("checks = ['sh script']\nloop.max_retries = 1\n{top}");
     let sandbox = sandbox.task(&model_task(&top, "openai", &server));
-    let ran = sandbox.command("run ../t.toml --json").env("TEST_KEY", "secret").output().unwrap();
+    let mut command = sandbox.command("run ../t.toml --json");
+    command.env("PATH", first_on_path(&sandbox.broken_bubblewrap()));
+    let ran = command.env("TEST_KEY", "secret").output().unwrap();
     let run = crate::sandbox::Ran::from(ran).exits(3).json();
     let finding = run["children"][0]["findings"][0]["message"].as_str().unwrap();
     let refused: Vec<_> = finding.lines().filter_map(|line| line.strip_prefix("cannot ")).collect();
@@ -67,10 +70,8 @@ fn a_check_that_confinement_breaks_stops_the_run_before_any_spend() {
     let server = Server::start(|request| request.reply(agreeable(request)));
     for top in ["checks = ['echo >> $OUT/log']", "checks = ['false']\nsetup = ['echo >> $OUT/log']"]
     {
-        Sandbox::with_task(&model_task(top, "openai", &server))
-            .run()
-            .exits(1)
-            .says("under [confine]");
+        let sandbox = Sandbox::with_task(&model_task(top, "openai", &server));
+        sandbox.run_with_programs(&sandbox.broken_bubblewrap()).exits(1).says("under [confine]");
     }
     assert!(server.received().is_empty());
 }

@@ -140,6 +140,12 @@ impl Sandbox {
         command.env("PATH", first_on_path(folder)).output().unwrap().into()
     }
 
+    /// A folder with a `bwrap` that fails, as it does on a system that gives users no namespaces.
+    pub(crate) fn broken_bubblewrap(&self) -> PathBuf {
+        self.shell("mkdir -p $OUT/broken; cd $OUT/broken; echo 'exit 1' > bwrap; chmod +x bwrap");
+        self.path("broken")
+    }
+
     /// Runs a script in the repository, as its user would.
     #[track_caller]
     pub(crate) fn shell(&self, script: &str) -> String {

@@ -1,6 +1,6 @@
 //! What the tests with scripted models share.
 
-use flyball_tests::server::{Received, Say, Server};
+use flyball_tests::server::{Answer, Received, Say, Server};
 use serde_json::{Value, json};
 
 /// The node that sent a request, told by what it asks for.
@@ -51,6 +51,14 @@ pub(crate) fn agreeable(request: &Received) -> Say {
         "implement" => Say::text("Finished"),
         _ => Say::text(json!({"findings": [], "ruling": "approve"})),
     }
+}
+
+/// A model whose implementer follows this script, and which is otherwise agreeable.
+pub(crate) fn implementer(script: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Server {
+    Server::start(move |request| match node_of(request) {
+        "implement" => script(request),
+        _ => request.reply(agreeable(request)),
+    })
 }
 
 /// A `[models.NAME]` at a dollar for a million tokens in, and two for a million out.

@@ -1,19 +1,12 @@
 //! The built-in implementer's limits, with a scripted model that tries them.
 
-use flyball_tests::server::{Answer, Received, Say, Server};
+use flyball_tests::server::{Answer, Say};
 use serde_json::json;
 
 use crate::sandbox::Sandbox;
-use crate::scripted::{agreeable, model_task, node_of, sent_by, write};
+use crate::scripted::{implementer, model_task, sent_by, write};
 
 const ONE_CHILD: &str = "checks = ['true']\nloop.max_retries = 1\n[[child]]\nid = 'work'";
-
-fn implementer(script: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> Server {
-    Server::start(move |request| match node_of(request) {
-        "implement" => script(request),
-        _ => request.reply(agreeable(request)),
-    })
-}
 
 #[test]
 fn no_tool_reaches_outside_the_repositorys_own_files() {
@@ -87,6 +80,9 @@ fn the_context_stays_bounded_and_shrinks_to_what_the_server_takes() {
         if request.body.to_string().len() > 40_000 {
             return Answer::new(400, json!({"error": {"code": "context_length_exceeded"}}));
         }
+        if request.has("replaced by your summary") {
+            return request.reply(Say::text("I made an early edit."));
+        }
         request.reply(match turns.fetch_add(1, std::sync::atomic::Ordering::SeqCst) {
             0 => write("made", "an early edit\n"),
             turn @ ..25 => Say::call("read", json!({"path": "long", "from_line": turn * 500})),
@@ -98,8 +94,9 @@ fn the_context_stays_bounded_and_shrinks_to_what_the_server_takes() {
 
     let turns = sent_by(&server, "implement");
     let refused = turns.iter().filter(|turn| turn.body.to_string().len() > 40_000).count();
-    assert_eq!((turns.len(), refused), (27, 1));
-    assert!(turns[26].has("+an early edit") && turns[26].has("line 12000"));
+    let last = turns.last().unwrap();
+    assert!(refused == 1 && last.has("I made an early edit.") && last.has("line 12000"));
+    assert_eq!(sandbox.git("show flyball/t:made"), "an early edit");
 }
 
 #[test]
@@ -109,7 +106,7 @@ fn a_model_that_gets_nowhere_is_stopped_and_the_report_says_how() {
         .run()
         .exits(3)
         .says("the same calls again");
-    assert_eq!(sent_by(&repeating, "implement").len(), 2 * 3);
+    assert_eq!(sent_by(&repeating, "implement").len(), 2 * 4);
 
     let endless = implementer(|request| {
         request.reply(Say::call("list", json!({"path": request.turn().to_string()})))

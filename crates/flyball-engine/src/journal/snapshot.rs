@@ -11,7 +11,7 @@ use crate::machine::Machine;
 use crate::machine::state::State;
 
 /// Raise the last number with any change to what the state holds or means.
-const LAYOUT: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
+const LAYOUT: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
 /// A journal that has grown by less is quick to read.
 const MIN_GROWTH: usize = 128 << 10;
 /// A snapshot is written only once it spares reading this many times its own size.

@@ -137,6 +137,8 @@ pub(crate) struct Job {
     pub(crate) task: Option<Arc<Task>>,
     pub(crate) after: Vec<Child>,
     pub(crate) note: Option<Payload>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) overrides: Option<Payload>,
     #[serde(default, skip_serializing_if = "History::is_empty")]
     pub(crate) history: History,
 }

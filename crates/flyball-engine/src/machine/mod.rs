@@ -259,7 +259,7 @@ impl Machine {
                 self.expire(at.unwrap_or(self.now))?
             }
             Signal::Answer(..) => self.expire(self.now)?,
-            Signal::Budget(_) | Signal::Cancel => {}
+            Signal::Budget(_) | Signal::Cancel | Signal::Parallel(_) | Signal::Overrides(_) => {}
         }
         if self.state.format.is_first()
             && let Some(open) =

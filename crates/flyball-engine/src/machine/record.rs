@@ -1,5 +1,6 @@
 //! The stored format of a run. A change here needs a new format version and a fixture.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use flyball_contracts::{Budget, Finding, Payload, Spend, Timestamp};
@@ -197,6 +198,10 @@ pub enum Signal {
         /// When it was sent.
         at: Option<Timestamp>,
     },
+    /// A new limit on how many nodes run at once.
+    Parallel(NonZeroUsize),
+    /// New [overrides](crate::Context::overrides), in place of any earlier ones.
+    Overrides(Payload),
 }
 
 impl Signal {
@@ -231,6 +236,7 @@ impl Signal {
         match self {
             Self::Answer(..) | Self::Budget(_) | Self::Cancel => Format::ONE,
             Self::Answered { .. } | Self::Event { .. } => Format::TWO,
+            Self::Parallel(_) | Self::Overrides(_) => Format::TWO,
         }
     }
 }

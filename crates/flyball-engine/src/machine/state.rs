@@ -13,7 +13,7 @@ use super::flow::lane::{Lane, Phase};
 use super::kernel::{Address, Change, Kernel, Ledger, Output, RUN};
 use super::message::Notice;
 use super::record::{Fact, Format, LaneId, MAIN, Record, Signal};
-use crate::graph::Stage;
+use crate::graph::{Stage, some};
 use crate::report::Tags;
 use crate::{
     CallResult, Charge, Contract, Error, ErrorKind, Event, EventKind, FaultKind, Graph, Result,
@@ -29,6 +29,8 @@ pub(crate) struct State {
     pub(crate) created: Timestamp,
     pub(crate) graph: Graph,
     pub(crate) input: Payload,
+    #[serde(default, deserialize_with = "some", skip_serializing_if = "Option::is_none")]
+    pub(crate) overrides: Option<Payload>,
     /// The input, where that is a task.
     pub(crate) root: Option<Task>,
     pub(crate) status: Status,
@@ -91,6 +93,7 @@ impl State {
             created: *at,
             graph: graph.clone(),
             input: input.clone(),
+            overrides: None,
             root: (graph.0.input == Contract::Task).then(|| input.parse()).transpose()?,
             status: Status::Interrupted,
             forked_from: None,
@@ -256,6 +259,14 @@ impl State {
             }
             Signal::Event { name, id, payload, .. } => self.kernel.post(name, id, payload),
             Signal::Budget(budget) => self.set_budget(*budget),
+            Signal::Parallel(count) => {
+                Arc::make_mut(&mut self.graph.0).parallel = count.get();
+                self.emit(MAIN, EventKind::ParallelSet { parallel: count.get() });
+            }
+            Signal::Overrides(overrides) => {
+                self.overrides = Some(overrides.clone());
+                self.emit(MAIN, EventKind::OverridesSet { overrides: overrides.clone() });
+            }
             Signal::Cancel => self.course = Course::Cancelled,
         }
         Ok(())

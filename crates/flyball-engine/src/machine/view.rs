@@ -40,6 +40,7 @@ impl State {
             task: child.map(|child| child.task.clone()),
             after: self.view_children(child.iter().flat_map(|child| child.after.iter().copied())),
             note: child.and_then(|child| child.note.clone()),
+            overrides: self.overrides.clone(),
             history: self.kernel.history(id),
         }
     }
@@ -171,6 +172,7 @@ impl State {
             status: self.status,
             graph: self.graph.clone(),
             input: self.input.clone(),
+            overrides: self.overrides.clone(),
             output: self.output(),
             outputs: self.outputs(MAIN, |_| true),
             step: self.chain(MAIN).get(main.position).map(|stage| stage.name.clone()),

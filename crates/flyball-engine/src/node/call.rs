@@ -27,6 +27,7 @@ pub struct Call {
     pub(super) on_change: OnChange,
     pub(super) repeatable: bool,
     pub(super) is_refusable: bool,
+    pub(super) spare: u32,
     pub(super) bound: fn(Spend) -> Bound,
 }
 
@@ -41,6 +42,7 @@ impl Call {
             on_change: OnChange::Stop,
             repeatable: true,
             is_refusable: false,
+            spare: 0,
             bound: Bound::Full,
         }
     }
@@ -78,6 +80,15 @@ impl Call {
     /// [`InDoubt`](crate::InDoubt), and when a run that the call's error stopped is resumed.
     pub fn unrepeatable(self) -> Self {
         Self { repeatable: false, ..self }
+    }
+
+    /// Has [`Context::try_call`] and [`Context::try_complete`] return `None` unless the budget also has
+    /// room for this many more calls of the same bound. Only the one bound is reserved. A loop learns
+    /// from this that its money is nearly gone.
+    ///
+    /// A run that was started by Flyball 1.0 records no refusals, so there the call is simply made.
+    pub fn with_room_for(self, more_calls: u32) -> Self {
+        Self { spare: more_calls, ..self }
     }
 
     /// Counts the call's tokens without holding them to the bound, for work that cannot be capped.
@@ -213,6 +224,7 @@ impl Context {
                 key,
                 is_unrepeatable,
                 is_refusable,
+                spare: if is_refusable { call.spare } else { 0 },
                 is_transient: false,
                 replaces,
                 hold: None,

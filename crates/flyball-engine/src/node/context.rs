@@ -87,6 +87,15 @@ impl Context {
         Ok(self.0.charter.graph().config().parse()?)
     }
 
+    /// What a person has [changed](crate::Engine::set_overrides) since the run began, as it stood when
+    /// the node last started. Fails if it is not a `T`.
+    ///
+    /// It can differ when the node runs again. So use it for how a call is made, such as by which model,
+    /// and not for which calls are made.
+    pub fn overrides<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        Ok(self.0.job.overrides.as_ref().map(Payload::parse).transpose()?)
+    }
+
     /// The latest output of a step or gate of this chain or of the main chain; `None` if that has
     /// not returned. A child does not see the list of all tasks. Fails if the output is not a `T`.
     pub fn output_of<T: DeserializeOwned>(&self, step: &str) -> Result<Option<T>> {

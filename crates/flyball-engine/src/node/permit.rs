@@ -13,8 +13,7 @@ use tracing::Instrument;
 use super::execution::Execution;
 use super::spans::CallSpan;
 use crate::error::describe;
-use crate::failure::Doubt;
-use crate::{BoxError, CallFailure, CallResult};
+use crate::{BoxError, CallFailure, CallResult, InDoubt};
 
 /// Proof that a call's bound is reserved, and the means to say what the call really cost.
 #[derive(Clone)]
@@ -137,13 +136,12 @@ impl Execution {
 
 fn failure(error: &(dyn std::error::Error + 'static), cost: Option<Spend>) -> CallFailure {
     let retry_after = error.downcast_ref().and_then(ModelError::retry_after);
-    let mut causes = std::iter::successors(Some(error), |error| error.source());
     CallFailure {
         message: describe(error),
         may_pass: retry_after.is_some(),
         is_free: retry_after.is_some() && cost.is_some_and(|cost| cost.without_tokens().is_zero()),
         retry_after,
-        is_in_doubt: causes.any(|cause| cause.is::<Doubt>()),
+        is_in_doubt: InDoubt::is_in(error),
     }
 }
 

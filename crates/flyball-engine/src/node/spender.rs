@@ -107,6 +107,7 @@ impl Spender {
             key: None,
             is_unrepeatable: false,
             is_refusable: false,
+            spare: 0,
             is_transient: true,
             replaces: None,
             hold: None,

@@ -68,7 +68,7 @@ impl Context {
         work: impl FnOnce(Permit) -> Fut,
         amend: impl FnOnce(&mut CallFailure),
     ) -> Result<T> {
-        if call.is_refusable {
+        if call.is_refusable && call.spare == 0 {
             return Err(self.too_old("try_call"));
         }
         let Call { name, payee, on_change, repeatable, .. } = call.clone();

@@ -53,6 +53,18 @@ pub enum EventKind {
         /// The new budget.
         budget: Budget,
     },
+    /// The limit on how many nodes run at once was replaced.
+    #[non_exhaustive]
+    ParallelSet {
+        /// The new limit.
+        parallel: usize,
+    },
+    /// The run's [overrides](crate::Context::overrides) were replaced.
+    #[non_exhaustive]
+    OverridesSet {
+        /// The new ones.
+        overrides: Payload,
+    },
     /// A node began to run, or to run again after it was cut off or had to wait.
     #[non_exhaustive]
     Started {

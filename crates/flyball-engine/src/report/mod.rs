@@ -34,6 +34,7 @@ pub struct Report {
     pub(crate) status: Status,
     pub(crate) graph: Graph,
     pub(crate) input: Payload,
+    pub(crate) overrides: Option<Payload>,
     pub(crate) output: Option<Payload>,
     pub(crate) outputs: Outputs,
     pub(crate) step: Option<Arc<str>>,
@@ -105,6 +106,11 @@ impl Report {
     /// The run's input. Fails if it is not a `T`.
     pub fn input<T: DeserializeOwned>(&self) -> Result<T> {
         Ok(self.input.parse()?)
+    }
+
+    /// The run's latest [overrides](crate::Engine::set_overrides). Fails if they are not a `T`.
+    pub fn overrides<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        Ok(self.overrides.as_ref().map(Payload::parse).transpose()?)
     }
 
     /// What the run's last step returned. Fails, and says how the run stands, unless it completed.

@@ -1,5 +1,7 @@
 //! Changing a run from outside: answers, events, budgets and cancellations.
 
+use std::num::NonZeroUsize;
+
 use flyball_contracts::{Budget, Payload};
 use futures_util::future::select;
 use serde::Serialize;
@@ -53,6 +55,21 @@ impl Engine {
     /// Replaces the run's budget, whether or not it has a driver. The limits are totals.
     pub async fn set_budget(&self, id: &str, budget: impl Into<Budget>) -> Result<()> {
         self.signal(id, Signal::Budget(budget.into())).await
+    }
+
+    /// Replaces the limit on how many of the run's nodes run at once. Those that are running go on.
+    pub async fn set_parallel(&self, id: &str, parallel: NonZeroUsize) -> Result<()> {
+        self.signal(id, Signal::Parallel(parallel)).await
+    }
+
+    /// Records settings of your own that differ from those that the run was started with, in place of
+    /// any earlier ones. Nodes that start from now on [read them](crate::Context::overrides).
+    pub async fn set_overrides(
+        &self,
+        id: &str,
+        overrides: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        self.signal(id, Signal::Overrides(Payload::canonical(overrides)?)).await
     }
 
     /// Ends the run for good. Calls in flight are dropped, and charged at their bounds.

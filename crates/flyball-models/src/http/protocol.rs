@@ -1,7 +1,9 @@
 //! Choosing among the three APIs.
 
+use std::borrow::Cow;
+
 use flyball_contracts::model::{Message, Reply, Request};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::form::Form;
 use super::{anthropic, chat, responses};
@@ -31,11 +33,26 @@ pub(super) fn body(
 
 /// Messages as they are sent.
 pub(super) fn messages(endpoint: &Endpoint, messages: &[Message]) -> Result<Vec<Value>> {
+    let messages = &*without_others_state(endpoint, messages);
     match endpoint.api() {
         Api::OpenAi => chat::messages(endpoint, messages),
         Api::Anthropic => anthropic::messages(messages),
         Api::Responses => responses::messages(messages),
     }
+}
+
+/// What one model wants handed back, such as signed reasoning, may be refused by another that goes on
+/// with its conversation.
+fn without_others_state<'a>(endpoint: &Endpoint, messages: &'a [Message]) -> Cow<'a, [Message]> {
+    let mut kept = Cow::Borrowed(messages);
+    for (at, message) in messages.iter().enumerate() {
+        if let Message::Assistant(reply) = message
+            && reply.served().is_some_and(|served| served.family() != endpoint.name)
+        {
+            kept.to_mut()[at] = Message::Assistant(reply.clone().with_provider_state(json!({})));
+        }
+    }
+    kept
 }
 
 /// `None` if the body has no message in a shape that is known.

@@ -1,12 +1,13 @@
 //! Runs on a Temporal cluster, whose workers pass commits through a git remote.
 
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use flyball_contracts::{Budget, Usd};
 use flyball_engine::{Decision, ErrorKind, Event, Recording, Report, Status};
 use flyball_temporal::{Cluster, Run};
-use flyball_workbench::{Name, Order, Workbench};
+use flyball_workbench::{Name, Order, Overrides, Workbench};
 
 use super::watch::{Watch, forward};
 use super::{Backend, NewRun};
@@ -70,6 +71,23 @@ impl Backend for Remote {
 
     async fn set_budget(&self, id: &Name, budget: Budget) -> Result<()> {
         self.cluster.set_budget(id.as_str(), budget).await.map_err(Error::on_cluster)
+    }
+
+    async fn change(
+        &self,
+        id: &Name,
+        _: &Order,
+        parallel: Option<NonZeroUsize>,
+        overrides: Option<&Overrides>,
+    ) -> Result<()> {
+        let id = id.as_str();
+        if let Some(overrides) = overrides {
+            self.cluster.set_overrides(id, overrides).await.map_err(Error::on_cluster)?;
+        }
+        if let Some(parallel) = parallel {
+            self.cluster.set_parallel(id, parallel).await.map_err(Error::on_cluster)?;
+        }
+        Ok(())
     }
 
     async fn cancel(&self, id: &Name) -> Result<()> {

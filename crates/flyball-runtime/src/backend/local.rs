@@ -1,12 +1,13 @@
 //! Runs in this process, on the embedded engine.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use flyball_contracts::{Budget, Usd};
 use flyball_engine::pools::Pools;
 use flyball_engine::{Decision, Engine, ErrorKind, Event, Nodes, Recording, Report, Run};
-use flyball_workbench::{Name, Order, Workbench};
+use flyball_workbench::{Name, Order, Overrides, Workbench};
 
 use super::run_lock::RunLock;
 use super::watch::Watch;
@@ -26,6 +27,12 @@ impl Local {
         let root = self.workbench.repository().root().to_string_lossy();
         let run = self.engine.run(new.id.as_str()).only_if_new().label(REPOSITORY_LABEL, root);
         new.pools.iter().fold(run, Run::pool)
+    }
+
+    async fn refuse_if_driven(&self, id: &Name) -> Result<()> {
+        let busy =
+            || flyball_engine::Error::new(ErrorKind::Busy, format!("run `{id}` has a driver"));
+        if self.engine.is_driven(id.as_str()).await? { Err(busy().into()) } else { Ok(()) }
     }
 
     fn nodes(&self, order: &Order) -> Result<Nodes<'static>> {
@@ -64,6 +71,25 @@ impl Backend for Local {
 
     async fn set_budget(&self, id: &Name, budget: Budget) -> Result<()> {
         Ok(self.engine.set_budget(id.as_str(), budget).await?)
+    }
+
+    async fn change(
+        &self,
+        id: &Name,
+        order: &Order,
+        parallel: Option<NonZeroUsize>,
+        overrides: Option<&Overrides>,
+    ) -> Result<()> {
+        // Nothing is recorded if the resume is going to be refused.
+        self.refuse_if_driven(id).await?;
+        self.nodes(order).map(drop)?;
+        if let Some(overrides) = overrides {
+            self.engine.set_overrides(id.as_str(), overrides).await?;
+        }
+        if let Some(parallel) = parallel {
+            self.engine.set_parallel(id.as_str(), parallel).await?;
+        }
+        Ok(())
     }
 
     /// Gives a live driver a few seconds to stop its workers.
@@ -129,12 +155,8 @@ impl Backend for Local {
     /// The journal goes last, so that a crash leaves something to clean again.
     async fn forget(&self, id: &Name) -> Result<()> {
         let has_journal = self.has_run(id).await?;
-        if has_journal && self.engine.is_driven(id.as_str()).await? {
-            return Err(flyball_engine::Error::new(
-                ErrorKind::Busy,
-                format!("run `{id}` has a driver"),
-            )
-            .into());
+        if has_journal {
+            self.refuse_if_driven(id).await?;
         }
         self.workbench.remove_checkouts(id).await?;
         self.workbench.release_commits(id).await?;

@@ -8,12 +8,14 @@ mod local;
 mod run_lock;
 mod watch;
 
+use std::num::NonZeroUsize;
+
 use async_trait::async_trait;
 #[cfg(feature = "temporal")]
 pub(crate) use cluster::Remote;
 use flyball_contracts::{Budget, Task, Usd};
 use flyball_engine::{Decision, Event, Graph, Recording, Report};
-use flyball_workbench::{Name, Order, Workbench};
+use flyball_workbench::{Name, Order, Overrides, Workbench};
 pub(crate) use local::Local;
 pub(crate) use run_lock::RunLock;
 pub(crate) use watch::forward;
@@ -49,6 +51,15 @@ pub(crate) trait Backend: std::fmt::Debug + Send + Sync {
     async fn answer(&self, id: &Name, question: &str, decision: &Decision) -> Result<()>;
 
     async fn set_budget(&self, id: &Name, budget: Budget) -> Result<()>;
+
+    /// Records a change that is to come before a resume. `order` is as it stands with the change.
+    async fn change(
+        &self,
+        id: &Name,
+        order: &Order,
+        parallel: Option<NonZeroUsize>,
+        overrides: Option<&Overrides>,
+    ) -> Result<()>;
 
     async fn cancel(&self, id: &Name) -> Result<()>;
 

@@ -17,8 +17,19 @@ use crate::{Error, Result};
 const STORED_KEY: &str = "roster";
 
 /// The parts of a task file that a run must store and the workbench does not know.
-pub(crate) fn attachment(endpoints: &Endpoints, own_settings: &Value) -> Value {
-    json!({STORED_KEY: endpoints, "loop": own_settings})
+pub(crate) fn attachment(
+    endpoints: &Endpoints,
+    defined: &BTreeMap<String, Endpoint>,
+    own_settings: &Value,
+) -> Value {
+    json!({STORED_KEY: endpoints, "models": defined, "loop": own_settings})
+}
+
+/// All that the task file has under `[models]`, used or not, so that a resume can change to one.
+pub(super) fn defined_models(order: &Order) -> Result<BTreeMap<String, Endpoint>> {
+    Ok(Option::deserialize(&order.attachment()["models"])
+        .map_err(Error::input)?
+        .unwrap_or_default())
 }
 
 /// The keys under the task file's own `[loop]`.
@@ -63,7 +74,15 @@ impl Endpoints {
 
     /// The workbench's nodes, with these models.
     pub(crate) fn nodes(&self, workbench: &Workbench) -> Result<Nodes<'static>> {
-        Ok(workbench.nodes(&self.connect(workbench.repository().environment())?))
+        let (environment, price_list) =
+            (workbench.repository().environment().clone(), self.price_list.clone());
+        let models = self.connect(&environment)?.with_connect(move |attachment| {
+            let stored = Self::deserialize(&attachment[STORED_KEY]).map_err(|it| it.to_string())?;
+            let changed = Self { price_list: price_list.clone(), ..stored };
+            let changed = changed.with_prices_of(&environment);
+            changed.and_then(|it| it.connect(&environment)).map_err(|error| error.to_string())
+        });
+        Ok(workbench.nodes(&models))
     }
 
     pub(crate) fn connect_with(&self, variable: impl Fn(&str) -> Option<String>) -> Result<Models> {
@@ -119,8 +138,7 @@ impl Endpoints {
         if let Some(name) = self.paid_model().filter(|_| !has_limit) {
             return unbounded(format!("model `{name}` costs money"), "");
         }
-        let mut all_terms: Vec<_> =
-            order.children().map(|(_, terms)| terms).chain(order.planned().cloned()).collect();
+        let mut all_terms: Vec<_> = order.all_terms().collect();
         // The order does not list specialists, since a fork or a trial's playbook can add them.
         if config.specialists().next().is_some() {
             all_terms.extend(order.staff_terms().cloned());

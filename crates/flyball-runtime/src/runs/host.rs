@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use flyball_engine::{BoxError, Host, Report, Run};
+use flyball_workbench::Order;
 
 use super::project::Project;
 use crate::backend::{RunLock, forward};
@@ -46,8 +47,9 @@ impl Project {
         on_start: impl FnOnce() + Send,
     ) -> Result<(Report, RunView)> {
         let (id, mut on_start) = (run.id().parse()?, Some(on_start));
-        let (order, _) =
-            self.budget_under(NewLimits::new(), &self.engine.report(run.id()).await?)?;
+        let stopped = self.engine.report(run.id()).await?;
+        let order = Order::current(&stopped)?;
+        self.budget_under(NewLimits::new(), &order, &stopped)?;
         let nodes = Endpoints::of(&order, self.environment())?.nodes(&self.workbench)?;
         let lock = RunLock::shared(self.repository(), &id).await?;
         let on_event = Box::new(|_: &_| on_start.take().into_iter().for_each(|tell| tell()));

@@ -8,14 +8,15 @@ use flyball_engine::store::SqliteStore;
 use flyball_engine::{
     CallResult, Child, Decision, Engine, Event, EventKind, Recording, Report, Status,
 };
-use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Role, Workbench};
+use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Workbench};
 
 use super::checkouts_key::checkouts_key;
 use super::voters::with_track_records;
 use crate::backend::{Backend, Local, NewRun, Watch};
 use crate::clock::AwakeClock;
 use crate::config::{
-    Endpoints, ForkChanges, NewLimits, PLAYBOOK_FILE, PlaybookFile, Prepared, TaskFile,
+    Endpoints, ForkChanges, NewLimits, PLAYBOOK_FILE, PlaybookFile, Prepared, ResumeChanges,
+    TASK_FILE, TaskFile,
 };
 use crate::views::{ListedRun, Preview, RunStatus, RunView, is_new_fork, outage_in};
 use crate::{Error, ErrorKind, Result};
@@ -121,12 +122,33 @@ impl Project {
 
     /// Goes on with a run, and drives it until it stops. One that is over is only reported.
     pub async fn resume(&self, id: &Name, limits: NewLimits, watch: Watch<'_>) -> Result<RunView> {
+        self.resume_with(id, &ResumeChanges::new().with_limits(limits), watch).await
+    }
+
+    /// The same, with more that may change. Work that is recorded stays as it is, and an attempt that is
+    /// under way goes on with the new model.
+    pub async fn resume_with(
+        &self,
+        id: &Name,
+        changes: &ResumeChanges,
+        watch: Watch<'_>,
+    ) -> Result<RunView> {
         let mut report = self.backend.report(id).await?;
         if report.status().is_final() {
             self.backend.conclude(id).await?;
         } else {
-            let (order, budget) = self.budget_under(limits, &report)?;
-            let budget = (limits != NewLimits::new()).then_some(budget);
+            let task_file = self.repository().root().join(TASK_FILE);
+            let overrides = changes.overrides(&report, &task_file, self.environment())?;
+            let order = match &overrides {
+                Some(overrides) => Order::of(&report.input()?)?.with_overrides(overrides),
+                None => Order::current(&report)?,
+            };
+            let budget = self.budget_under(changes.limits, &order, &report)?;
+            let parallel = changes.parallel.filter(|it| it.get() != report.graph().parallel());
+            if parallel.is_some() || overrides.is_some() {
+                self.backend.change(id, &order, parallel, overrides.as_ref()).await?;
+            }
+            let budget = (changes.limits != NewLimits::new()).then_some(budget);
             report = self.backend.resume(id, &order, budget, watch).await?;
         }
         self.wind_up(id, &report).await
@@ -134,7 +156,8 @@ impl Project {
 
     /// Changes a run's limits. A live driver takes them at once; otherwise the next one does.
     pub async fn set_limits(&self, id: &Name, limits: NewLimits) -> Result<()> {
-        let (_, budget) = self.budget_under(limits, &self.backend.report(id).await?)?;
+        let report = self.backend.report(id).await?;
+        let budget = self.budget_under(limits, &Order::current(&report)?, &report)?;
         self.backend.set_budget(id, budget).await
     }
 
@@ -206,7 +229,7 @@ impl Project {
             && self.engine.is_driven(id.as_str()).await.is_ok();
         if matches!(view.status, RunStatus::Running | RunStatus::Interrupted) {
             let order = Order::of(&report.input()?)?;
-            if Role::ALL.iter().any(|role| !order.staff().models(*role).is_empty()) {
+            if order.staff().all_models().next().is_some() {
                 view.outage = outage_in(&self.backend.history(id).await?);
             }
         }
@@ -328,14 +351,15 @@ impl Project {
     pub(super) fn budget_under(
         &self,
         limits: NewLimits,
+        order: &Order,
         report: &Report,
-    ) -> Result<(Order, Budget)> {
-        let (order, budget) = (Order::of(&report.input()?)?, limits.apply(report.budget()));
+    ) -> Result<Budget> {
+        let budget = limits.apply(report.budget());
         // A graph with settings of another kind is not the standard loop, and has no specialists.
         let config = report.graph().config().parse().unwrap_or_default();
         let pools: Vec<_> = report.pools().map(str::to_owned).collect();
-        Endpoints::of(&order, self.environment())?
-            .check_budget(&order, &config, budget, &pools)
-            .map(|()| (order, budget))
+        Endpoints::of(order, self.environment())?
+            .check_budget(order, &config, budget, &pools)
+            .map(|()| budget)
     }
 }

@@ -9,6 +9,6 @@ mod status;
 
 pub use listing::ListedRun;
 pub use preview::{ChildPreview, ModelPreview, Preview};
-pub use run::{CheckView, ChildView, QuestionView, RunView};
+pub use run::{CheckView, ChildView, QuestionView, RunView, WorkerView};
 pub(crate) use run::{is_new_fork, outage_in};
 pub use status::{ChildStatus, RunStatus};

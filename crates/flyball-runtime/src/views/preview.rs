@@ -32,6 +32,8 @@ pub struct Preview {
     pub children: Vec<ChildPreview>,
     /// How often each child may be attempted before a person is asked.
     pub max_attempts: u32,
+    /// Who would make a child's second attempt, its third, and so on.
+    pub escalate: Vec<String>,
     /// The model at each node that has one.
     pub models: Vec<ModelPreview>,
     /// The steps that are left out, because they have no model.
@@ -94,10 +96,10 @@ impl Preview {
         let children: Vec<_> = listed.chain(planned).chain(specialists).collect();
         let has_tool_loop = children.iter().any(|(_, terms)| *terms.worker() == Worker::Model);
 
-        let models = models(prepared, has_tool_loop)?;
+        let models = models(prepared, &order, has_tool_loop)?;
         let limit = budget.usd().filter(|_| budget.mode() == BudgetMode::Enforce);
-        let mut notes: Vec<_> =
-            children.iter().filter_map(|(_, terms)| agent_note(terms)).collect();
+        let all_terms = children.iter().map(|(_, terms)| terms).chain(order.escalation());
+        let mut notes: Vec<_> = all_terms.filter_map(agent_note).collect();
         let keys = prepared.endpoints.models.values().filter_map(|endpoint| endpoint.key_env());
         let missing_keys =
             keys.filter(|key| environment.get(key).is_none()).map(str::to_owned).collect();
@@ -107,6 +109,7 @@ impl Preview {
             notes.push("the agent is not used, as every child has a `run`".to_owned());
         }
         if !order.staff().models(Role::Implement).is_empty()
+            && order.escalation().is_empty()
             && children.iter().all(|(_, it)| matches!(it.worker(), Worker::Command(_)))
         {
             notes.push(
@@ -121,6 +124,14 @@ impl Preview {
         notes.extend(prepared.endpoints.models.iter().flat_map(|(name, it)| model_notes(name, it)));
 
         let max_attempts = prepared.config.max_retries().saturating_add(1);
+        let name_of = |terms: &Terms| match terms.worker() {
+            Worker::Agent(agent) => agent.name().to_owned(),
+            _ => terms.model().unwrap_or_default().to_owned(),
+        };
+        let escalate: Vec<_> = order.escalation().iter().map(name_of).collect();
+        notes.extend(escalate.get(max_attempts as usize - 1).map(|name| {
+            format!("`{name}` takes over only after a person's --retry; raise `max_retries` under [loop]")
+        }));
         let by_attempts =
             children.iter().map(|(id, terms)| match (terms.worker(), terms.max_usd()) {
                 (_, Some(max)) if id.is_some() => {
@@ -129,8 +140,8 @@ impl Preview {
                 (Worker::Agent(_), _) => None,
                 _ => Some(Usd::ZERO),
             });
-        let by_attempts =
-            by_attempts.sum::<Option<Usd>>().filter(|_| prepared.endpoints.paid_model().is_none());
+        let is_all = prepared.endpoints.paid_model().is_none() && escalate.is_empty();
+        let by_attempts = by_attempts.sum::<Option<Usd>>().filter(|_| is_all);
         let mut preview = Self {
             goal: task.goal().to_owned(),
             base: order.base().to_owned(),
@@ -142,6 +153,7 @@ impl Preview {
                 .map(|(id, terms)| ChildPreview::new(id, &terms, order.confined()))
                 .collect::<Result<_>>()?,
             max_attempts,
+            escalate,
             models,
             skipped: prepared.graph.skipped().map(str::to_owned).collect(),
             confined: order.confined(),
@@ -170,15 +182,18 @@ impl Preview {
     }
 }
 
-fn models(prepared: &Prepared, has_tool_loop: bool) -> Result<Vec<ModelPreview>> {
+fn models(prepared: &Prepared, order: &Order, has_tool_loop: bool) -> Result<Vec<ModelPreview>> {
     // A bound needs no key, and nothing is sent.
     let is_key =
         |name: &str| prepared.endpoints.models.values().any(|it| it.key_env() == Some(name));
     let connected =
         prepared.endpoints.connect_with(|name| is_key(name).then(|| "unused".to_owned()))?;
     let mut models = Vec::new();
-    for &node in Role::ALL.iter().filter(|role| has_tool_loop || **role != Role::Implement) {
-        for name in prepared.staff.models(node) {
+    for &node in Role::ALL {
+        let usual = prepared.staff.models(node).iter().map(String::as_str);
+        let usual = usual.filter(|_| has_tool_loop || node != Role::Implement);
+        let successors = order.escalation().iter().filter_map(Terms::model);
+        for name in usual.chain(successors.filter(|_| node == Role::Implement)) {
             let Some((model, endpoint)) =
                 connected.get(name).zip(prepared.endpoints.models.get(name))
             else {
@@ -187,7 +202,7 @@ fn models(prepared: &Prepared, has_tool_loop: bool) -> Result<Vec<ModelPreview>>
             let bound = node.largest_bound(model).map_err(Error::input)?;
             let cents = Usd::cents(bound.usd().as_nanos().div_ceil(Usd::cents(1).as_nanos()));
             let largest_call = bound + cents.saturating_sub(bound.usd()).into();
-            let (model, base_url) = (name.clone(), endpoint.base_url().to_owned());
+            let (model, base_url) = (name.to_owned(), endpoint.base_url().to_owned());
             let price_date = endpoint.price().date();
             models.push(ModelPreview { node, model, base_url, largest_call, price_date });
         }

@@ -75,6 +75,8 @@ pub struct RunView {
     pub ballots: Vec<Voter>,
     /// How far its commands are confined.
     pub confined: Confined,
+    /// Whether the built-in implementer has a shell, if it may work on any child.
+    pub shell: Option<bool>,
     /// Its children, in order.
     pub children: Vec<ChildView>,
     /// Its open questions.
@@ -103,10 +105,24 @@ pub struct ChildView {
     pub attempts: u32,
     /// What those attempts cost.
     pub spend: Spend,
+    /// Who made its finished attempts, in order. If it is done, the last is the one that solved it.
+    pub workers: Vec<WorkerView>,
     /// All that its gates have objected to.
     pub findings: Vec<Finding>,
     /// What is worth knowing of a child that is done: a flaky check, a large diff, an approval.
     pub notes: Vec<String>,
+}
+
+/// A worker's part in a child.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct WorkerView {
+    /// The name of the model or the agent, or `command`.
+    pub name: String,
+    /// How many attempts it made in a row.
+    pub attempts: u32,
+    /// What those cost, without their reviews.
+    pub spend: Spend,
 }
 
 /// An open question.
@@ -217,6 +233,7 @@ impl RunView {
             plan: progress.plan().map(str::to_owned),
             ballots: vote.map(|verdict| verdict.voters().to_vec()).unwrap_or_default(),
             confined: progress.order().confined(),
+            shell: progress.order().has_shell(),
             questions: report.questions().iter().map(QuestionView::of).collect(),
             skipped: report.graph().skipped().map(str::to_owned).collect(),
             children,
@@ -277,7 +294,14 @@ impl ChildView {
                 verdict.findings().iter().map(|finding| format!("{prefix}{}", finding.message())),
             );
         }
+        let attempts = Progress::workers_of(child)?;
+        let workers = attempts.chunk_by(|a, b| a.0 == b.0).map(|same| WorkerView {
+            name: same[0].0.clone(),
+            attempts: same.len() as u32,
+            spend: same.iter().map(|(_, spend)| *spend).sum(),
+        });
         Ok(Self {
+            workers: workers.collect(),
             id: child.id().to_owned(),
             status,
             reason,

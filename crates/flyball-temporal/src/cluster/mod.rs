@@ -142,6 +142,21 @@ impl Cluster {
         self.command(id, Command::Signal(Signal::Budget(budget.into()))).await
     }
 
+    /// Replaces the limit on how many of the run's nodes run at once.
+    pub async fn set_parallel(&self, id: &str, parallel: std::num::NonZeroUsize) -> Result<()> {
+        self.command(id, Command::Signal(Signal::Parallel(parallel))).await
+    }
+
+    /// Records settings for the run's nodes to [read](flyball_engine::Context::overrides), in place of any
+    /// earlier ones.
+    pub async fn set_overrides(
+        &self,
+        id: &str,
+        overrides: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        self.command(id, Command::Signal(Signal::Overrides(Payload::canonical(overrides)?))).await
+    }
+
     /// Ends the run for good. Calls in flight are charged at their bounds, and their workers drop
     /// them at their next heartbeat.
     pub async fn cancel(&self, id: &str) -> Result<()> {

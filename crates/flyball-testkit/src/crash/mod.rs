@@ -233,6 +233,7 @@ async fn stopped(engine: &Engine) -> Result<Option<Report>, Failure> {
 /// What a crash must not change, as lines to compare.
 fn story(history: &[Event], report: &Report) -> String {
     let mut chains: BTreeMap<String, (Vec<String>, Vec<String>)> = BTreeMap::new();
+    let mut doubted = HashMap::new();
     for event in history {
         let (steps, calls) =
             chains.entry(event.child().unwrap_or("main chain").to_owned()).or_default();
@@ -242,6 +243,18 @@ fn story(history: &[Event], report: &Report) -> String {
             }
             EventKind::Settled { call, result: CallResult::Returned(_), .. } => {
                 calls.push(format!("call {call} was paid for"))
+            }
+            EventKind::Asked { question, .. } => {
+                if let Topic::InDoubt { call, .. } = question.topic() {
+                    doubted.insert(question.id(), call);
+                }
+            }
+            // A person's word that a call did happen stands for its record.
+            EventKind::Answered { question, answer, .. }
+                if matches!(answer.parse(), Ok(Decision::Done(_))) =>
+            {
+                let call = doubted.get(question.as_str());
+                calls.extend(call.map(|call| format!("call {call} was paid for")));
             }
             EventKind::Ended { state, .. } => steps.push(state.to_string()),
             _ => {}

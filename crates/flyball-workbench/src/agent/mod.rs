@@ -232,6 +232,12 @@ impl Agent {
         self.spec.command.first().map_or("", String::as_str)
     }
 
+    /// The files that its arguments name by their whole paths, such as a script.
+    pub(crate) fn files_in_arguments(&self) -> impl Iterator<Item = &Path> {
+        let words = self.spec.command.iter().chain(&self.spec.args).map(Path::new);
+        words.filter(|path| path.is_absolute() && path.is_file())
+    }
+
     /// The variables that it is passed, if they are set.
     pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
         self.spec.keys.iter().chain(&self.spec.env).map(String::as_str)

@@ -16,5 +16,6 @@ mod tree;
 
 pub(crate) use pool::{Pool, UNSAVED};
 pub(crate) use rights::{BehindMeter, Rights};
+pub(crate) use setup::is_lock_file;
 pub(crate) use shell::Ran;
 pub(crate) use tree::Checkout;

@@ -8,18 +8,21 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use flyball_support::bubblewrap::Bubblewrap;
 use flyball_support::lock::FileLock;
 
 use crate::Result;
 use crate::error::At;
 use crate::git::Repository;
-use crate::sandbox::{Confinement, Overlaps};
+use crate::sandbox::{Confined, Confinement, Overlaps};
 use crate::spec::Rules;
 
 pub(crate) struct Pool<'a> {
     pub(crate) repository: &'a Repository,
     pub(crate) rules: &'a Rules,
     pub(crate) confinement: Option<&'a Confinement>,
+    /// What confines its commands, if that is not Landlock.
+    pub(crate) bubblewrap: Option<&'a Bubblewrap>,
     pub(crate) overlaps: &'a Overlaps,
     pub(crate) dir: PathBuf,
 }
@@ -28,6 +31,10 @@ pub(crate) struct Pool<'a> {
 pub(crate) const UNSAVED: &str = "unsaved-";
 
 impl Pool<'_> {
+    pub(crate) fn confined(&self) -> Confined {
+        Confined::by(self.bubblewrap, self.confinement)
+    }
+
     /// Locks the first checkout of this kind that is free, and returns its folder.
     pub(super) async fn lease(&self, kind: &str) -> Result<(PathBuf, File)> {
         // Private, because it holds the user's code and copied secrets.

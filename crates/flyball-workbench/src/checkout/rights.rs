@@ -1,9 +1,16 @@
+//! What each kind of command may see, write and reach.
+
 use std::path::Path;
 
 use flyball_meter::Meter;
+use flyball_support::bubblewrap::View;
+use flyball_support::confine::Allowance;
 use flyball_support::network::Network;
 
+use super::tree::Checkout;
+use crate::Result;
 use crate::agent::Agent;
+use crate::error::At;
 
 /// What a command is, which decides what it may do in a run that is confined.
 #[derive(Clone, Copy)]
@@ -12,6 +19,8 @@ pub(crate) enum Rights<'a> {
     User,
     Check,
     Setup,
+    /// A command that the built-in implementer has written.
+    Shell,
     Agent(&'a Agent, Option<&'a BehindMeter<'a>>),
 }
 
@@ -32,5 +41,70 @@ impl<'a> Rights<'a> {
 
     pub(super) fn own_network(self) -> Option<&'a Network> {
         self.behind_meter()?.network.as_ref()
+    }
+}
+
+impl Checkout<'_> {
+    /// Whether a command may fill the package caches, and is told where the registries are.
+    pub(super) fn fetches_packages(&self, rights: Rights<'_>) -> bool {
+        match rights {
+            Rights::Setup => true,
+            Rights::Shell => self.pool.confinement.is_none_or(|it| it.has_network),
+            Rights::User | Rights::Check | Rights::Agent(..) => false,
+        }
+    }
+
+    /// What an isolated command can read.
+    pub(super) fn view(&self, rights: Rights<'_>) -> View {
+        let (repository, environment) = (self.pool.repository, &self.pool.repository.environment);
+        // An agent that is not metered works with the user's own settings and logins, wherever they are.
+        if let Rights::Agent(_, None) = rights {
+            return View { readable: vec!["/".into()], ..View::default() };
+        }
+        let home = environment.expand("~/");
+        let mut readable = environment.toolchains();
+        let mut hidden = vec![repository.root().into(), repository.git_dir().into()];
+        hidden.extend(home.clone().into_iter().chain(self.pool.dir.parent().map(Into::into)));
+        // The checkout's git directory borrows these.
+        readable.extend(["objects", "lfs"].map(|name| repository.git_dir().join(name)));
+        let listed = self.pool.confinement.iter().flat_map(|it| &it.readable);
+        readable.extend(listed.filter_map(|path| environment.expand(path)));
+        if let Rights::Agent(agent, _) = rights {
+            readable.extend(environment.files_of(agent.program()));
+            readable.extend(agent.files_in_arguments().map(Path::to_owned));
+        }
+        match self.fetches_packages(rights) {
+            true => readable.extend(environment.registry_settings()),
+            false => hidden.extend(environment.registry_settings()),
+        }
+        View { readable, hidden, tmp: Some(self.tmp()), home }
+    }
+
+    /// `None` if the command is not confined.
+    pub(super) fn allowance(&self, rights: Rights<'_>) -> Result<Option<Allowance>> {
+        let Some(confinement) = self.pool.confinement else { return Ok(None) };
+        let environment = &self.pool.repository.environment;
+        let mut writable = vec![self.tree(), self.tmp()];
+        writable.extend(confinement.writable.iter().filter_map(|path| environment.expand(path)));
+        match rights {
+            Rights::User => return Ok(None),
+            _ if self.fetches_packages(rights) => writable.extend(environment.package_caches()),
+            Rights::Check | Rights::Setup | Rights::Shell => {}
+            Rights::Agent(agent, behind) => {
+                writable.extend(behind.map(|it| it.home.to_owned()));
+                for folder in agent.folders() {
+                    let Some(path) = environment.expand(folder) else { continue };
+                    if folder.ends_with('/') {
+                        // Once confined, it could not make the folder itself. It may do without.
+                        let _ = std::fs::create_dir_all(&path);
+                    }
+                    writable.push(path);
+                }
+            }
+        }
+        std::fs::create_dir_all(self.tmp()).at(&self.dir)?;
+        let has_network =
+            confinement.has_network || !matches!(rights, Rights::Check | Rights::Shell);
+        Ok(Some(Allowance { writable, has_network }))
     }
 }

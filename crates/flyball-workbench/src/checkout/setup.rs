@@ -10,22 +10,35 @@ use crate::Result;
 use crate::error::At;
 use crate::files::{remove_folder, write};
 
-/// A change to one of these may change what setup installs.
-const MANIFESTS: &[&str] = &[
-    "Cargo.toml",
+/// A change to one of these, or to a lock file, may change what setup installs.
+const MANIFESTS: &[&str] = &["Cargo.toml", "Gemfile", "package.json", "pyproject.toml", "setup.py"];
+/// Tools rewrite these by themselves, to match a manifest or the code.
+const LOCK_FILES: &[&str] = &[
     "Cargo.lock",
-    "package.json",
+    "Gemfile.lock",
+    "bun.lock",
+    "composer.lock",
+    "go.mod",
+    "go.sum",
     "package-lock.json",
     "pnpm-lock.yaml",
-    "yarn.lock",
-    "pyproject.toml",
-    "requirements.txt",
-    "requirements-dev.txt",
-    "setup.py",
-    "uv.lock",
     "poetry.lock",
-    "go.mod",
+    "uv.lock",
+    "yarn.lock",
 ];
+
+pub(crate) fn is_lock_file(path: &str) -> bool {
+    is_one_of(LOCK_FILES, path)
+}
+
+fn affects_setup(path: &str) -> bool {
+    let is_for_pip = path.contains("requirements") && path.ends_with(".txt");
+    is_for_pip || is_one_of(MANIFESTS, path) || is_lock_file(path)
+}
+
+fn is_one_of(names: &[&str], path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| names.contains(&name))
+}
 
 impl Pool<'_> {
     /// A checkout of `commit` that may have been used before, and keeps its ignored files.
@@ -87,20 +100,45 @@ impl<'a> Checkout<'a> {
         Ok(checkout)
     }
 
+    /// Makes the files those of a worker's next draft, and leaves the git directory that commands use as
+    /// it is. If that calls for setup, what setup changes stays.
+    pub(crate) async fn go_on_to(&mut self, commit: &str) -> Result<()> {
+        self.git(&["read-tree", "--reset", "-u", commit])?.bytes().await?;
+        if !self.is_set_up_for(commit).await? {
+            self.run_setup(commit).await?;
+        }
+        Ok(())
+    }
+
     async fn reuse(&mut self, commit: &str) -> Result<bool> {
-        let Ok(set_up_for) = fs::read_to_string(self.dir.join("ready")) else { return Ok(false) };
+        if !self.dir.join("ready").exists() {
+            return Ok(false);
+        }
         self.switch_to(commit).await?;
-        if !self.pool.rules.setup.is_empty() && set_up_for != commit {
-            let changes = self.pool.repository.changes(&set_up_for, commit).await?;
-            let mut names = changes.iter().filter_map(|change| change.path.rsplit('/').next());
-            if names.any(|name| MANIFESTS.contains(&name)) {
-                self.set_up(commit).await?;
-            }
+        if !self.is_set_up_for(commit).await? {
+            self.set_up(commit).await?;
         }
         Ok(true)
     }
 
+    async fn is_set_up_for(&self, commit: &str) -> Result<bool> {
+        let Ok(set_up_for) = fs::read_to_string(self.dir.join("ready")) else { return Ok(false) };
+        if self.pool.rules.setup.is_empty() || set_up_for == commit {
+            return Ok(true);
+        }
+        let changes = self.pool.repository.changes(&set_up_for, commit).await?;
+        Ok(!changes.iter().any(|change| affects_setup(&change.path)))
+    }
+
     async fn set_up(&mut self, commit: &str) -> Result<()> {
+        self.run_setup(commit).await?;
+        if self.setup_failure.is_none() && !self.pool.rules.setup.is_empty() {
+            self.switch_to(commit).await?;
+        }
+        Ok(())
+    }
+
+    async fn run_setup(&mut self, commit: &str) -> Result<()> {
         let ready = self.dir.join("ready");
         let _ = fs::remove_file(&ready);
         self.prepare_submodules_for_setup().await?;
@@ -117,7 +155,6 @@ impl<'a> Checkout<'a> {
                 self.git(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?;
             append_excluded(&self.excludes(), &made.paths().await?)?;
             self.keep_new_files_in_submodules().await?;
-            self.switch_to(commit).await?;
         }
         write(&ready, commit.as_bytes())
     }

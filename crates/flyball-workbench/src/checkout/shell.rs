@@ -5,14 +5,12 @@ use std::ffi::OsString;
 use std::process::Command;
 
 use flyball_meter::Meter;
-use flyball_support::confine::Allowance;
 use flyball_support::disk::{free_bytes, has_room};
 use flyball_support::process::{Exit, supervise};
 
 use super::rights::Rights;
 use super::tree::Checkout;
-use crate::error::At;
-use crate::sandbox::{Capture, Counter, PROXIES, REGISTRIES, Suites, package_caches};
+use crate::sandbox::{Capture, Counter, PROXIES, REGISTRIES, Suites};
 use crate::{Error, Result};
 
 /// How much of the end of an agent's standard output is kept, for its report.
@@ -49,15 +47,18 @@ impl Ran {
 
     /// `None` if the command succeeded.
     pub(crate) fn failure(&self, command: &str) -> Option<String> {
-        let ending = match self.exit {
-            Exit::Status(status) if status.success() => return None,
+        let said = || format!("`{command}` {}\n{}", self.ending(), self.output);
+        (!self.has_succeeded()).then(|| said().trim_end().to_owned())
+    }
+
+    pub(crate) fn ending(&self) -> String {
+        match self.exit {
             Exit::Status(status) => match status.code() {
                 Some(code) => format!("exited with {code}"),
                 None => format!("was ended by {status}"),
             },
             Exit::TimedOut => "ran past its time limit".to_owned(),
-        };
-        Some(format!("`{command}` {ending}\n{}", self.output).trim_end().to_owned())
+        }
     }
 
     /// Whether the shell could not find or start it.
@@ -119,7 +120,15 @@ impl Checkout<'_> {
         let (environment, workdir) = (&self.pool.repository.environment, self.workdir());
         // If a worker has removed it, the checks are to fail and not to be unable to start.
         let _ = std::fs::create_dir_all(&workdir);
-        let mut command = Command::new("/bin/sh");
+        let allowance = self.allowance(rights)?;
+        let mut command = match allowance.as_ref().zip(self.pool.bubblewrap) {
+            Some((allowance, bubblewrap)) => {
+                let mut command = bubblewrap.command(allowance, &self.view(rights), &workdir);
+                command.arg("/bin/sh");
+                command
+            }
+            None => Command::new("/bin/sh"),
+        };
         command
             .args(["-c", SHELL, "sh", script])
             .current_dir(&workdir)
@@ -134,7 +143,6 @@ impl Checkout<'_> {
             command.env("CARGO_TARGET_DIR", self.tree().join(project).join("target"));
         }
 
-        let allowance = self.allowance(rights)?;
         if allowance.is_some() {
             command.env("TMPDIR", self.tmp()).env("GOCACHE", self.tmp().join("go-build"));
         }
@@ -161,7 +169,9 @@ impl Checkout<'_> {
             report.extend(line);
             is_whole &= surplus == 0;
         };
-        let (allowance, input) = (allowance.as_ref(), input.as_bytes());
+        // Landlock would keep bubblewrap from mounting anything.
+        let allowance = allowance.as_ref().filter(|_| self.pool.bubblewrap.is_none());
+        let input = input.as_bytes();
         let (limit, lock) = (self.pool.rules.command_limit, &self.lock);
         let exit = match rights {
             Rights::Agent(..) => {
@@ -197,9 +207,9 @@ impl Checkout<'_> {
 
     fn for_network(&self, rights: Rights<'_>) -> impl Iterator<Item = (&OsString, &OsString)> {
         let names = match rights {
-            Rights::Setup => [PROXIES, REGISTRIES].concat(),
+            _ if self.fetches_packages(rights) => [PROXIES, REGISTRIES].concat(),
             Rights::Agent(..) if rights.own_network().is_none() => PROXIES.to_vec(),
-            Rights::Agent(..) | Rights::User | Rights::Check => Vec::new(),
+            _ => Vec::new(),
         };
         // Setup may run a model's code, so a registry's login is passed only if the task says so.
         self.pool.repository.environment.select(names).filter(|(name, value)| {
@@ -225,31 +235,5 @@ impl Checkout<'_> {
             .environment
             .select(names)
             .filter(move |(name, value)| !is_secret(name, value))
-    }
-
-    fn allowance(&self, rights: Rights<'_>) -> Result<Option<Allowance>> {
-        let Some(confinement) = self.pool.confinement else { return Ok(None) };
-        let environment = &self.pool.repository.environment;
-        let mut writable = vec![self.tree(), self.tmp()];
-        writable.extend(confinement.writable.iter().filter_map(|path| environment.expand(path)));
-        match rights {
-            Rights::User => return Ok(None),
-            Rights::Check => {}
-            Rights::Setup => writable.extend(package_caches(environment)),
-            Rights::Agent(agent, behind) => {
-                writable.extend(behind.map(|it| it.home.to_owned()));
-                for folder in agent.folders() {
-                    let Some(path) = environment.expand(folder) else { continue };
-                    if folder.ends_with('/') {
-                        // Once confined, it could not make the folder itself. It may do without.
-                        let _ = std::fs::create_dir_all(&path);
-                    }
-                    writable.push(path);
-                }
-            }
-        }
-        std::fs::create_dir_all(self.tmp()).at(&self.dir)?;
-        let has_network = confinement.has_network || !matches!(rights, Rights::Check);
-        Ok(Some(Allowance { writable, has_network }))
     }
 }

@@ -5,5 +5,5 @@
 mod client;
 mod prompt;
 
-pub(crate) use client::{Question, RoleClient, size_of_message};
+pub(crate) use client::{MIN_ROOM_BYTES, Question, RoleClient, UNTRUSTED};
 pub(crate) use prompt::{Prompt, bullets, clip};

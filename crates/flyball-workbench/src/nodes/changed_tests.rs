@@ -95,7 +95,7 @@ impl Job {
         let pool = self.pool();
         let checkout = pool.reused(&attempt.commit).await?;
         checkout.restore(&attempt.base, paths).await?;
-        let results = self.check(checkout, &commands, |_| true).await?;
+        let results = self.check(&checkout, &commands, |_| true).await?;
         Ok(results.iter().find_map(CheckResult::failure).map(str::to_owned))
     }
 }

@@ -238,6 +238,6 @@ impl Job {
 
     async fn check_afresh(&self, commit: &str, commands: &[&str]) -> Result<Vec<CheckResult>> {
         let pool = self.pool();
-        self.check(pool.fresh(commit).await?, commands, |_| true).await
+        self.check(&pool.fresh(commit).await?, commands, |_| true).await
     }
 }

@@ -19,7 +19,8 @@ use std::sync::Arc;
 use flyball_contracts::model::Model;
 use flyball_contracts::{Brief, Finding, Outcome, Severity, Task};
 use flyball_engine::{Child, Context, Nodes};
-pub(crate) use implement::Attempt;
+use flyball_support::bubblewrap::Bubblewrap;
+pub(crate) use implement::{Attempt, Recorded};
 pub(crate) use integrate::Integration;
 pub(crate) use opening::baseline_in;
 pub(crate) use plan::plan_in;
@@ -33,7 +34,7 @@ use crate::git::Repository;
 use crate::model::RoleClient;
 use crate::name::Name;
 use crate::sandbox::Confined;
-use crate::spec::{Frame, Models, Role, Terms};
+use crate::spec::{Frame, Models, Overrides, Role, Terms};
 use crate::{Error, Result};
 
 pub(crate) fn all(workspace: &Workspace, models: &Models) -> Nodes<'static> {
@@ -84,21 +85,34 @@ struct Job {
     run: Name,
     root: Task,
     frame: Frame,
+    bubblewrap: Option<Bubblewrap>,
 }
 
 impl Job {
-    async fn new(workspace: Workspace, models: Models, cx: Context) -> Result<Self> {
+    async fn new(workspace: Workspace, mut models: Models, cx: Context) -> Result<Self> {
         let root: Task = earlier(&cx, "frame")?;
-        let (run, frame): (_, Frame) = (cx.run_id().parse()?, root.payload()?);
+        let (run, mut frame): (_, Frame) = (cx.run_id().parse()?, root.payload()?);
+        if let Some(overrides) = cx.overrides::<Overrides>()? {
+            overrides.apply_to(&mut frame);
+            models = overrides.models_from(models)?;
+        }
+        // A run keeps the means that its baseline was measured with.
+        let environment = &workspace.repository.environment;
+        let bubblewrap = frame.confined.is_isolated().then(|| environment.bubblewrap()).flatten();
+        if frame.confined.is_isolated() && bubblewrap.is_none() {
+            return Err(Error::system(
+                "the run began isolated, and `bwrap` does not work here; install bubblewrap, and resume",
+            ));
+        }
         if frame.confined.holds()
-            && !Confined::on_this_system(frame.rules.confinement.as_ref()).holds()
+            && !Confined::by(bubblewrap.as_ref(), frame.rules.confinement.as_ref()).holds()
         {
             return Err(Error::system(
                 "the run began confined, and this system cannot confine; resume it on one that can",
             ));
         }
         workspace.repository.obtain(&run, [&frame.base]).await?;
-        Ok(Self { workspace, models, cx, run, root, frame })
+        Ok(Self { workspace, models, cx, run, root, frame, bubblewrap })
     }
 
     fn repository(&self) -> &Repository {
@@ -123,6 +137,7 @@ impl Job {
             repository: self.repository(),
             rules: &self.frame.rules,
             confinement: self.frame.rules.confinement.as_ref(),
+            bubblewrap: self.bubblewrap.as_ref(),
             overlaps: &self.workspace.overlaps,
             dir: self.workspace.checkouts_of(&self.run),
         }
@@ -132,8 +147,12 @@ impl Job {
     /// its `index`; every other node passes 0.
     fn model(&self, role: Role, index: usize) -> Result<Option<&Arc<dyn Model>>> {
         let name = self.frame.staff.models(role).iter().cycle().nth(index);
-        let missing = |name| Error::invalid(format!("the workbench was given no model `{name}`"));
-        name.map(|name| self.models.get(name).ok_or_else(|| missing(name))).transpose()
+        name.map(|name| self.model_named(name)).transpose()
+    }
+
+    fn model_named(&self, name: &str) -> Result<&Arc<dyn Model>> {
+        let missing = || Error::invalid(format!("the workbench was given no model `{name}`"));
+        self.models.get(name).ok_or_else(missing)
     }
 
     fn client(&self, role: Role, index: usize) -> Result<Option<RoleClient>> {
@@ -168,7 +187,7 @@ impl Job {
     /// Runs checks. If setup failed, that is the commit's fault only if it works at the base.
     async fn check(
         &self,
-        checkout: Checkout<'_>,
+        checkout: &Checkout<'_>,
         commands: &[&str],
         is_expected: impl Fn(&str) -> bool,
     ) -> Result<Vec<CheckResult>> {

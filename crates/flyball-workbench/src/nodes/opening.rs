@@ -55,8 +55,18 @@ pub(crate) fn baseline_in(brief: &Brief) -> Result<Vec<CheckResult>> {
 
 /// Adds what research found in the repository.
 pub(super) fn with_survey(prompt: Prompt, research: &Brief) -> Prompt {
-    let sections = research.sections().iter().filter(|section| section.name() != BASELINE);
+    with_survey_except(prompt, research, &[])
+}
+
+/// The same without these files, which the model is shown in another way.
+pub(super) fn with_survey_except(prompt: Prompt, research: &Brief, files: &[String]) -> Prompt {
+    let is_shown = |section: &Section| files.iter().any(|file| section.name() == title_of(file));
+    let sections = research.sections().iter().filter(|it| it.name() != BASELINE && !is_shown(it));
     sections.fold(prompt, |prompt, section| prompt.with(section.name(), section.content()))
+}
+
+fn title_of(file: &str) -> String {
+    format!("{file}, before the work")
 }
 
 impl Job {
@@ -96,8 +106,8 @@ impl Job {
             if let Some(why) = confined.failure().filter(|_| is_worse) {
                 return Err(Error::system(format!(
                     "a check does worse when it is confined, so no work was started; under [confine], \
-                     set `network = true` or list the folders that it writes as `writable`, and \
-                     start a new run: {why}"
+                     set `network = true`, or list the folders that it needs as `readable` or \
+                     `writable`, and start a new run: {why}"
                 )));
             }
         }
@@ -119,9 +129,10 @@ impl Job {
         for file in guide.into_iter().chain(mentioned.take(MAX_FILES_SHOWN)) {
             let Ok(path) = RepoPath::new(file) else { continue };
             if let Ok(text) = draft.read(&path).await? {
-                let title = format!("{file}, before the work");
-                sections
-                    .push(Section::new(title, clip(&text, MAX_SECTION_BYTES))?.with_source(file)?);
+                sections.push(
+                    Section::new(title_of(file), clip(&text, MAX_SECTION_BYTES))?
+                        .with_source(file)?,
+                );
             }
         }
         Ok(sections)

@@ -5,6 +5,7 @@ use flyball_engine::LoopConfig;
 
 use super::integrate::Reopening;
 use super::{Attempt, Job, findings};
+use crate::checkout::Checkout;
 use crate::checks::CheckResult;
 use crate::git::Change;
 use crate::spec::protect;
@@ -20,7 +21,10 @@ pub(super) async fn quality(job: Job, outcome: Outcome) -> Result<Verdict> {
     let changes = job.repository().changes(&attempt.base, &attempt.commit).await?;
     let faults = job.faults_in(task, &attempt, &changes)?;
     let verdict = if faults.is_empty() {
-        let (verdict, passed) = job.run_checks(task, &attempt.commit).await?;
+        let (verdict, passed) = {
+            let pool = job.pool();
+            job.run_checks(task, &attempt.commit, &pool.reused(&attempt.commit).await?).await?
+        };
         job.weigh_changed_tests(&attempt, &changes, &passed, verdict).await?
     } else {
         job.cx.verdict(Ruling::Fail).with_findings(faults)
@@ -68,12 +72,12 @@ impl Job {
         &self,
         task: &Task,
         commit: &str,
+        checkout: &Checkout<'_>,
     ) -> Result<(Verdict, Vec<String>)> {
-        let (baseline, checks, pool) = (self.baseline()?, self.checks_of(task)?, self.pool());
+        let (baseline, checks) = (self.baseline()?, self.checks_of(task)?);
         let must_pass = |command: &str| checks.contains(&(command, true));
         let commands: Vec<_> = checks.iter().map(|(command, _)| *command).collect();
         let changes = self.repository().changes(&self.frame.base, commit).await?;
-        let checkout = pool.reused(commit).await?;
         let doubt = checkout.doubt_of_removal(&changes, &commands);
         let results = self.check(checkout, &commands, must_pass).await?;
 

@@ -1,6 +1,6 @@
 use std::fmt;
-use std::path::PathBuf;
 
+use flyball_support::bubblewrap::Bubblewrap;
 use flyball_support::confine::{Reach, reach};
 use flyball_support::network;
 use serde::{Deserialize, Serialize};
@@ -8,32 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::environment::Environment;
 use crate::{Error, Result};
 
-/// Where package managers keep what they download. `setup` may write there.
-const PACKAGE_CACHES: &[&str] = &[
-    "~/.npm",
-    "~/.cache/node",
-    "~/.cache/pip",
-    "~/.cache/pnpm",
-    "~/.cache/pypoetry",
-    "~/.cache/uv",
-    "~/.cache/yarn",
-    "~/.gradle/caches",
-    "~/.local/share/pnpm/store",
-    "~/.m2/repository",
-    "~/.yarn/berry",
-    "~/go/pkg",
-    "$GOMODCACHE/",
-    "$GOPATH/pkg",
-];
-/// Not Cargo's whole home, which holds programs and their settings.
-const CARGO_CACHES: &[&str] = &["registry", "git", ".package-cache", ".package-cache-mutate"];
-
-/// What a command that runs a model's code may do, besides reading files and writing in its checkout.
+/// What a command that runs a model's code may do, besides using its checkout and the toolchains.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Confinement {
     pub(crate) has_network: bool,
     pub(crate) writable: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) readable: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) reach: Vec<flyball_meter::AllowedHost>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -46,7 +28,7 @@ impl Confinement {
         Self::default()
     }
 
-    /// Says whether checks may use TCP, loopback included. Setup and agents always may, as far as
+    /// Says whether checks and the built-in shell may use the machine's network. Setup and agents always may, as far as
     /// they can [reach](Confinement::with_reach).
     pub fn with_network(self, has_network: bool) -> Self {
         Self { has_network, ..self }
@@ -55,6 +37,13 @@ impl Confinement {
     /// Lets commands write in a folder or a file. Fails unless the path starts with `/` or `~/`.
     pub fn with_writable(mut self, path: impl Into<String>) -> Result<Self> {
         self.writable.push(check_path(path.into())?);
+        Ok(self)
+    }
+
+    /// Lets commands that are [isolated](Confined::Isolated) read a folder or a file. Fails unless the
+    /// path starts with `/` or `~/`.
+    pub fn with_readable(mut self, path: impl Into<String>) -> Result<Self> {
+        self.readable.push(check_path(path.into())?);
         Ok(self)
     }
 
@@ -81,17 +70,17 @@ pub(crate) fn why_network_is_open(confinement: Option<&Confinement>) -> Option<&
     }
 }
 
+impl Environment {
+    pub(crate) fn bubblewrap(&self) -> Option<Bubblewrap> {
+        Bubblewrap::find(self.paths("PATH"))
+    }
+}
+
 pub(crate) fn check_path(path: String) -> Result<String> {
     if !path.starts_with('/') && !path.starts_with("~/") {
         return Err(Error::invalid(format!("{path:?} must start with `/` or `~/`")));
     }
     Ok(path)
-}
-
-pub(crate) fn package_caches(environment: &Environment) -> Vec<PathBuf> {
-    let cargo = environment.get("CARGO_HOME").map(PathBuf::from).or(environment.expand("~/.cargo"));
-    let cargo = cargo.iter().flat_map(|home| CARGO_CACHES.iter().map(|name| home.join(name)));
-    PACKAGE_CACHES.iter().filter_map(|path| environment.expand(path)).chain(cargo).collect()
 }
 
 /// How far a run's commands are confined.
@@ -109,16 +98,27 @@ pub enum Confined {
     Files,
     /// Writes are confined, and checks cannot use TCP.
     FilesAndNetwork,
+    /// Commands see only their checkout and the toolchains, and checks have only a loopback of their own.
+    Isolated,
+    /// Commands see only their checkout and the toolchains, and may use the network.
+    IsolatedWithNetwork,
 }
 
 impl Confined {
     pub(crate) fn holds(self) -> bool {
-        matches!(self, Self::Files | Self::FilesAndNetwork)
+        matches!(self, Self::Files | Self::FilesAndNetwork) || self.is_isolated()
     }
 
-    pub(crate) fn on_this_system(confinement: Option<&Confinement>) -> Self {
+    pub(crate) fn is_isolated(self) -> bool {
+        matches!(self, Self::Isolated | Self::IsolatedWithNetwork)
+    }
+
+    /// With bubblewrap if there is one, and otherwise with Landlock as far as this system has that.
+    pub(crate) fn by(bubblewrap: Option<&Bubblewrap>, confinement: Option<&Confinement>) -> Self {
         match (confinement, reach()) {
             (None, _) => Self::Off,
+            (Some(it), _) if bubblewrap.is_some() && it.has_network => Self::IsolatedWithNetwork,
+            (Some(_), _) if bubblewrap.is_some() => Self::Isolated,
             (Some(_), Reach::Nothing) => Self::Unavailable,
             (Some(it), Reach::FilesAndNetwork) if !it.has_network => Self::FilesAndNetwork,
             (Some(_), _) => Self::Files,
@@ -132,10 +132,12 @@ impl fmt::Display for Confined {
             Self::NotNeeded => "no, as no model writes code",
             Self::Off => "no, it is turned off: a model's code runs with your rights",
             Self::Unavailable => {
-                "no, as that needs Linux 6.2 with Landlock: a model's code runs with your rights"
+                "no, as that needs Linux with bubblewrap or Landlock: a model's code runs with your rights"
             }
             Self::Files => "writes stay in the checkout; the network is open",
             Self::FilesAndNetwork => "writes stay in the checkout, and checks have no TCP",
+            Self::Isolated => "to the checkout and the toolchains, with no network but for setup",
+            Self::IsolatedWithNetwork => "to the checkout and the toolchains; the network is open",
         })
     }
 }

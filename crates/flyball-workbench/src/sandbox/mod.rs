@@ -7,10 +7,11 @@ mod confinement;
 mod counts;
 mod environment;
 mod overlap;
+mod toolchains;
 
 pub(crate) use capture::Capture;
 pub use confinement::{Confined, Confinement};
-pub(crate) use confinement::{check_path, package_caches, why_network_is_open};
+pub(crate) use confinement::{check_path, why_network_is_open};
 pub(crate) use counts::{Counter, Suites};
 pub use environment::Environment;
 pub(crate) use environment::{PROXIES, REGISTRIES};

@@ -8,11 +8,11 @@ use super::order::{Frame, Order};
 use super::part::{Part, Terms, Worker, adopt, check, check_command, check_goal};
 use super::protect;
 use super::rules::Rules;
-use super::staff::{Role, Staff};
+use super::staff::{Role, Staff, Successor};
 use crate::agent::Agent;
 use crate::git::Oid;
 use crate::name::Name;
-use crate::sandbox::{Confined, Confinement};
+use crate::sandbox::{Confined, Confinement, Environment};
 use crate::{Error, Result};
 
 /// How many children to leave room for, before a plan says.
@@ -56,11 +56,12 @@ impl Assignment {
             command_limit: Duration::from_secs(20 * 60),
             reruns: 0,
             max_diff_lines: 2000,
-            max_turns: 40,
+            max_turns: 100,
             playbook: Playbook::default(),
             confinement: Some(Confinement::new()),
             workdir: None,
             patience: None,
+            shell: None,
         };
         let (budget, authority, parts, staff, max_usd, attachment) = Default::default();
         Ok(Self {
@@ -100,9 +101,16 @@ impl Assignment {
         Self { pool_limit: limit, ..self }
     }
 
-    /// Sets how often a model is asked in one attempt. The default is 40.
+    /// Sets how often a model is asked in one attempt. The default is 100.
     pub fn with_max_turns(mut self, turns: u32) -> Self {
         self.rules.max_turns = turns;
+        self
+    }
+
+    /// Says whether the built-in implementer has a shell. By default it has one only where its commands
+    /// are [isolated](Confined::Isolated).
+    pub fn with_shell(mut self, has_shell: bool) -> Self {
+        self.rules.shell = Some(has_shell);
         self
     }
 
@@ -231,9 +239,7 @@ impl Assignment {
     pub(crate) fn with_metering_decided(mut self, is_set: impl Fn(&str) -> bool) -> Self {
         let decided =
             |agent: &Agent| agent.clone().with_metering_decided(&self.rules.pass_env, &is_set);
-        if let Some(agent) = self.staff.agent().map(decided) {
-            self.staff = self.staff.with_agent(agent);
-        }
+        self.staff.agents_mut().for_each(|agent| *agent = decided(agent));
         for part in &mut self.parts {
             if let Some(Worker::Agent(agent)) = &mut part.worker {
                 *agent = decided(agent);
@@ -242,7 +248,7 @@ impl Assignment {
         self
     }
 
-    pub(crate) fn task(&self, run: &Name, base: Oid) -> Result<Task> {
+    pub(crate) fn task(&self, run: &Name, base: Oid, environment: &Environment) -> Result<Task> {
         let root = Task::new(run.as_str(), &self.goal)?
             .with_budget(self.budget)
             .with_authority(self.authority);
@@ -258,7 +264,7 @@ impl Assignment {
         };
         let mut children = Vec::new();
         // A fork may add specialists, so a staff that could write code counts.
-        let mut runs_model_code = self.staff.can_implement();
+        let mut runs_model_code = self.staff.can_implement() || !self.staff.escalation.is_empty();
         for part in parts {
             let terms = Terms { is_only_child: parts.len() == 1, ..self.terms_of(part, sharing)? };
             runs_model_code |= !matches!(terms.worker, Worker::Command(_));
@@ -268,12 +274,23 @@ impl Assignment {
 
         let mut rules = self.rules.clone();
         let confined = match runs_model_code {
-            true => Confined::on_this_system(rules.confinement.as_ref()),
+            true => Confined::by(environment.bubblewrap().as_ref(), rules.confinement.as_ref()),
             false => Confined::NotNeeded,
         };
         rules.confinement.take_if(|_| confined == Confined::NotNeeded);
         let terms = self.terms_of(&whole, sharing).ok();
-        let frame = Frame { base, rules, staff: self.staff.clone(), confined, terms };
+        let all_children = if is_left_to_plan { LIKELY_CHILDREN } else { parts.len() as u64 };
+        let escalation = self.staff.escalation.iter().map(|successor| {
+            let (worker, model) = match successor {
+                Successor::Model(name) => (Worker::Model, Some(name.clone())),
+                Successor::Agent(agent) => (Worker::Agent(agent.clone()), None),
+            };
+            let mut part = whole.clone();
+            part.worker = Some(worker);
+            Ok(Terms { model, ..self.terms_of(&part, all_children)? })
+        });
+        let (staff, escalation) = (self.staff.clone(), escalation.collect::<Result<_>>()?);
+        let frame = Frame { base, rules, staff, confined, terms, escalation };
         let order = Order { frame, children, attachment: self.attachment.clone() };
         let root = self.checks.iter().cloned().fold(root, Task::with_check);
         Ok(root.with_payload(&order)?)
@@ -311,7 +328,14 @@ impl Assignment {
             _ => None,
         };
         let allow_empty = part.allow_empty;
-        Ok(Terms { worker, max_usd, allow_empty, is_only_child: false, is_planned: false })
+        Ok(Terms {
+            worker,
+            model: None,
+            max_usd,
+            allow_empty,
+            is_only_child: false,
+            is_planned: false,
+        })
     }
 }
 

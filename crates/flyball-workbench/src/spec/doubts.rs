@@ -17,7 +17,8 @@ const MAX_SEARCHED_BYTES: u64 = 1 << 20;
 
 impl Repository {
     /// Names each protected pattern that matches no file, each submodule that is not checked out, and
-    /// a file under Git LFS whose content was not fetched. It also says how a metered agent could get round the meter.
+    /// a file under Git LFS whose content was not fetched. It also says how a metered agent could get round
+    /// the meter, and if the model has no shell or one that is not isolated.
     #[doc(hidden)]
     pub async fn doubts_about(&self, order: &Order) -> Result<Vec<String>> {
         let (patterns, mut doubts) = (&order.frame.rules.protect, Vec::new());
@@ -43,7 +44,7 @@ impl Repository {
         doubts.extend(
             idle.map(|(_, it)| format!("the protected pattern `{it}` matches no committed file")),
         );
-        Ok(doubts.into_iter().chain(self.gaps_in_meter(order)).collect())
+        Ok(doubts.into_iter().chain(self.gaps_in_meter(order)).chain(about_shell(order)).collect())
     }
 
     fn gaps_in_meter(&self, order: &Order) -> Vec<String> {
@@ -72,4 +73,17 @@ impl Repository {
         });
         open.into_iter().chain(copied).chain(passed).collect()
     }
+}
+
+fn about_shell(order: &Order) -> Option<String> {
+    let note = match (order.has_shell()?, order.frame.rules.shell) {
+        _ if order.confined().is_isolated() => return None,
+        (true, _) => "the model has a shell that is not isolated, and can read all that you can",
+        (false, Some(_)) => return None,
+        (false, None) => {
+            "the model has no shell, as its commands are not isolated; install bubblewrap and leave \
+             [confine] on, or to take the risk, set `shell = true`"
+        }
+    };
+    Some(note.to_owned())
 }

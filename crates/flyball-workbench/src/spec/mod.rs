@@ -5,6 +5,7 @@
 mod assignment;
 mod doubts;
 mod order;
+mod overrides;
 mod part;
 pub(crate) mod protect;
 mod rules;
@@ -13,7 +14,8 @@ mod staff;
 pub use assignment::Assignment;
 pub(crate) use order::Frame;
 pub use order::Order;
-pub(crate) use part::adopt;
+pub use overrides::Overrides;
 pub use part::{Part, Terms, Worker};
+pub(crate) use part::{adopt, check_command};
 pub(crate) use rules::Rules;
 pub use staff::{Models, Role, Staff};

@@ -25,6 +25,25 @@ pub(crate) struct Frame {
     pub(crate) confined: Confined,
     /// The terms of children that are not listed, or `None` if the staff cannot implement.
     pub(crate) terms: Option<Terms>,
+    /// Who makes a child's second attempt, its third, and so on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) escalation: Vec<Terms>,
+}
+
+impl Frame {
+    pub(crate) fn has_shell(&self) -> bool {
+        self.rules.shell.unwrap_or(self.confined.is_isolated())
+    }
+
+    /// A child's terms for an attempt, which is counted from 1.
+    pub(crate) fn terms_at(&self, attempt: u32, own: Terms) -> Terms {
+        match self.escalation.iter().take(attempt.saturating_sub(1) as usize).next_back() {
+            Some(Terms { worker, model, max_usd, .. }) => {
+                Terms { worker: worker.clone(), model: model.clone(), max_usd: *max_usd, ..own }
+            }
+            None => own,
+        }
+    }
 }
 
 /// What a run has been told to do. It is the payload of the run's task.
@@ -69,6 +88,18 @@ impl Order {
     #[doc(hidden)]
     pub fn planned(&self) -> Option<&Terms> {
         self.staff_terms().filter(|_| self.children.is_empty())
+    }
+
+    /// The terms of a child's second attempt, its third, and so on, where another worker takes over.
+    #[doc(hidden)]
+    pub fn escalation(&self) -> &[Terms] {
+        &self.frame.escalation
+    }
+
+    /// Whether the built-in implementer has a shell, if it may work on any child.
+    #[doc(hidden)]
+    pub fn has_shell(&self) -> Option<bool> {
+        self.all_terms().any(|it| it.worker == Worker::Model).then(|| self.frame.has_shell())
     }
 
     /// The commands that prepare a checkout.
@@ -131,9 +162,15 @@ impl Order {
         self.agents().chain(self.staff().agent().cloned()).any(|agent| agent.is_metered())
     }
 
+    /// The terms of the listed or the planned children, and of those who may take them over.
+    #[doc(hidden)]
+    pub fn all_terms(&self) -> impl Iterator<Item = Terms> {
+        let others = self.planned().into_iter().chain(self.escalation()).cloned();
+        self.children().map(|(_, terms)| terms).chain(others)
+    }
+
     pub(crate) fn agents(&self) -> impl Iterator<Item = Agent> {
-        let terms = self.children().map(|(_, terms)| terms).chain(self.planned().cloned());
-        terms.filter_map(|terms| match terms.worker {
+        self.all_terms().filter_map(|terms| match terms.worker {
             Worker::Agent(agent) => Some(agent),
             _ => None,
         })

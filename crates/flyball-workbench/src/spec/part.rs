@@ -37,6 +37,9 @@ pub enum Worker {
 #[serde(deny_unknown_fields)]
 pub struct Terms {
     pub(crate) worker: Worker,
+    /// The model that does the work, if that is not the one with the role `implement`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) model: Option<String>,
     pub(crate) max_usd: Option<Usd>,
     pub(crate) allow_empty: bool,
     /// Whether it must pass all of the task's checks.
@@ -49,6 +52,12 @@ impl Terms {
     /// What changes the files.
     pub fn worker(&self) -> &Worker {
         &self.worker
+    }
+
+    /// The model that does the work, if that is not the one with the role `implement`.
+    #[doc(hidden)]
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
     }
 
     /// What one attempt of a command or an agent reserves, or is held to if the agent is metered.

@@ -24,4 +24,7 @@ pub(crate) struct Rules {
     pub(crate) workdir: Option<PathBuf>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) patience: Option<Duration>,
+    /// Whether the built-in implementer has a shell, if that is not left to the confinement.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) shell: Option<bool>,
 }

@@ -6,6 +6,7 @@ use flyball_contracts::model::Model;
 use flyball_engine::vote::TrackRecord;
 use flyball_models::PriceList;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::agent::Agent;
 
@@ -48,6 +49,16 @@ pub struct Staff {
     models: BTreeMap<Role, Vec<String>>,
     agent: Option<Agent>,
     track_records: BTreeMap<String, TrackRecord>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) escalation: Vec<Successor>,
+}
+
+/// Who takes a child over after an attempt that was sent back.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Successor {
+    Model(String),
+    Agent(Agent),
 }
 
 impl Staff {
@@ -77,6 +88,19 @@ impl Staff {
         Self { agent: Some(agent), ..self }
     }
 
+    /// Adds a model to those that take a child over. The first of them makes every child's second attempt,
+    /// the next its third, and the last all that follow. Each starts from the files and the findings so far.
+    pub fn with_escalation_to_model(mut self, name: impl Into<String>) -> Self {
+        self.escalation.push(Successor::Model(name.into()));
+        self
+    }
+
+    /// The same for an agent.
+    pub fn with_escalation_to_agent(mut self, agent: Agent) -> Self {
+        self.escalation.push(Successor::Agent(agent));
+        self
+    }
+
     /// Says how often a voter, such as `security`, has been right.
     pub fn with_track_record(mut self, voter: impl Into<String>, record: TrackRecord) -> Self {
         self.track_records.insert(voter.into(), record);
@@ -91,6 +115,32 @@ impl Staff {
     /// The agent for children that have no worker of their own.
     pub fn agent(&self) -> Option<&Agent> {
         self.agent.as_ref()
+    }
+
+    /// The name of every model that it may ask, perhaps more than once.
+    #[doc(hidden)]
+    pub fn all_models(&self) -> impl Iterator<Item = &String> {
+        let successors = self.escalation.iter().filter_map(|it| match it {
+            Successor::Model(name) => Some(name),
+            Successor::Agent(_) => None,
+        });
+        self.models.values().flatten().chain(successors)
+    }
+
+    pub(super) fn models_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let successors = self.escalation.iter_mut().filter_map(|it| match it {
+            Successor::Model(name) => Some(name),
+            Successor::Agent(_) => None,
+        });
+        self.models.values_mut().flatten().chain(successors)
+    }
+
+    pub(super) fn agents_mut(&mut self) -> impl Iterator<Item = &mut Agent> {
+        let successors = self.escalation.iter_mut().filter_map(|it| match it {
+            Successor::Model(_) => None,
+            Successor::Agent(agent) => Some(agent),
+        });
+        self.agent.iter_mut().chain(successors)
     }
 
     pub(crate) fn has(&self, role: Role) -> bool {
@@ -113,7 +163,11 @@ impl Staff {
 pub struct Models {
     live: BTreeMap<String, Arc<dyn Model>>,
     pub(crate) price_list: PriceList,
+    pub(super) connect: Option<Connect>,
 }
+
+/// Makes the models that a run's attachment describes.
+type Connect = Arc<dyn Fn(&Value) -> Result<Models, String> + Send + Sync>;
 
 impl Models {
     /// An empty set of models.
@@ -130,6 +184,15 @@ impl Models {
     /// Has the meter look the prices of agents' models up in this list, and not in the built-in one.
     pub fn with_price_list(self, price_list: PriceList) -> Self {
         Self { price_list, ..self }
+    }
+
+    /// Says how to get the models of a run whose [overrides](crate::Overrides) name one that is not here.
+    #[doc(hidden)]
+    pub fn with_connect(
+        self,
+        connect: impl Fn(&Value) -> Result<Self, String> + Send + Sync + 'static,
+    ) -> Self {
+        Self { connect: Some(Arc::new(connect)), ..self }
     }
 
     /// The model of this name.

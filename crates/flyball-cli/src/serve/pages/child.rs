@@ -11,7 +11,7 @@ use super::forms::question;
 use super::parts::{Fold, badge, findings, notes, output, text};
 use super::{Updates, diff, page};
 use crate::log::describe;
-use crate::report::local_time;
+use crate::report::{local_time, workers_of};
 use crate::serve::app::{App, State};
 use crate::terminal::plain;
 
@@ -40,6 +40,7 @@ async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
             dl.facts {
                 div { dt { "Spent" } dd { (child.spend.to_string()) } }
                 div { dt { "Attempts" } dd { (child.attempts) } }
+                @if let Some(workers) = workers_of(child) { div { dt { "Workers" } dd { (plain(&workers)) } } }
                 @if let Some(step) = &child.step { div { dt { "At step" } dd { (plain(step)) } } }
             }
         }

@@ -85,11 +85,17 @@ impl Kernel {
         if terms.bound == Bound::Full(Spend::ZERO) {
             return Admission::Grant;
         }
-        let bound = terms.bound.spend();
-        let full = match self.ledger.room(self.account_of(node, scope), bound) {
+        let (account, own) = (self.account_of(node, scope), terms.bound.spend());
+        let times = |amount: u64| amount.saturating_mul(terms.spare.into());
+        let bound = own + Spend::new(Usd::nanos(times(own.usd().as_nanos())), times(own.tokens()));
+        let full = match self.ledger.room(account, bound) {
+            Room::Never(full) => full,
             Room::Now => return Admission::Grant,
-            Room::Later(account) => return Admission::Queue(account),
-            Room::Never(account) => account,
+            // The spare room is not reserved, so the call waits only for its own.
+            Room::Later(_) => match self.ledger.room(account, own) {
+                Room::Later(account) => return Admission::Queue(account),
+                _ => return Admission::Grant,
+            },
         };
         let owner = match self.scopes_around(node, scope).find(|scope| scope.account == full) {
             Some(scope) => format!("scope `{}`", scope.path),

@@ -145,6 +145,9 @@ pub(crate) struct Terms {
     /// Whether the node would rather be refused than wait for a larger budget.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_refusable: bool,
+    /// How many more calls of its bound must fit besides, or else it is refused.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) spare: u32,
     /// Whether it is a [spender's](crate::Spender), and so is forgotten once it is settled.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_transient: bool,
@@ -154,6 +157,10 @@ pub(crate) struct Terms {
     /// The number of its hold in the run's pools. The machine fills this in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) hold: Option<u64>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// What a replay needs to know of an operation to tell whether the code still makes it.

@@ -103,6 +103,7 @@ fn terms(bound: Usd, words: &[&str]) -> Terms {
         key,
         is_unrepeatable,
         is_refusable,
+        spare: 0,
         is_transient: false,
         replaces,
     }

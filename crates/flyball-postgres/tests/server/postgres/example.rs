@@ -53,11 +53,16 @@ async fn listen() -> (TcpListener, Client) {
 async fn the_support_desk_serves_its_customers_from_two_machines() {
     let database = Postgres::for_test();
     let provider = Server::start(|request| {
-        request.reply(Say::text(if request.has("subtopics") {
-            "delivery\nwarranty"
-        } else {
-            "Sorry."
-        }))
+        let research = |topic| ("research", json!({"task": topic}));
+        let latest =
+            request.body["messages"].as_array().unwrap().last().unwrap()["content"].as_str();
+        request.reply(match (request.has("You answer a customer"), request.turn()) {
+            (true, 0) => Say::Calls(vec![research("delivery"), research("warranty")]),
+            (true, 1) => Say::call("refund", json!({"reason": "It is broken."})),
+            (true, _) => Say::text(latest.unwrap()),
+            (false, 0) if request.body["tools"].is_array() => Say::Calls(vec![research("law")]),
+            (false, _) => Say::text("Two years."),
+        })
     });
     let endpoint = Endpoint::new(Api::OpenAi, &provider.url(), "scripted").unwrap();
     let endpoint = endpoint.with_rates(Rates::new(Usd::dollars(1), Usd::dollars(2)));
@@ -92,7 +97,7 @@ async fn the_support_desk_serves_its_customers_from_two_machines() {
         }
         assert!(words.chunk().await.unwrap().unwrap().starts_with(b"data: \""));
         a.until("t1", "waiting").await;
-        assert_eq!(provider.received().len(), 1 + 2 + 4 + 1);
+        assert_eq!(provider.received().len(), 2 + 2 * (2 + 1));
 
         // The other machine goes on with it, and pays for nothing again.
         drop((start_b, stop_a));
@@ -100,11 +105,14 @@ async fn the_support_desk_serves_its_customers_from_two_machines() {
         assert_eq!(b.send(Method::POST, "/tickets/t1/approval", approval.clone()).await, 200);
         let done = b.until("t1", "completed").await;
         assert!(done["output"].as_str().unwrap().contains("Refunded for parcel 9"), "{done}");
-        assert_eq!((provider.received().len(), &done["spend"]["usd"]), (8, &json!(0.00096)));
+        assert_eq!((provider.received().len(), &done["spend"]["usd"]), (9, &json!(0.00108)));
         let history = b.get("/tickets/t1/history").await;
         let has =
             |key: &str, value: &str| history.as_array().unwrap().iter().any(|it| it[key] == value);
-        assert!(has("by", "the duty manager") && has("scope", "warranty/delivery"), "{history}");
+        assert!(
+            has("by", "the duty manager") && has("scope", "research 1.2/research 1.1"),
+            "{history}"
+        );
 
         // This one waits for a higher monthly limit, and its approval then times out.
         let mut hasty = ticket("tiny");
@@ -116,10 +124,10 @@ async fn the_support_desk_serves_its_customers_from_two_machines() {
             "{stopped}"
         );
         b.send(Method::PUT, "/customers/tiny/monthly-limit", json!(1)).await;
-        assert_eq!(b.until("t2", "completed").await["output"], "Sorry.\nNo refund was approved.");
+        assert_eq!(b.until("t2", "completed").await["output"], "No refund was approved.");
         assert_eq!(b.send(Method::POST, "/tickets/t2/approval", approval).await, 410);
 
-        let total = |key: &str| json!({"key": key, "spend": {"usd": 0.00096, "tokens": 880}});
+        let total = |key: &str| json!({"key": key, "spend": {"usd": 0.00108, "tokens": 990}});
         assert_eq!(b.get("/spend").await, json!([total("acme"), total("tiny")]));
         assert_eq!(b.get("/customers/acme/spend").await[0]["spend"], total("")["spend"]);
     };

@@ -37,6 +37,8 @@ const HOMES: &Homes = &[
             "patience_minutes",
             "workdir",
             "model",
+            "escalate",
+            "shell",
             "pool",
         ],
     ),
@@ -83,6 +85,9 @@ struct File {
     max_usd: Option<Spanned<Usd>>,
     model: Option<Text>,
     agent: Option<Text>,
+    #[serde(default)]
+    escalate: Vec<Text>,
+    shell: Option<bool>,
     max_turns: Option<Spanned<u32>>,
     pool: Option<Text>,
     #[serde(default)]
@@ -123,6 +128,7 @@ struct Confine {
     enabled: Option<bool>,
     network: bool,
     writable: Vec<Text>,
+    readable: Vec<Text>,
     reach: Vec<Text>,
 }
 
@@ -171,6 +177,9 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
         within("max_turns", turns, 1..=1000).map(|turns| assignment.with_max_turns(turns))
     })?;
     assignment = assignment.with_confinement(file.confine.confinement(source)?);
+    if let Some(has_shell) = file.shell {
+        assignment = assignment.with_shell(has_shell);
+    }
 
     refuse_two_workers(source, file.run.as_ref(), file.agent.as_ref())?;
     let mut workers = WorkerConfig::define(source, file.models, file.agents)?;
@@ -178,6 +187,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     workers = source
         .fold(workers, file.agent, WorkerConfig::with_agent)?
         .with_roles(source, file.model_for)?;
+    workers = source.fold(workers, file.escalate, WorkerConfig::with_successor)?;
 
     let misplaced = |why| Error::input(why).with_hint("move this key into a [[child]]");
     let whole = file
@@ -193,7 +203,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     let max_usd = file
         .max_usd
         .map(|max| {
-            source.convert(max, |max| match has_command && workers.agent.is_none() {
+            source.convert(max, |max| match has_command && !workers.has_agent() {
                 true => Err(misplaced("this `max_usd` is for agents, and does not reach a `run`")),
                 false => dollars(max),
             })
@@ -224,6 +234,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
 pub(super) struct Shared {
     pub(super) protect: Vec<String>,
     pub(super) confinement: Option<Confinement>,
+    pub(super) shell: Option<bool>,
     pub(super) workers: WorkerConfig,
     pub(super) pools: Vec<String>,
 }
@@ -237,13 +248,15 @@ impl Shared {
             protect: Vec<String>,
             pool: Option<Text>,
             confine: Confine,
+            shell: Option<bool>,
             models: BTreeMap<Text, ModelTable>,
             agents: BTreeMap<Text, AgentSpec>,
         }
 
-        let Keys { protect, pool, confine, models, agents } = source.parse(&[])?;
+        let Keys { protect, pool, confine, shell, models, agents } = source.parse(&[])?;
         Ok(Self {
             protect,
+            shell,
             confinement: confine.confinement(source)?,
             workers: WorkerConfig::define(source, models, agents)?,
             pools: pools(source, pool)?,
@@ -255,6 +268,7 @@ impl Confine {
     fn confinement(self, source: &TomlFile) -> Result<Option<Confinement>> {
         let confinement = Confinement::new().with_network(self.network);
         let confinement = source.fold(confinement, self.writable, Confinement::with_writable)?;
+        let confinement = source.fold(confinement, self.readable, Confinement::with_readable)?;
         let confinement = source.fold(confinement, self.reach, Confinement::with_reach)?;
         Ok(self.enabled.unwrap_or(true).then_some(confinement))
     }

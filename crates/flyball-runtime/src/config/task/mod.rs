@@ -3,13 +3,15 @@
 mod format;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use flyball_contracts::{Budget, BudgetMode, Playbook, Usd};
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
+use flyball_models::Endpoint;
 use flyball_workbench::{Agent, Assignment, Environment, Part, Staff, Workbench};
 use serde_json::Value;
-use workers::WorkerConfig;
+use workers::{Successor, WorkerConfig};
 
 use super::endpoints::{Endpoints, attachment};
 use super::limits::{NewLimits, dollars, patience};
@@ -77,12 +79,13 @@ impl TaskFile {
         })
     }
 
-    /// Takes `protect`, `pool`, `[confine]`, `[models]` and `[agents]` from a task file, and nothing else.
+    /// Takes `protect`, `pool`, `shell`, `[confine]`, `[models]` and `[agents]` from a task file, and nothing else.
     /// Call it before choosing a model or an agent.
     pub fn with_shared_settings(self, path: impl AsRef<Path>) -> Result<Self> {
-        let format::Shared { protect, confinement, workers, pools } =
+        let format::Shared { protect, confinement, shell, workers, pools } =
             format::Shared::read(&TomlFile::read(path.as_ref())?)?;
         let assignment = protect.into_iter().try_fold(self.assignment, Assignment::with_protect)?;
+        let assignment = shell.into_iter().fold(assignment, Assignment::with_shell);
         Ok(Self { assignment: assignment.with_confinement(confinement), workers, pools, ..self })
     }
 
@@ -100,6 +103,17 @@ impl TaskFile {
     /// Replaces `agent`. Fails unless it is a preset or a name under `[agents]`.
     pub fn with_agent(self, name: &str) -> Result<Self> {
         Ok(Self { workers: self.workers.with_agent(name.to_owned())?, ..self })
+    }
+
+    /// Replaces `escalate`: the models or agents that make a child's second attempt, its third, and so on.
+    /// Fails if a name is neither.
+    pub fn with_escalation(
+        mut self,
+        names: impl IntoIterator<Item = impl Into<String>>,
+    ) -> Result<Self> {
+        self.workers.escalation.clear();
+        let mut names = names.into_iter().map(Into::into);
+        Ok(Self { workers: names.try_fold(self.workers, WorkerConfig::with_successor)?, ..self })
     }
 
     /// Replaces `max_usd`: what one attempt may cost, of the task's own command or of an agent whose
@@ -174,6 +188,12 @@ impl TaskFile {
         if let Some(agent) = &self.workers.agent {
             staff = staff.with_agent(with_billing(agent));
         }
+        for successor in &self.workers.escalation {
+            staff = match successor {
+                Successor::Model(name) => staff.with_escalation_to_model(name),
+                Successor::Agent(agent) => staff.with_escalation_to_agent(with_billing(agent)),
+            };
+        }
         if self.whole.is_none() && self.parts.is_empty() && !staff.can_implement() {
             return Err(Error::input("the task has nothing to do the work").with_hint(
                 "pass --model or --agent, or in the task file add `model`, `agent` or `run` below `checks`",
@@ -193,7 +213,7 @@ impl TaskFile {
             .chain(whole)
             .fold(assignment, Assignment::with_part)
             .with_playbook(playbook)
-            .with_attachment(attachment(&endpoints, &self.settings));
+            .with_attachment(attachment(&endpoints, &self.workers.endpoints, &self.settings));
         let mut graph = Workbench::graph(&config, &staff)?.on_escalation(self.on_escalation);
         if let Some(count) = self.parallel {
             graph = graph.parallel(count);
@@ -215,11 +235,22 @@ pub(crate) fn endpoint_of(
     path: &Path,
     environment: &Environment,
 ) -> Result<Endpoints> {
-    let workers = if path.exists() {
+    endpoint_among(BTreeMap::new(), model, path, environment)
+}
+
+/// The same, where the models that a run's own task defined come before those of the file.
+pub(super) fn endpoint_among(
+    defined: BTreeMap<String, Endpoint>,
+    model: &str,
+    path: &Path,
+    environment: &Environment,
+) -> Result<Endpoints> {
+    let mut workers = if path.exists() && !defined.contains_key(model) {
         format::Shared::read(&TomlFile::read(path)?)?.workers
     } else {
         WorkerConfig::default()
     };
+    workers.endpoints.extend(defined);
     workers.endpoints_for(&Staff::new().with_model(model), environment)
 }
 

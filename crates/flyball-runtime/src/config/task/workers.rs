@@ -59,11 +59,19 @@ enum Names {
 /// The models and agents that a file defines, and the choices among them.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct WorkerConfig {
-    endpoints: BTreeMap<String, Endpoint>,
+    pub(super) endpoints: BTreeMap<String, Endpoint>,
     agents: BTreeMap<String, Agent>,
     model: Option<String>,
     model_for: BTreeMap<Role, Vec<String>>,
     pub(super) agent: Option<Agent>,
+    pub(super) escalation: Vec<Successor>,
+}
+
+/// One name under `escalate`.
+#[derive(Debug, Clone)]
+pub(super) enum Successor {
+    Model(String),
+    Agent(Agent),
 }
 
 impl WorkerConfig {
@@ -90,6 +98,33 @@ impl WorkerConfig {
 
     pub(super) fn with_agent(self, name: String) -> Result<Self> {
         Ok(Self { agent: Some(self.agent_named(&name)?), ..self })
+    }
+
+    /// A name that the file defines comes before a preset's.
+    pub(super) fn with_successor(mut self, name: String) -> Result<Self> {
+        let is_model = self.endpoints.contains_key(&name);
+        if is_model && self.agents.contains_key(&name) {
+            return Err(Error::input(format!("`{name}` is both a model and an agent"))
+                .with_hint("rename one of the two tables"));
+        }
+        let successor = match (self.agent_named(&name), self.endpoint(&name)) {
+            (Ok(agent), _) if !is_model => Successor::Agent(agent),
+            (_, Ok(_)) => Successor::Model(name),
+            (_, Err(error)) if name.contains('/') => return Err(error),
+            _ => {
+                let defined = self.endpoints.keys().chain(self.agents.keys());
+                let defined: String = defined.map(|it| format!("`{it}`, ")).collect();
+                return Err(Error::input(format!("there is no model or agent `{name}`")).with_hint(
+                    format!("use {defined}a model such as `openai/gpt-6.2-sol`, or an agent such as `claude`"),
+                ));
+            }
+        };
+        self.escalation.push(successor);
+        Ok(self)
+    }
+
+    pub(super) fn has_agent(&self) -> bool {
+        self.agent.is_some() || self.escalation.iter().any(|it| matches!(it, Successor::Agent(_)))
     }
 
     pub(super) fn with_roles(mut self, source: &TomlFile, table: RoleTable) -> Result<Self> {
@@ -160,7 +195,7 @@ impl WorkerConfig {
         environment: &Environment,
     ) -> Result<Endpoints> {
         let mut endpoints = Endpoints::default();
-        for name in Role::ALL.iter().flat_map(|role| staff.models(*role)) {
+        for name in staff.all_models() {
             let variable = |name: &str| environment.get(name).map(str::to_owned);
             endpoints.models.insert(name.clone(), self.endpoint(name)?.redirected(variable)?);
         }

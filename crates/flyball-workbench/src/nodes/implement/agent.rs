@@ -10,7 +10,6 @@ use super::{Attempt, Ending, Work};
 use crate::Result;
 use crate::agent::{Agent, Obstacle, Report};
 use crate::checkout::{Checkout, Rights};
-use crate::sandbox::Confined;
 
 /// An agent that gives up later than this has probably had some of its requests answered.
 const REFUSED_WITHIN: Duration = Duration::from_secs(30);
@@ -30,7 +29,7 @@ impl Work<'_> {
         agent: &Agent,
         permit: Permit,
     ) -> Result<Attempt> {
-        let (name, confined) = (agent.name(), Confined::on_this_system(checkout.pool.confinement));
+        let (name, confined) = (agent.name(), checkout.pool.confined());
         let script = format!("exec {}", agent.command_line(self.terms.max_usd, confined)?);
         let variables = self.agent_variables(checkout, agent, &permit);
         let (rights, began) = (Rights::Agent(agent, None), Instant::now());

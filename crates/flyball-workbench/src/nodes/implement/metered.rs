@@ -20,7 +20,7 @@ use crate::checkout::{BehindMeter, Checkout, Ran, Rights};
 use crate::error::At;
 use crate::files::{remove_folder, write};
 use crate::git::Oid;
-use crate::sandbox::{Confined, why_network_is_open};
+use crate::sandbox::why_network_is_open;
 use crate::{Error, Result};
 
 /// An agent that has been refused money has this long to save its conversation and exit.
@@ -162,7 +162,7 @@ impl Sessions<'_> {
         variables
             .extend(launch.variables.iter().map(|(name, value)| (&**name, OsString::from(value))));
 
-        let confined = Confined::on_this_system(checkout.pool.confinement);
+        let confined = checkout.pool.confined();
         let script = format!("exec {}", agent.command_line_with(&launch.args, confined)?);
         let input = format!(
             "{}{}",

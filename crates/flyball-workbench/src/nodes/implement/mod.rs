@@ -2,9 +2,10 @@
 
 mod agent;
 mod command;
+mod draft_commands;
+mod file_tools;
 mod metered;
-mod tools;
-mod turns;
+mod model;
 
 use std::ffi::OsString;
 use std::fmt::Write;
@@ -14,6 +15,7 @@ use flyball_contracts::{Brief, Outcome, OutcomeStatus, Spend, Task, Timestamp};
 use flyball_engine::{Call, Child, Permit};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::draft_commands::Recorded;
 use super::integrate::Reopening;
 use super::plan::approach_in;
 use super::{Job, earlier};
@@ -43,11 +45,27 @@ pub(crate) struct Attempt {
     pub(crate) output: String,
     /// The date of `commit` and of its copies, so that stacking it again gives the same commit.
     pub(super) made: Timestamp,
+    /// The name of the model or the agent that made it, or `command`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    worker: Option<String>,
+    /// The same for each earlier attempt, with its cost.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    earlier: Vec<(String, Spend)>,
 }
 
 impl Attempt {
     pub(crate) fn of_child(child: &Child) -> Result<Option<Self>> {
         Self::of(child.output_of("implement")?)
+    }
+
+    /// Who made each attempt up to the one with this outcome, and what each cost.
+    pub(crate) fn workers_up_to(outcome: Option<Outcome>) -> Result<Vec<(String, Spend)>> {
+        let cost = outcome.as_ref().map(|outcome| outcome.cost().spend()).unwrap_or_default();
+        let Some(Self { mut earlier, worker, .. }) = Self::of(outcome)? else {
+            return Ok(Vec::new());
+        };
+        earlier.extend(worker.map(|worker| (worker, cost)));
+        Ok(earlier)
     }
 
     pub(super) fn of(outcome: Option<Outcome>) -> Result<Option<Self>> {
@@ -83,7 +101,8 @@ enum Extent {
 pub(super) async fn implement(job: Job, task: Task) -> Result<Outcome> {
     let Some(base) = job.base().await? else { return Ok(job.cx.outcome(OutcomeStatus::Partial)) };
     let start = job.attempt_to_build_on(&base).await?.unwrap_or_else(|| base.clone());
-    let mut work = Work { job: &job, task: &task, terms: job.terms_of(&task)?, base, start };
+    let terms = job.frame.terms_at(job.cx.attempt(), job.terms_of(&task)?);
+    let mut work = Work { job: &job, task: &task, terms, base, start };
     if let Some(left) = work.unsaved(Extent::Unfinished).await? {
         work.start = left.commit;
     }
@@ -94,6 +113,8 @@ pub(super) async fn implement(job: Job, task: Task) -> Result<Outcome> {
         (None, Worker::Agent(agent)) => work.by_agent(agent).await?,
         (None, Worker::Model) => work.by_model().await?,
     };
+    let earlier = Attempt::workers_up_to(job.cx.output_of("implement")?)?;
+    let attempt = Attempt { worker: Some(work.worker_name()?.to_owned()), earlier, ..attempt };
     let status =
         if attempt.failure.is_none() { OutcomeStatus::Success } else { OutcomeStatus::Failure };
     Ok(job.cx.outcome(status).with_trace_ref(&attempt.commit)?.with_payload(&attempt)?)
@@ -144,6 +165,18 @@ impl Job {
 }
 
 impl Work<'_> {
+    fn worker_name(&self) -> Result<&str> {
+        Ok(match &self.terms.worker {
+            Worker::Command(_) => "command",
+            Worker::Agent(agent) => agent.name(),
+            Worker::Model => {
+                let usual = self.job.frame.staff.models(Role::Implement).first();
+                let name = self.terms.model.as_ref().or(usual);
+                name.ok_or_else(|| Error::invalid("no model implements"))?
+            }
+        })
+    }
+
     async fn checkout<'p>(&self, pool: &'p Pool<'p>) -> Result<Checkout<'p>> {
         // Set up for the base, since the last attempt may be what breaks setup.
         let checkout = pool.reused(&self.base).await?;
@@ -249,7 +282,19 @@ impl Work<'_> {
         let commit = job.repository().commit(tree, &[&base], &message, made).await?;
         job.repository().pin(&job.run, &commit).await?;
         let output = if failure.is_none() { output } else { String::new() };
-        Ok(Attempt { base, commit, failure, warning, obstacle: None, need: None, output, made })
+        let (obstacle, need, worker, earlier) = Default::default();
+        Ok(Attempt {
+            base,
+            commit,
+            failure,
+            warning,
+            obstacle,
+            need,
+            output,
+            made,
+            worker,
+            earlier,
+        })
     }
 
     /// What a command reads on its standard input.
