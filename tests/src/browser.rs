@@ -24,6 +24,20 @@ pub enum Screen {
     Phone,
 }
 
+/// One step of the mouse.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum Pointer {
+    /// It moves to this place in the window.
+    To(i32, i32),
+    /// Its button goes down.
+    Press,
+    /// Its button goes up.
+    Release,
+    /// It rests for these milliseconds.
+    Pause(u64),
+}
+
 /// It is closed when this is dropped. Its methods panic where the browser fails.
 #[derive(Debug)]
 pub struct Browser {
@@ -106,6 +120,36 @@ impl Browser {
         let path = format!("(//button|//a|//summary)[normalize-space()='{text}']");
         let click = async || self.client.find(Locator::XPath(&path)).await?.click().await;
         until(text, || self.runtime.block_on(click()));
+        self.pointer(&[Pointer::To(0, 0)]);
+    }
+
+    /// Puts the pointer on the first button, link or summary whose text is this, once that takes clicks.
+    pub fn aim(&self, text: &str) {
+        let place = format!(
+            "[...document.querySelectorAll('button, a, summary')].filter(it => it.textContent.trim() == {})
+               .slice(0, 1).filter(it => it.getAnimations().length == 0)
+               .map(it => (it.scrollIntoView({{block: 'nearest'}}), it.getBoundingClientRect()))
+               .flatMap(it => [it.left + 20, it.top + it.height / 2].map(Math.round))",
+            json!(text)
+        );
+        let [x, y] =
+            until(text, || serde_json::from_value(self.try_evaluate(&place).unwrap_or_default()));
+        self.pointer(&[Pointer::To(x, y)]);
+    }
+
+    /// Does these with the mouse, whatever is under it.
+    pub fn pointer(&self, steps: &[Pointer]) {
+        use fantoccini::actions::{InputSource, MOUSE_BUTTON_LEFT, MouseActions, PointerAction};
+        let actions = steps.iter().map(|step| match *step {
+            Pointer::To(x, y) => PointerAction::MoveTo { duration: None, x: x.into(), y: y.into() },
+            Pointer::Press => PointerAction::Down { button: MOUSE_BUTTON_LEFT },
+            Pointer::Release => PointerAction::Up { button: MOUSE_BUTTON_LEFT },
+            Pointer::Pause(millis) => {
+                PointerAction::Pause { duration: Duration::from_millis(millis) }
+            }
+        });
+        let actions = actions.fold(MouseActions::new("mouse".into()), InputSource::then);
+        self.runtime.block_on(self.client.perform_actions(actions)).expect("the mouse moves");
     }
 
     /// Types on the keyboard, into whatever has the focus. `\t` is Tab, and `\n` is Enter.

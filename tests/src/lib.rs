@@ -19,6 +19,8 @@ struct Manual;
 pub mod browser;
 pub mod fixture;
 pub mod fuzz;
+#[cfg(unix)]
+pub mod gitea;
 pub mod pools;
 #[cfg(unix)]
 pub mod postgres;

@@ -28,6 +28,7 @@ const MAX_BYTES_A_TOKEN: u64 = 12;
 /// Summing up fewer turns than this would gain less than it costs.
 const MIN_TURNS_TO_SUM_UP: u32 = 3;
 const MIN_ROOM_TOKENS: u64 = 500;
+const MIN_LINE_BYTES: usize = 200;
 
 /// How the model is asked.
 #[derive(Clone)]
@@ -86,7 +87,8 @@ impl<'a> Conversation<'a> {
             room: u64::from(fits.min(settings.compact_at)).max(MIN_ROOM_TOKENS),
             cap: profile.cap_for(settings.answer_tokens),
         };
-        let limits = cx.call(format!("{prefix}limits"), &(), Spend::ZERO, async |permit| {
+        let call = Call::new(format!("{prefix}limits")).on_change(settings.on_change);
+        let limits = cx.call(call, &(), Spend::ZERO, async |permit| {
             permit.charge(Spend::ZERO);
             ok(limits)
         });
@@ -157,7 +159,7 @@ impl<'a> Conversation<'a> {
             }
         }
         // No request fits. So this one stops the run, and is sent only once the budget has been raised.
-        let call = self.call(&format!("{name}, once there is money"));
+        let call = self.call(&format!("{name}, at the limit"));
         Ok(cx.complete(call, model, &self.request).await?)
     }
 
@@ -190,10 +192,17 @@ impl<'a> Conversation<'a> {
             let request = messages.fold(self.opening(first.clone()), Request::with_message);
             let call = self.call(&format!("summary before turn {turn}"));
             let reply = self.cx.complete(call, self.settings.model, &request).await?;
-            // If the model gives none, the last summary is better than nothing.
-            if !reply.text().trim().is_empty() {
-                self.summary = clip(reply.text().to_owned(), room);
-            }
+            let has_answered = matches!(reply.finish(), Finish::Complete | Finish::CutOff);
+            self.summary = match has_answered && !reply.text().trim().is_empty() {
+                true => clip(reply.text().to_owned(), room),
+                // The model must not forget what it has done, so an abridged record stands in.
+                false => {
+                    let lines = rest
+                        .iter()
+                        .map(|it| clip(as_text(it), (room / rest.len()).max(MIN_LINE_BYTES)));
+                    clip(lines.fold(self.summary.clone(), |all, line| all + "\n" + &line), room)
+                }
+            };
         }
         let (prompt, summary) = (self.prompt, &self.summary);
         self.restart(format!(

@@ -171,6 +171,11 @@ impl<'a> Tool<'a> {
         Self { needs_approval: true, ..self }
     }
 
+    /// Gives it another name, as when two servers have a tool of the same one.
+    pub fn renamed(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
     /// The name by which the model calls it.
     pub fn name(&self) -> &str {
         &self.name
@@ -188,6 +193,20 @@ impl<'a> Tool<'a> {
             .map_err(|error| invalid(error.to_string()))
     }
 
+    /// A person must not be asked to approve an argument that the tool would ignore.
+    fn check_names(&self, arguments: &Value) -> Result<(), String> {
+        let is_open = ["additionalProperties", "allOf", "anyOf", "oneOf", "patternProperties"]
+            .iter()
+            .any(|key| self.parameters.get(key).is_some_and(|it| *it != false));
+        let mut names = arguments.as_object().into_iter().flat_map(|object| object.keys());
+        match names.find(|name| self.parameters["properties"].get(name).is_none()) {
+            Some(name) if self.needs_approval && !is_open => {
+                Err(format!("there is no argument `{name}`"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// `place` is the turn and the call's place in it, such as `3.1`.
     pub(crate) async fn invoke(
         &self,
@@ -201,7 +220,7 @@ impl<'a> Tool<'a> {
             arguments if arguments.is_object() => arguments.clone(),
             _ => return Ok(Err("the arguments are not a JSON object".to_owned())),
         };
-        if let Err(flaw) = (self.check)(&arguments) {
+        if let Err(flaw) = (self.check)(&arguments).and_then(|()| self.check_names(&arguments)) {
             return Ok(Err(flaw));
         }
         if self.needs_approval {

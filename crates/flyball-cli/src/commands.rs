@@ -1,27 +1,24 @@
 //! What each command does.
 
 use std::fs::File;
-use std::io::{IsTerminal, Read, read_to_string};
+use std::io::{Read, read_to_string};
 use std::path::Path;
 use std::process::ExitCode;
 
 use flyball::engine::Recording;
-use flyball::runtime::{
-    AtRisk, Error, ErrorKind, ForkChanges, RunStatus, RunView, write_task_file_for,
-};
+use flyball::runtime::{AtRisk, Error, ErrorKind, ForkChanges, RunView, write_task_file_for};
 use flyball::workbench::{Name, Repository};
 use serde_json::json;
 
 use crate::args::{Command, ForkArgs, Options};
 use crate::drive::demo;
-use crate::markdown::Markdown;
 use crate::next::Next;
 use crate::options::environment;
 use crate::report::Report;
-use crate::spending::Spending;
-use crate::terminal::{plain, print, tell};
+use crate::terminal::{plain, print};
 use crate::{
-    cluster, coworker, help, host, log, mcp, meter, pools, prices, proposals, report, serve,
+    cluster, coworker, help, host, log, mcp, meter, pools, prices, proposals, publish, serve,
+    summary,
 };
 
 const MAX_RECORDING_BYTES: u64 = 512 << 20;
@@ -51,6 +48,8 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         Command::Resume { run, changes, following, .. } => {
             return options.resume(&run, &changes, &following).await;
         }
+        Command::Revise(args) => return options.revise(args).await,
+        Command::Publish(args) => return publish::execute(&options, args).await,
         Command::Meter(args) => return meter::execute(&options, args).await,
         Command::Proposals(command) => return proposals::execute(&options, command).await,
         Command::Coworker(command) => return coworker::execute(&options, command).await,
@@ -70,31 +69,15 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
                 plain(&format!("Wrote {}. Edit it, then: {next}\n", path.display()))
             })?;
         }
-        Command::Runs => {
-            let runs = options.project().await?.list().await?;
-            options.say(&runs, || report::runs(&runs))?;
+        Command::Runs => options.runs().await?,
+        Command::Summary(args) => summary::execute(&options, args).await?,
+        Command::Show { run, markdown: true, .. } => options.markdown(run).await?,
+        Command::Show { run, child, .. } => options.show(run, child.as_deref()).await?,
+        Command::Log { run, child, .. } => options.log(&run, child.as_deref()).await?,
+        Command::Diff { run, child, stat: true, .. } => {
+            options.stat(&run, child.as_deref()).await?
         }
-        Command::Show { run, markdown: true, .. } => {
-            let project = options.project().await?;
-            let (view, events) = (project.view(&run).await?, project.history(&run).await?);
-            let text = Markdown { run: &view, spending: &Spending::of(&events) }.to_string();
-            options.say(&json!({"id": run, "markdown": text}), || text.clone())?;
-        }
-        Command::Show { run, .. } => options.show(&run).await?,
-        Command::Log { run, .. } => {
-            let events = options.project().await?.history(&run).await?;
-            options.say(&events, || log::render(&events))?;
-        }
-        Command::Diff { run, child, .. } => {
-            let patch = options.project().await?.diff(&run, child.as_deref()).await?;
-            let text = String::from_utf8_lossy(&patch);
-            match options.json || std::io::stdout().is_terminal() {
-                true => options
-                    .say(&json!({"id": run, "child": child, "diff": text}), || plain(&text))?,
-                // The patch is printed byte for byte, so that `git apply` takes it.
-                false => print(&patch)?,
-            }
-        }
+        Command::Diff { run, child, .. } => options.diff(&run, child.as_deref()).await?,
         Command::Answer { run, question, answer, .. } => {
             let project = options.project().await?;
             let question = project.answer(&run, question.as_deref(), &answer.into()).await?;
@@ -121,19 +104,6 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
 }
 
 impl Options {
-    async fn show(&self, id: &Name) -> Result {
-        let project = self.project().await?;
-        let (run, next) = (project.view(id).await?, Next::new(self));
-        let is_undelivered = self.place.temporal.is_some()
-            && run.status == RunStatus::Done
-            && !project.repository().has_branch(id).await?;
-        if !is_undelivered {
-            return self.report(&run);
-        }
-        tell("note: the branch is not in this repository yet; `resume` fetches it");
-        self.report_with(&run, &[next.fetching(format_args!("resume {id}"))])
-    }
-
     async fn fork(&self, args: ForkArgs) -> Result {
         let changes = ForkChanges::new().with_limits(args.limits.checked()?);
         let changes =

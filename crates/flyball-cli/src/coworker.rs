@@ -1,6 +1,7 @@
 //! `flyball coworker`.
 
 use std::fmt::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use flyball::coworker::{Message, MessageStatus, Method, Phase, Status};
@@ -14,12 +15,15 @@ use crate::report::local_time;
 use crate::signals::interrupted;
 use crate::terminal::{headline, plain, print, tell};
 
+/// The settings in this file, or else in the repository's own, if it has one.
+pub(crate) fn settings(project: &Project, path: Option<PathBuf>) -> Result<CoworkerFile, Error> {
+    let usual = Some(project.repository().root().join(COWORKER_FILE)).filter(|path| path.exists());
+    Ok(path.or(usual).map(CoworkerFile::read).transpose()?.unwrap_or_default())
+}
+
 impl Setup {
     fn file(self, project: &Project) -> Result<CoworkerFile, Error> {
-        let usual =
-            Some(project.repository().root().join(COWORKER_FILE)).filter(|path| path.exists());
-        let mut file =
-            self.config.or(usual).map(CoworkerFile::read).transpose()?.unwrap_or_default();
+        let mut file = settings(project, self.config)?;
         if let Some(model) = self.model {
             file = file.with_model(model);
         }
@@ -80,8 +84,8 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
             })?;
         }
         Command::Inbox { all } => {
-            let messages: Vec<_> =
-                project.inbox()?.messages()?.into_iter().filter(|it| all || is_open(it)).collect();
+            let messages =
+                if all { project.inbox()?.messages()? } else { project.open_messages().await? };
             options.say(&messages, || match messages.is_empty() {
                 true => plain(&format!(
                     "There are no messages; `{}` says why.\n",
@@ -122,14 +126,16 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
     Ok(ExitCode::SUCCESS)
 }
 
-pub(crate) fn is_open(message: &Message) -> bool {
+fn is_open(message: &Message) -> bool {
     matches!(message.status, MessageStatus::Pending | MessageStatus::Delivered)
 }
 
 /// A message's text, less the title that it may begin with.
 pub(crate) fn body(message: &Message) -> &str {
     let draft = &message.draft;
-    draft.message.strip_prefix(&draft.title).unwrap_or(&draft.message).trim()
+    let rest =
+        draft.message.strip_prefix(&draft.title).filter(|it| it.is_empty() || it.starts_with('\n'));
+    rest.unwrap_or(&draft.message).trim()
 }
 
 fn status_in_words(status: &Status, next: &Next) -> String {

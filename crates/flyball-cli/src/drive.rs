@@ -1,18 +1,24 @@
-//! The commands that drive a run until it stops: `demo`, `run` and `resume`.
+//! The commands that drive a run until it stops: `demo`, `run`, `revise` and `resume`.
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use flyball::contracts::Spend;
 use flyball::runtime::{
-    Error, Preview, Project, RunStatus, RunView, TASK_FILE, TaskFile, Watch, create_demo,
+    Backlog, Error, Failures, Picked, Preview, Project, RunStatus, RunView, TASK_FILE, TaskFile,
+    Watch, create_demo,
 };
-use flyball::workbench::Name;
+use flyball::workbench::{Name, Revision};
+use jiff::tz::TimeZone;
+use serde_json::json;
 
+use crate::args::morning::ReviseArgs;
 use crate::args::{Changes, Following, Options, RunArgs};
 use crate::live::Live;
 use crate::options::environment;
 use crate::signals::interrupted;
+use crate::summary::remember;
 use crate::terminal::{plain, tell};
 use crate::{cluster, preview};
 
@@ -39,13 +45,26 @@ impl Options {
     pub(crate) async fn run(&self, args: RunArgs) -> Result<ExitCode> {
         let (limits, project) = (args.limits.checked()?, self.project().await?);
         let path = match &args.task {
-            Some(path) if path.exists() || self.repository.is_none() => path.clone(),
-            Some(path) => self.dir().join(path),
+            Some(path) => self.file(path),
             None => project.repository().root().join(TASK_FILE),
         };
-        let task = task_of(&args, &path)?.with_limits(limits);
+        let mut task = task_of(&args, &path)?.with_limits(limits);
         let stem = path.file_stem().filter(|_| !path.ends_with(TASK_FILE)).unwrap_or_default();
-        let (stem, mut reserved) = (stem.to_string_lossy(), None);
+        let (mut stem, mut reserved) = (stem.to_string_lossy(), None);
+        if let Some(source) = &args.backlog {
+            let Some(picked) = self.pick(&project, source, task, &args).await? else {
+                return Ok(ExitCode::SUCCESS);
+            };
+            // A clone with no memory of last night must not choose the name of its branches again.
+            (task, stem) = (
+                picked,
+                jiff::Timestamp::now()
+                    .to_zoned_datetime(TimeZone::system())
+                    .strftime("backlog-%F")
+                    .to_string()
+                    .into(),
+            );
+        }
         let id = match args.id {
             Some(id) => id,
             None if args.dry_run => project.free_name(&stem).await?,
@@ -57,9 +76,74 @@ impl Options {
         }
         if args.enqueue {
             self.tell_notes(&project, &id, &task).await?;
+            remember(self, &project);
             return self.report(&project.enqueue(&id, &task).await?).map(|()| ExitCode::SUCCESS);
         }
         self.start(&project, &id, &task, &args.following).await
+    }
+
+    /// The task for what is left of a backlog. If nothing is, that has been reported.
+    async fn pick(
+        &self,
+        project: &Project,
+        source: &str,
+        task: TaskFile,
+        args: &RunArgs,
+    ) -> Result<Option<TaskFile>> {
+        let backlog = match source.strip_prefix("label:") {
+            Some(label) => project.issues(label.trim(), args.place.remote().as_deref()).await?,
+            None => Backlog::read(self.file(Path::new(source)))?,
+        };
+        let failures = if args.again { Failures::Retry } else { Failures::Skip };
+        let Picked { task, left_out, notes, .. } = project.pick(&backlog, task, failures).await?;
+        let reasons = left_out.iter().map(|it| format!("{} is left out: {}", it.id, it.reason));
+        reasons.chain(notes).for_each(|note| tell(plain(&format!("note: {note}"))));
+        if task.is_none() {
+            let json = json!({"id": null, "status": "done", "spend": Spend::ZERO, "children": [], "questions": [], "left_out": left_out});
+            self.say(&json, || "Nothing is left to do, so no run was started.\n".to_owned())?;
+        }
+        Ok(task)
+    }
+
+    /// A file that the user names is looked for where they are, and then in the folder of `-C`.
+    fn file(&self, path: &Path) -> PathBuf {
+        if path.exists() || self.repository.is_none() {
+            path.to_owned()
+        } else {
+            self.dir().join(path)
+        }
+    }
+
+    pub(crate) async fn revise(&self, args: ReviseArgs) -> Result<ExitCode> {
+        let (limits, project) = (args.limits.checked()?, self.project().await?);
+        let earlier = project.view(&args.run).await?;
+        let mut revision = args.drop.into_iter().fold(Revision::new(), Revision::with_dropped);
+        for redo in &args.redo {
+            let (child, note) = redo.split_once('=').unwrap_or((redo, ""));
+            revision = revision.with_redone(child.trim(), note);
+        }
+        revision = args.onto.into_iter().fold(revision, Revision::with_base);
+        if args.comments {
+            let notes;
+            (revision, notes) =
+                project.with_comments(&args.run, args.remote.as_deref(), revision).await?;
+            notes.iter().for_each(|note| tell(plain(&format!("note: {note}"))));
+            if revision.is_empty() {
+                tell("note: there is no new comment to work on, so no run was started");
+                return self.report(&earlier).map(|()| ExitCode::SUCCESS);
+            }
+        }
+        let mut reserved = None;
+        let id = match args.id {
+            Some(id) => id,
+            None => reserved
+                .insert(project.reserve_name(&revision_stem(&earlier)).await?)
+                .name()
+                .clone(),
+        };
+        let watch =
+            watch(Live::new(id.as_str(), limits.apply(earlier.budget)), &Following::default())?;
+        self.conclude(&project.revise(&args.run, &id, &revision, limits, watch).await?)
     }
 
     async fn preview(&self, project: &Project, id: &Name, task: &TaskFile) -> Result<Preview> {
@@ -96,6 +180,7 @@ impl Options {
     ) -> Result<ExitCode> {
         let watch = watch(Live::new(id.as_str(), task.budget()), following)?;
         self.tell_notes(project, id, task).await?;
+        remember(self, project);
         self.conclude(&project.start(id, task, watch).await?)
     }
 
@@ -122,7 +207,9 @@ impl Options {
 
 /// The task in a file or in the flags, with the flags' changes.
 fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
-    let mut task = match &args.goal {
+    // A backlog gives the goal. Without --check, all else comes from the task file.
+    let goal = args.goal.as_ref().or(args.backlog.as_ref().filter(|_| !args.check.is_empty()));
+    let mut task = match goal {
         None => TaskFile::read(path)?,
         Some(goal) if path.exists() => {
             tell(format_args!(
@@ -132,6 +219,9 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
         }
         Some(goal) => TaskFile::new(goal, &args.check)?,
     };
+    if let Some(base) = &args.base {
+        task = task.with_base(base);
+    }
     if let Some(command) = &args.command {
         task = task.with_command(command)?;
     }
@@ -160,6 +250,12 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
         task = task.with_workdir(folder)?;
     }
     Ok(if args.no_ask { task.without_asking() } else { task })
+}
+
+/// What the id of a run's revision starts with. It does not grow with each one.
+pub(crate) fn revision_stem(run: &RunView) -> String {
+    let first = run.id.rsplit_once("-rev").filter(|_| run.revises.is_some());
+    format!("{:.44}-rev", first.map_or(&*run.id, |(first, _)| first))
 }
 
 pub(crate) fn exit_code(status: RunStatus) -> ExitCode {

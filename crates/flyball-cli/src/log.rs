@@ -46,7 +46,7 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
         }
         EventKind::ParallelSet { parallel, .. } => format!("changed: parallel = {parallel}"),
         EventKind::OverridesSet { overrides, .. } => {
-            format!("changed: {}", in_words(&overrides.parse().ok()?))
+            format!("changed so far: {}", in_words(&overrides.parse().ok()?))
         }
         EventKind::Started { step, attempt: 1, number, .. } => format!("#{number} {step} started"),
         EventKind::Started { step, attempt, number, .. } => {
@@ -64,7 +64,7 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
                 _ => "",
             };
             match result {
-                CallResult::Returned(_) if call == "limits" => return None,
+                CallResult::Returned(_) if call == "limits" || call == "room" => return None,
                 CallResult::InDoubt => format!("{call} was cut off: {cost} charged{how}"),
                 CallResult::Failed(why) => format!("{call} failed: {cost} charged{how}\n{why}"),
                 CallResult::Returned(result) => {

@@ -19,10 +19,13 @@ mod pools;
 mod preview;
 mod prices;
 mod proposals;
+mod publish;
 mod report;
 mod serve;
+mod show;
 mod signals;
 mod spending;
+mod summary;
 mod terminal;
 
 use std::process::ExitCode;

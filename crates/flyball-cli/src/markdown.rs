@@ -2,17 +2,17 @@
 
 use std::fmt::{self, Write};
 
-use flyball::contracts::Severity;
-use flyball::runtime::{ChildStatus, ChildView, RunView};
+use flyball::contracts::{Finding, Spend};
+use flyball::runtime::{ChildView, RunView};
 
-use crate::report::{against, remarks_on, spaced, tail, workers_of};
+use crate::report::{files_of, last_fault, remarks_on, spaced, tail, workers_of};
 use crate::spending::Spending;
 use crate::terminal::{headline, plain};
 
-/// These keep a summary short enough to read.
-const MAX_CHILDREN: usize = 50;
+/// These keep a summary short enough to read, and under GitHub's limit of 65,536 characters.
+const MAX_CHILDREN: usize = 20;
 const MAX_EXCERPTS: usize = 8;
-const MAX_BLOCK_CHARS: usize = 1500;
+const MAX_BLOCK_CHARS: usize = 1000;
 
 pub(crate) struct Markdown<'a> {
     pub(crate) run: &'a RunView,
@@ -22,22 +22,27 @@ pub(crate) struct Markdown<'a> {
 impl fmt::Display for Markdown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = self.run;
-        writeln!(f, "## {}\n", inline(&run.goal))?;
-        write!(f, "Flyball run {}: **{}**.", inline(&run.id), spaced(run.status))?;
-        write!(f, " It spent {} in {:.1} s", inline(&against(run.spend, run.budget)), run.seconds)?;
-        if !run.presumed.is_zero() {
-            write!(f, ", of which {} is presumed", inline(&run.presumed.to_string()))?;
-        }
-        write!(f, ". It began at {:.10}", run.base)?;
-        if run.branch_commit().is_some() {
-            write!(f, ", and its result is on the branch {}", inline(&run.branch))?;
-        }
-        writeln!(f, ".")?;
-        run.reason.iter().try_for_each(|reason| block(f, reason))?;
+        let (merged, others): (Vec<_>, Vec<_>) = run.children.iter().partition(|it| it.is_merged);
+        writeln!(f, "## {}", inline(&run.goal))?;
         if run.goal.trim() != headline(&run.goal) {
-            writeln!(f, "\n### Goal")?;
             block(f, &run.goal)?;
         }
+        merged.iter().take(MAX_CHILDREN).try_for_each(|child| change(f, child, &run.goal))?;
+        more(f, merged.len())?;
+        self.checks(f)?;
+        self.cost(f, &merged)?;
+        if !others.is_empty() {
+            writeln!(
+                f,
+                "\n### Not in this change\n\n| Child | Status | Goal | Why |\n|---|---|---|---|"
+            )?;
+        }
+        for child in others.iter().take(MAX_CHILDREN) {
+            let why = last_fault(child).map(Finding::message).or(child.reason.as_deref());
+            let [id, goal, why] = [&child.id, &child.goal, why.unwrap_or_default()].map(inline);
+            writeln!(f, "| {id} | {} | {goal} | {why} |", spaced(child.status))?;
+        }
+        more(f, others.len())?;
         if let Some(plan) = &run.plan {
             writeln!(f, "\n### Plan")?;
             block(f, plan)?;
@@ -48,75 +53,90 @@ impl fmt::Display for Markdown<'_> {
         for it in &run.ballots {
             writeln!(f, "| {} | {} | {} |", inline(it.name()), it.vote(), inline(it.reasoning()))?;
         }
-        self.checks(f)?;
-        self.children(f)?;
-        if !run.questions.is_empty() {
-            writeln!(f, "\n### Open questions\n")?;
-        }
-        for question in run.questions.iter().take(MAX_EXCERPTS) {
-            writeln!(f, "- {}: {}", inline(&question.id), inline(&question.text))?;
-        }
-        if !self.spending.by_model.is_empty() {
-            writeln!(f, "\n### Spend\n\n| Paid to | Cost |\n|---|---|")?;
-        }
-        for (payee, spend) in &self.spending.by_model {
-            writeln!(f, "| {} | {} |", inline(payee), inline(&spend.to_string()))?;
-        }
-        if !run.skipped.is_empty() {
-            writeln!(f, "\nSkipped, for want of a model: {}.", inline(&run.skipped.join(", ")))?;
-        }
         Ok(())
     }
 }
 
 impl Markdown<'_> {
     fn checks(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "\n### Checks\n\n| Check | On the merged result | Remarks |\n|---|---|---|")?;
-        for check in &self.run.checks {
+        let run = self.run;
+        writeln!(f, "\n### Checks\n")?;
+        let Some(commit) = &run.commit else {
+            writeln!(f, "Nothing is merged, so none has run. The run is {}.", spaced(run.status))?;
+            return run.reason.iter().try_for_each(|reason| block(f, reason));
+        };
+        let base = run
+            .base_branch
+            .as_ref()
+            .map(|branch| format!(" of {}", inline(branch)))
+            .unwrap_or_default();
+        writeln!(
+            f,
+            "They ran on a fresh checkout of commit {commit:.10}, which builds on {:.10}{base}.",
+            run.base
+        )?;
+        if let Some(tip) = &run.branch_moved_to {
+            writeln!(
+                f,
+                "**The branch {} is now at {tip:.10}, which they say nothing about.**",
+                inline(&run.branch)
+            )?;
+        }
+        writeln!(f, "\n| Check | Result | Remarks |\n|---|---|---|")?;
+        for check in &run.checks {
             let result =
                 check.passed.map_or("not run", |ok| if ok { "passes" } else { "**fails**" });
             writeln!(f, "| {} | {result} | {} |", inline(&check.command), remarks_on(check))?;
         }
-        let failures = self.run.checks.iter().filter_map(|check| check.failure.as_deref());
-        failures.take(MAX_EXCERPTS).try_for_each(|failure| block(f, &tail(failure).join("\n")))
+        let failures = run.checks.iter().filter_map(|check| check.failure.as_ref());
+        // With every child done and every check passing, the reason is an objection, such as lost tests.
+        let is_whole = run.children.iter().all(|child| child.is_merged) && run.status.is_final();
+        let texts = failures
+            .chain(run.reason.iter().filter(|_| is_whole && !run.is_partial))
+            .chain(&run.notes);
+        texts.take(MAX_EXCERPTS).try_for_each(|text| block(f, &tail(text).join("\n")))
     }
 
-    fn children(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut children: Vec<_> = self.run.children.iter().collect();
-        if children.is_empty() {
-            return Ok(());
-        }
-        children.sort_by_key(|child| child.status == ChildStatus::Done);
-        writeln!(
+    fn cost(&self, f: &mut fmt::Formatter<'_>, merged: &[&ChildView]) -> fmt::Result {
+        let run = self.run;
+        write!(
             f,
-            "\n### Children\n\n| Child | Status | Attempts | Cost | Goal |\n|---|---|---|---|---|"
+            "\n### Cost\n\nFlyball run {} spent {} on this",
+            inline(&run.id),
+            inline(&run.spend.to_string())
         )?;
-        for ChildView { id, status, attempts, spend, goal, .. } in
-            children.iter().take(MAX_CHILDREN)
-        {
-            let [id, spend, goal] = [id, &spend.to_string(), goal].map(|text| inline(text));
-            writeln!(f, "| {id} | {} | {attempts} | {spend} | {goal} |", spaced(status))?;
+        let earlier: Spend = merged.iter().map(|child| child.earlier_spend).sum();
+        if !earlier.is_zero() {
+            write!(f, ", and earlier runs {}", inline(&earlier.to_string()))?;
         }
-        if let Some(more @ 1..) = children.len().checked_sub(MAX_CHILDREN) {
-            writeln!(f, "\n{more} more are not listed.")?;
+        writeln!(f, ".")?;
+        if !self.spending.by_model.is_empty() {
+            writeln!(f, "\n| Paid to | Cost |\n|---|---|")?;
         }
-        let remarks = children.iter().map(|child| (child, remarks(child)));
-        for (child, remarks) in remarks.filter(|(_, it)| !it.is_empty()).take(MAX_EXCERPTS) {
-            writeln!(f, "\nFindings on {}:", inline(&child.id))?;
-            block(f, &remarks)?;
+        for (payee, spend) in &self.spending.by_model {
+            writeln!(f, "| {} | {} |", inline(payee), inline(&spend.to_string()))?;
         }
         Ok(())
     }
 }
 
-/// What a reviewer should know of a child.
-fn remarks(child: &ChildView) -> String {
-    let fault = child.findings.iter().rfind(|it| it.severity() >= Severity::Error);
-    let fault = fault.filter(|_| child.status != ChildStatus::Done);
-    let fault = fault.map(|finding| tail(&finding.to_string()).join("\n"));
-    let escalation = workers_of(child).filter(|_| child.workers.len() > 1);
-    let remarks = child.reason.iter().chain(&child.notes).cloned();
-    escalation.into_iter().chain(remarks).chain(fault).collect::<Vec<_>>().join("\n")
+/// What one child has changed, and what a reviewer should know of that.
+fn change(f: &mut fmt::Formatter<'_>, child: &ChildView, whole_goal: &str) -> fmt::Result {
+    if child.goal != whole_goal {
+        writeln!(f, "\n### {}", inline(&child.goal))?;
+    }
+    child.issue.iter().try_for_each(|number| writeln!(f, "\nCloses #{number}"))?;
+    writeln!(f, "\n{}", inline(&files_of(child).unwrap_or("No changes".to_owned())))?;
+    let remarks = child.last_words.iter().chain(&child.notes).cloned().chain(workers_of(child));
+    let remarks: Vec<_> = remarks.collect();
+    if remarks.is_empty() { Ok(()) } else { block(f, &remarks.join("\n")) }
+}
+
+fn more(f: &mut fmt::Formatter<'_>, children: usize) -> fmt::Result {
+    match children.checked_sub(MAX_CHILDREN) {
+        Some(more @ 1..) => writeln!(f, "\n{more} more are not listed."),
+        _ => Ok(()),
+    }
 }
 
 /// The first line of some text, such that it can make no markup, link or mention.
@@ -140,7 +160,10 @@ fn inline(text: &str) -> String {
 fn block(f: &mut impl Write, text: &str) -> fmt::Result {
     let text = plain(text.trim());
     let more = if text.chars().nth(MAX_BLOCK_CHARS).is_some() { "…" } else { "" };
+    // Some forges close an issue that is named even inside a fence.
     let text = format!("{text:.MAX_BLOCK_CHARS$}{more}");
+    let text = (0..10)
+        .fold(text, |text, digit| text.replace(&format!("#{digit}"), &format!("#\u{2060}{digit}")));
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     writeln!(f, "\n{fence}text\n{text}\n{fence}")

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use flyball::contracts::Usd;
 use flyball::engine::Shortfall;
-use flyball::runtime::{ChildStatus, RunStatus, RunView};
+use flyball::runtime::{ChildStatus, ChildView, RunStatus, RunView};
 
 use crate::args::Options;
 
@@ -57,22 +57,43 @@ impl Next {
         commands.extend(raise_pool(run));
         commands.extend(match run.status {
             _ if run.is_queued => vec![self.flyball("host")],
-            RunStatus::Done => vec![
-                self.fetching(format_args!("diff {id}")),
-                match run.commit.as_ref().filter(|_| run.branch_is_deleted) {
-                    Some(commit) => format!("{} branch {} {commit:.12}", self.git, run.branch),
-                    None => format!("{} merge {}", self.git, run.branch),
-                },
-            ],
+            RunStatus::Done if run.is_merged => Vec::new(),
+            RunStatus::Done => {
+                let moved = run
+                    .base_branch
+                    .as_ref()
+                    .filter(|_| run.base_ahead > 0 && self.place.is_empty());
+                let onto = moved.and_then(|branch| shlex::try_quote(branch).ok());
+                let merge = match (&run.commit, &run.branch_moved_to) {
+                    (Some(commit), _) if run.branch_is_deleted => {
+                        format!("{} branch {} {commit:.12}", self.git, run.branch)
+                    }
+                    (Some(commit), Some(_)) => format!("{} merge {commit:.12}", self.git),
+                    _ => format!("{} merge {}", self.git, run.branch),
+                };
+                let revise =
+                    onto.map(|onto| self.flyball(format_args!("revise {id} --onto {onto}")));
+                [self.fetching(format_args!("diff {id}"))]
+                    .into_iter()
+                    .chain(revise)
+                    .chain([merge])
+                    .collect()
+            }
             RunStatus::Failed | RunStatus::Cancelled => {
                 // With nothing merged, what there is to see is a child's last attempt.
                 let is_empty = run.commit.as_ref().is_none_or(|commit| *commit == run.base);
                 let child = run.children.iter().find(|child| is_empty && child.attempts > 0);
                 let child = child.map(|child| format!(" {}", child.id)).unwrap_or_default();
-                vec![
+                let mut commands = vec![
                     self.flyball(format_args!("log {id}")),
                     self.fetching(format_args!("diff {id}{child}")),
-                ]
+                ];
+                // A revision with no changes makes a branch of what has passed, at no cost.
+                let is_stranded = |it: &ChildView| it.status == ChildStatus::Done && !it.is_merged;
+                if self.place.is_empty() && run.children.iter().any(is_stranded) {
+                    commands.push(self.flyball(format_args!("revise {id}")));
+                }
+                commands
             }
             RunStatus::Running if self.place.is_empty() => {
                 vec![self.flyball(format_args!("show {id}"))]
@@ -94,15 +115,16 @@ fn round_up_to_cent(usd: Usd) -> Usd {
     Usd::cents(usd.as_nanos().div_ceil(Usd::cents(1).as_nanos()))
 }
 
-/// Flags that give room for one more attempt at each child that was held back.
+/// Flags that give room for one more attempt at each child that is left.
 fn more_budget(run: &RunView) -> String {
     more_room(run).into_iter().map(|(limit, total)| format!(" --{limit} {total}")).collect()
 }
 
 /// The limits to raise, by the names of their flags, each with a total to offer.
 pub(crate) fn more_room(run: &RunView) -> Vec<(&'static str, String)> {
-    let held_back =
-        run.children.iter().filter(|child| child.status == ChildStatus::OutOfBudget).count().max(1);
+    let is_left =
+        |it: &&ChildView| matches!(it.status, ChildStatus::OutOfBudget | ChildStatus::Pending);
+    let held_back = run.children.iter().filter(is_left).count().max(1);
     match run.shortfall {
         Some(Shortfall::Time(limit)) => {
             vec![("minutes", (limit.as_secs_f64() / 30.0).ceil().to_string())]

@@ -1,16 +1,17 @@
-//! A run's report, and the list of runs, as text.
+//! The report of a run or a child, as text.
 
 use std::fmt::{self, Write};
 
 use console::{Style, style};
-use flyball::contracts::{Budget, BudgetMode, Severity, Spend, Timestamp};
-use flyball::runtime::{CheckView, ChildStatus, ChildView, ListedRun, RunStatus, RunView};
+use flyball::contracts::{Budget, BudgetMode, Finding, Severity, Spend, Timestamp};
+use flyball::runtime::{CheckView, ChildStatus, ChildView, RunStatus, RunView};
 use flyball::workbench::Confined;
 
 use crate::terminal::{headline, plain};
 
 /// A longer excerpt of a command's output is in `log` and in the JSON.
 const EXCERPT_LINES: usize = 15;
+const FILES_NAMED: usize = 5;
 const NEW_FORK: &str = "not started";
 const QUEUED: &str = "queued";
 
@@ -28,6 +29,7 @@ impl fmt::Display for Report<'_> {
         let is_a_childs = run.children.iter().any(|child| child.reason == run.reason);
         run.reason.iter().filter(|_| !is_a_childs).try_for_each(|reason| excerpt(f, 2, reason))?;
 
+        run.notes.iter().try_for_each(|note| excerpt(f, 2, note))?;
         if let Some(outage) = &run.outage {
             excerpt(
                 f,
@@ -63,7 +65,7 @@ impl fmt::Display for Report<'_> {
 
         writeln!(f)?;
         if !run.skipped.is_empty() {
-            writeln!(f, "Skipped  {} (no model)", run.skipped.join(", "))?;
+            writeln!(f, "Skipped  {} (no model for that)", run.skipped.join(", "))?;
         }
         run.playbook.iter().try_for_each(|version| writeln!(f, "Playbook version {version}"))?;
         if run.confined != Confined::NotNeeded {
@@ -73,6 +75,10 @@ impl fmt::Display for Report<'_> {
             writeln!(f, "Shell    off: the model could only edit files and run the checks")?;
         }
         write!(f, "Spent    {} in {:.1} s", against(run.spend, run.budget), run.seconds)?;
+        run.budget
+            .time()
+            .iter()
+            .try_for_each(|time| write!(f, ", of {} min", time.as_secs_f64() / 60.0))?;
         if !run.presumed.is_zero() {
             write!(
                 f,
@@ -84,13 +90,10 @@ impl fmt::Display for Report<'_> {
         if !run.pools.is_empty() {
             writeln!(f, "Pool     {}", plain(&run.pools.join(", ")))?;
         }
-        if let Some(commit) = run.branch_commit() {
-            let unchanged = if commit == run.base { ", with no changes" } else { "" };
-            writeln!(f, "Branch   {} at {commit:.10}{unchanged}", run.branch)?;
-        }
-        if let Some(commit) = run.commit.as_ref().filter(|_| run.branch_is_deleted) {
-            writeln!(f, "Branch   {} was deleted; the result is commit {commit:.10}", run.branch)?;
-        }
+        writeln!(f, "Base     {}", plain(&base_of(run)))?;
+        branch_of(run).iter().try_for_each(|branch| writeln!(f, "Branch   {branch}"))?;
+        run.pull_requests.iter().try_for_each(|url| writeln!(f, "Request  {}", plain(url)))?;
+        run.revises.iter().try_for_each(|earlier| writeln!(f, "Revises  {earlier}"))?;
         if let Some(origin) = &run.forked_from {
             writeln!(
                 f,
@@ -104,6 +107,103 @@ impl fmt::Display for Report<'_> {
         }
         Ok(())
     }
+}
+
+/// One child, with all of its goal, files and findings.
+pub(crate) struct ChildReport<'a>(pub(crate) &'a ChildView);
+
+impl fmt::Display for ChildReport<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let it = self.0;
+        let attempts = counted(it.attempts as usize, "attempt", "attempts");
+        writeln!(
+            f,
+            "Child {}: {}, after {attempts}, for {}",
+            style(plain(&it.id)).bold(),
+            spaced(it.status),
+            it.spend
+        )?;
+        let files = it.files.iter().map(|it| format!("+{} -{}  {}", it.added, it.removed, it.path));
+        for (heading, texts) in [
+            ("Goal", vec![it.goal.clone()]),
+            (
+                "Notes",
+                workers_of(it)
+                    .into_iter()
+                    .chain(it.reason.clone())
+                    .chain(it.notes.clone())
+                    .collect(),
+            ),
+            ("Files", files.collect()),
+            ("Its worker's last words", Vec::from_iter(it.last_words.clone())),
+            ("Findings", it.findings.iter().map(ToString::to_string).collect()),
+        ] {
+            if !texts.is_empty() {
+                writeln!(f, "\n{heading}")?;
+            }
+            texts
+                .iter()
+                .try_for_each(|text| writeln!(f, "  {}", plain(text).replace('\n', "\n  | ")))?;
+        }
+        Ok(())
+    }
+}
+
+/// Where a run began, and whether that has moved on.
+pub(crate) fn base_of(run: &RunView) -> String {
+    let commit = format!("{:.10}", run.base);
+    match (&run.base_branch, run.base_ahead) {
+        (None, _) => commit,
+        (Some(branch), 0) => format!("{branch} at {commit}"),
+        (Some(branch), ahead) => {
+            format!(
+                "{branch} at {commit}; it has gained {} since",
+                counted(ahead as usize, "commit", "commits")
+            )
+        }
+    }
+}
+
+/// Where a run's result is, if it has one.
+pub(crate) fn branch_of(run: &RunView) -> Option<String> {
+    let (branch, commit) = (&run.branch, run.commit.as_ref()?);
+    let merged = if run.is_merged { "; it is merged" } else { "" };
+    let content = match run.children.iter().filter(|child| child.is_merged).count() {
+        _ if !run.has_changes() => ", with no changes".to_owned(),
+        count if run.is_partial => {
+            format!(", with {count} of {} children so far", run.children.len())
+        }
+        _ => String::new(),
+    };
+    Some(match &run.branch_moved_to {
+        Some(tip) => format!(
+            "{branch} has been moved to {tip:.10}, which is not checked; the result is commit {commit:.10}{merged}"
+        ),
+        None if run.branch_is_deleted => {
+            format!("{branch} was deleted; the result is commit {commit:.10}{merged}")
+        }
+        None => {
+            run.branch_commit().map(|_| format!("{branch} at {commit:.10}{content}{merged}"))?
+        }
+    })
+}
+
+/// Such as `+12 -3 in src/a.rs, src/b.rs`.
+pub(crate) fn files_of(child: &ChildView) -> Option<String> {
+    let (added, removed) = child
+        .files
+        .iter()
+        .fold((0, 0), |(added, removed), it| (added + it.added, removed + it.removed));
+    let mut paths: Vec<_> = child.files.iter().map(|it| it.path.as_str()).collect();
+    if paths.len() > FILES_NAMED {
+        paths.splice(FILES_NAMED.., ["and more"]);
+    }
+    (!paths.is_empty()).then(|| format!("+{added} -{removed} in {}", paths.join(", ")))
+}
+
+/// The latest error that a child's gates have found, or else their latest finding.
+pub(crate) fn last_fault(child: &ChildView) -> Option<&Finding> {
+    child.findings.iter().rfind(|it| it.severity() >= Severity::Error).or(child.findings.last())
 }
 
 pub(crate) fn status_of(run: &RunView) -> String {
@@ -134,11 +234,9 @@ fn child(f: &mut fmt::Formatter<'_>, child: &ChildView, width: usize) -> fmt::Re
     )?;
     workers_of(child).iter().try_for_each(|workers| excerpt(f, 4, workers))?;
     child.reason.iter().chain(&child.notes).try_for_each(|text| excerpt(f, 4, text))?;
-    let last = child
-        .findings
-        .iter()
-        .rfind(|it| it.severity() >= Severity::Error)
-        .or(child.findings.last())
+    files_of(child).iter().try_for_each(|files| excerpt(f, 4, files))?;
+    child.last_words.iter().try_for_each(|words| excerpt(f, 4, &format!("it says: {words}")))?;
+    let last = last_fault(child)
         .filter(|_| matches!(child.status, ChildStatus::Failed | ChildStatus::OutOfBudget));
     last.map_or(Ok(()), |finding| excerpt(f, 4, &finding.to_string()))
 }
@@ -216,24 +314,8 @@ pub(crate) fn against(spend: Spend, budget: Budget) -> String {
     text
 }
 
-pub(crate) fn runs(runs: &[ListedRun]) -> String {
-    let width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0).max(3);
-    let mut text = format!("{:width$}  {:13}  {:19}  SPENT\n", "RUN", "STATUS", "STARTED");
-    for run in runs {
-        let status =
-            special_status(run.is_new_fork, run.is_queued).unwrap_or(run.status.to_string());
-        let status = colour(run.status).apply_to(status);
-        let created = run.created.map(|at| local_time(at, "%F %T")).unwrap_or_default();
-        let last =
-            run.spend.map(|spend| spend.to_string()).or(run.error.clone()).unwrap_or_default();
-        let _ = writeln!(
-            text,
-            "{:width$}  {status:13}  {created:19}  {}",
-            plain(&run.id),
-            plain(&last)
-        );
-    }
-    text
+pub(crate) fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 pub(crate) fn local_time(at: Timestamp, format: &str) -> String {

@@ -20,6 +20,8 @@ pub struct Verdict {
     voters: Vec<Voter>,
     #[serde(default, skip_serializing_if = "is_default")]
     cost: Cost,
+    #[serde(default, skip_serializing_if = "is_default")]
+    skips_retries: bool,
 }
 
 /// The part of a verdict that steers the work.
@@ -69,6 +71,7 @@ impl Verdict {
             findings: Vec::new(),
             voters: Vec::new(),
             cost: Cost::default(),
+            skips_retries: false,
         })
     }
 
@@ -92,6 +95,17 @@ impl Verdict {
     /// Replaces the cost.
     pub fn with_cost(self, cost: Cost) -> Self {
         Self { cost, ..self }
+    }
+
+    /// Says that another try would end the same way. If it blocks, it then escalates as though no retry
+    /// were left.
+    pub fn without_retries(self) -> Self {
+        Self { skips_retries: true, ..self }
+    }
+
+    /// Whether it is [without retries](Verdict::without_retries).
+    pub fn skips_retries(&self) -> bool {
+        self.skips_retries
     }
 
     /// The task that was judged.

@@ -24,6 +24,9 @@ pub struct Trial {
     pub pairs: Vec<Pair>,
     /// The tasks that could not be.
     pub dropped: Vec<Dropped>,
+    /// Whether it last stopped because its next call did not fit its budget.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_out_of_budget: bool,
 }
 
 /// One task, run both ways.
@@ -69,7 +72,17 @@ impl Trial {
     /// A trial that has run nothing yet.
     pub fn new(number: u32, began: Timestamp, baseline: Playbook, tasks: Vec<String>) -> Self {
         let (budget, spend, pairs, dropped) = Default::default();
-        Self { number, began, baseline, tasks, budget, spend, pairs, dropped }
+        Self {
+            number,
+            began,
+            baseline,
+            tasks,
+            budget,
+            spend,
+            pairs,
+            dropped,
+            is_out_of_budget: false,
+        }
     }
 
     /// The task to run next; `None` once it is finished.

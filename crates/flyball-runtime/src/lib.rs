@@ -22,17 +22,21 @@
 //! The default feature `bundled` compiles SQLite in, and `temporal` adds runs on a cluster.
 
 mod backend;
+mod backlog;
 mod clock;
 mod config;
 mod coworker;
 mod error;
 mod files;
+mod forge;
 mod improve;
 mod open;
+mod publish;
 mod runs;
 mod views;
 
 pub use backend::{REPOSITORY_LABEL, Watch, suspend};
+pub use backlog::{Backlog, Failures, LeftOut, Picked};
 pub use config::{
     ForkChanges, NewLimits, PLAYBOOK_FILE, ResumeChanges, TASK_FILE, TaskFile, create_demo,
     price_list, read_steps, update_prices, write_task_file, write_task_file_for,
@@ -43,6 +47,7 @@ pub use improve::{
     Drafted, ListedProposal, Proof, ProposalView, Proposals, Submission, Totals, TrialOptions,
     TrialView,
 };
+pub use publish::{PublishOptions, Published, PublishedStatus};
 pub use runs::{AtRisk, Hosted, Project, ReservedName};
 pub use views::{
     CheckView, ChildPreview, ChildStatus, ChildView, ListedRun, ModelPreview, Preview,

@@ -20,9 +20,9 @@ pub struct Bubblewrap(PathBuf);
 pub struct View {
     /// The folders and files that it may read.
     pub readable: Vec<PathBuf>,
-    /// What looks empty though it is inside one of those, unless it is named there itself.
+    /// What looks empty and cannot be written, even inside one of those, unless it is named there itself.
     pub hidden: Vec<PathBuf>,
-    /// The folder that it finds at `/tmp`.
+    /// The folder that it finds at `/tmp`, unless any of the others is in `/tmp`. Then that starts empty.
     pub tmp: Option<PathBuf>,
     /// Its home. If that is not readable it is an empty folder, which goes when the command ends.
     pub home: Option<PathBuf>,
@@ -34,6 +34,8 @@ enum Mount {
     Hidden,
     Readable,
     Writable,
+    /// An empty folder that can be written, and goes when the command ends.
+    Scratch,
     Tmp,
     Devices,
     Processes,
@@ -62,21 +64,26 @@ impl Bubblewrap {
         let mut command = Command::new(&self.0);
         command.args(["--unshare-all", "--cap-drop", "ALL"]);
         command.args(allowance.has_network.then_some("--share-net"));
-        for (path, mount) in mounts(allowance, view) {
+        let mounts = mounts(allowance, view);
+        for (path, mount) in &mounts {
             match mount {
-                Mount::Hidden if path.is_dir() => command.arg("--tmpfs"),
-                Mount::Hidden => command.args(["--dev-bind", "/dev/null"]),
-                Mount::Readable => command.arg("--ro-bind-try").arg(&path),
-                Mount::Writable if path.starts_with("/dev") => command.arg("--dev-bind").arg(&path),
-                Mount::Writable => command.arg("--bind-try").arg(&path),
+                Mount::Hidden if !path.is_dir() => command.args(["--dev-bind", "/dev/null"]),
+                Mount::Hidden | Mount::Scratch => command.arg("--tmpfs"),
+                Mount::Readable => command.arg("--ro-bind-try").arg(path),
+                Mount::Writable if path.starts_with("/dev") => command.arg("--dev-bind").arg(path),
+                Mount::Writable => command.arg("--bind-try").arg(path),
                 Mount::Tmp => command.arg("--bind").args(&view.tmp),
                 Mount::Devices => command.arg("--dev"),
                 Mount::Processes => command.arg("--proc"),
             }
             .arg(path);
         }
-        if let Some(home) = view.home.as_ref().filter(|home| home.is_dir()) {
-            command.arg("--dir").arg(home);
+        // A write that would be lost is to fail. This comes last, once the mounts inside are made.
+        let hidden =
+            mounts.iter().filter(|(path, mount)| **mount == Mount::Hidden && path.is_dir());
+        let root = Some(Path::new("/")).filter(|root| !mounts.contains_key(*root));
+        for path in hidden.map(|(path, _)| path.as_path()).chain(root) {
+            command.arg("--remount-ro").arg(path);
         }
         command.arg("--chdir").arg(workdir).arg("--");
         // SAFETY: `leave_terminal` only makes system calls. It neither allocates nor locks, as a fork demands.
@@ -105,11 +112,11 @@ fn leave_terminal() -> std::io::Result<()> {
 fn mounts(allowance: &Allowance, view: &View) -> BTreeMap<PathBuf, Mount> {
     let mut wanted =
         BTreeMap::from([("/dev".into(), Mount::Devices), ("/proc".into(), Mount::Processes)]);
-    wanted.extend(view.tmp.iter().map(|_| (PathBuf::from("/tmp"), Mount::Tmp)));
     let mut links = Vec::new();
     for (paths, mount) in [
-        (&allowance.writable, Mount::Writable),
+        (&allowance.writable[..], Mount::Writable),
         (&view.readable, Mount::Readable),
+        (view.home.as_slice(), Mount::Scratch),
         (&view.hidden, Mount::Hidden),
     ] {
         for (path, real) in paths.iter().filter_map(|it| Some((it, it.canonicalize().ok()?))) {
@@ -120,6 +127,11 @@ fn mounts(allowance: &Allowance, view: &View) -> BTreeMap<PathBuf, Mount> {
             wanted.entry(real).or_insert(mount);
         }
     }
+    if view.tmp.is_some() {
+        // A link that one command left there could lead the next one's mounts astray.
+        let is_in_use = wanted.keys().any(|path| path.starts_with("/tmp"));
+        wanted.insert("/tmp".into(), if is_in_use { Mount::Scratch } else { Mount::Tmp });
+    }
     let mut mounts = BTreeMap::new();
     for (path, mount) in wanted {
         let around = path.ancestors().find_map(|folder| mounts.get(folder).copied());
@@ -129,7 +141,7 @@ fn mounts(allowance: &Allowance, view: &View) -> BTreeMap<PathBuf, Mount> {
             Some(outer @ (Mount::Readable | Mount::Writable)) => {
                 mount > outer || mount == Mount::Hidden
             }
-            _ => mount != Mount::Hidden,
+            _ => mount != Mount::Hidden || path.is_dir(),
         };
         mounts.extend(is_needed.then_some((path, mount)));
     }
@@ -154,6 +166,6 @@ fn only_mounts_that_change_something_are_made() {
     });
     assert_eq!(
         made.collect::<Vec<_>>().join(", "),
-        "cache Writable, tools Readable, tools/own Hidden, tools/own/bin Readable, work Writable"
+        "cache Writable, private Hidden, tools Readable, tools/own Hidden, tools/own/bin Readable, work Writable"
     );
 }

@@ -34,6 +34,7 @@
 //! ```
 
 mod agent;
+mod assembly;
 mod checkout;
 mod checks;
 mod error;
@@ -43,6 +44,7 @@ mod model;
 mod name;
 mod nodes;
 mod progress;
+mod revision;
 mod sandbox;
 mod spec;
 mod workbench;
@@ -52,13 +54,16 @@ pub use agent::Launch;
 pub use agent::{Agent, AgentSpec};
 pub use checks::CheckResult;
 pub use error::{Error, ErrorKind};
-pub use git::Repository;
+#[doc(hidden)]
+pub use git::Standing;
+pub use git::{Change, Repository};
 pub use name::Name;
 pub use progress::Progress;
+pub use revision::Revision;
 pub use sandbox::{Confined, Confinement, Environment};
-#[doc(hidden)]
-pub use spec::Overrides;
 pub use spec::{Assignment, Models, Order, Part, Role, Staff, Terms, Worker};
+#[doc(hidden)]
+pub use spec::{Earlier, Item, Lineage, Overrides};
 pub use workbench::Workbench;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

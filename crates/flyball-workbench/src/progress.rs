@@ -3,7 +3,7 @@ use flyball_engine::{Child, Report};
 
 use crate::Result;
 use crate::checks::CheckResult;
-use crate::git::branch;
+use crate::git::{Change, branch};
 use crate::nodes::{Attempt, Integration, Recorded, baseline_in, plan_in};
 use crate::spec::Order;
 
@@ -15,6 +15,7 @@ pub struct Progress {
     plan: Option<String>,
     baseline: Vec<CheckResult>,
     integration: Option<Integration>,
+    is_part: bool,
 }
 
 impl Progress {
@@ -32,7 +33,22 @@ impl Progress {
             plan: plan.filter(|plan| !plan.is_empty()),
             baseline: baseline.unwrap_or_default(),
             integration: integration.transpose()?,
+            is_part: false,
         })
+    }
+
+    pub(crate) fn with_part(self, integration: Integration) -> Self {
+        Self { integration: Some(integration), is_part: true, ..self }
+    }
+
+    /// Whether the merged result was made outside the run, of only those children that had passed.
+    pub fn is_partial(&self) -> bool {
+        self.is_part
+    }
+
+    /// What is worth knowing of the merged result, and keeps it from nothing.
+    pub fn notes(&self) -> &[String] {
+        self.integration.as_ref().map_or(&[], |integration| &integration.notes)
     }
 
     /// The branch that the run makes when it completes.
@@ -89,6 +105,17 @@ impl Progress {
     #[doc(hidden)]
     pub fn workers_of(child: &Child) -> Result<Vec<(String, Spend)>> {
         Attempt::workers_up_to(child.output_of("implement")?)
+    }
+
+    /// The files that a child's latest attempt changes, its worker's output, and how it came about.
+    #[doc(hidden)]
+    pub fn work_of(child: &Child) -> Result<(Vec<Change>, String, Vec<String>)> {
+        let Attempt { files, output, conflicts, kept_from, .. } =
+            Attempt::of_child(child)?.unwrap_or_default();
+        let kept = kept_from.map(|run| format!("kept from run {run}"));
+        let redone = (!conflicts.is_empty())
+            .then(|| format!("done again after a conflict in {}", conflicts.join(", ")));
+        Ok((files, output, kept.into_iter().chain(redone).collect()))
     }
 
     /// The commits before and after a worker's session, if this is the result of one.

@@ -6,7 +6,7 @@ use flyball_meter::Meter;
 
 use crate::checkout::{UNSAVED, python};
 use crate::files::remove_folder;
-use crate::git::{BRIEFLY, Repository, branch};
+use crate::git::{BRIEFLY, Repository, Standing, branch};
 use crate::name::Name;
 use crate::nodes::{self, Workspace};
 use crate::progress::Progress;
@@ -16,7 +16,7 @@ use crate::{Error, Result};
 /// A repository, a place for checkouts of it, and the nodes that work in them.
 #[derive(Debug, Clone)]
 pub struct Workbench {
-    workspace: Workspace,
+    pub(crate) workspace: Workspace,
 }
 
 impl Workbench {
@@ -48,19 +48,13 @@ impl Workbench {
         Ok(graph)
     }
 
-    /// The input of a run of this name, starting from the current commit.
+    /// The input of a run of this name, starting from the current commit unless the assignment names a base.
     ///
     /// Fails if the repository has no commit, the run's branch is taken, or the parts have no
     /// worker, share an id or wait for each other. Without a remote the work is done here, so it also
     /// fails if a file to copy or an agent's program is missing.
     pub async fn task(&self, run: &Name, assignment: &Assignment) -> Result<Task> {
-        let root = self.repository().root();
-        let Some(base) = self.repository().resolve("HEAD").await? else {
-            let root = root.display();
-            return Err(Error::invalid(format!(
-                "{root} has no commit to start from; commit its files first"
-            )));
-        };
+        let (base, branch) = self.repository().base(&assignment.base).await?;
         self.check_branch_is_free(run).await?;
         for file in assignment.copies() {
             if self.repository().tracks(&base, file).await? {
@@ -78,19 +72,25 @@ impl Workbench {
                 folder.display()
             )));
         }
+        let author = self.repository().author().await;
         // The keys of the machines that will do the work cannot be seen from here.
         let Repository { remote, environment, .. } = self.repository();
         let is_set = |name: &str| {
             remote.is_some() || environment.get(name).is_some_and(|it| !Meter::is_login(it))
         };
-        let task = assignment.clone().with_metering_decided(is_set).task(run, base, environment)?;
+        let task = assignment.clone().with_metering_decided(is_set).task(
+            run,
+            (base, branch),
+            author,
+            environment,
+        )?;
         if self.repository().remote.is_none() {
             self.check(&Order::of(&task)?)?;
         }
         Ok(task)
     }
 
-    fn check(&self, order: &Order) -> Result<()> {
+    pub(crate) fn check(&self, order: &Order) -> Result<()> {
         let mut copies =
             order.frame.rules.copy.iter().map(|file| self.repository().root().join(file));
         if let Some(folder) = copies.clone().find(|folder| python::is_environment(folder)) {
@@ -156,6 +156,13 @@ impl Workbench {
         self.repository().diff(from, to).await
     }
 
+    /// What has become of a run's base and its branch.
+    #[doc(hidden)]
+    pub async fn standing(&self, run: &Name, progress: &Progress) -> Result<Standing> {
+        let base = (progress.order().base(), progress.order().base_branch());
+        self.repository().standing(run, base, progress.commit()).await
+    }
+
     /// Prepares for a fork of `origin` to be stored as `run`. Fails if that run's branch is taken.
     pub async fn prepare_fork(&self, origin: &Name, run: &Name) -> Result<()> {
         self.check_branch_is_free(run).await?;
@@ -163,7 +170,7 @@ impl Workbench {
         self.repository().pin_as(run, origin).await
     }
 
-    async fn check_branch_is_free(&self, run: &Name) -> Result<()> {
+    pub(crate) async fn check_branch_is_free(&self, run: &Name) -> Result<()> {
         let branch = branch(run.as_str());
         if self.repository().has_branch(run).await? {
             return Err(Error::invalid(format!(

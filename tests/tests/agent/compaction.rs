@@ -84,3 +84,17 @@ async fn a_resume_with_a_model_of_another_size_pays_for_no_turn_again() {
     assert!(small.requests().iter().any(is_summary));
     assert_eq!(large.requests().len(), 1);
 }
+
+#[tokio::test]
+async fn if_the_model_gives_no_summary_it_is_still_told_what_it_has_done() {
+    let model = Scripted::new(|request| match is_summary(request) {
+        true => Reply::new("I will not.").with_finish(Finish::Refused),
+        false => reader(request, 20),
+    });
+    answer_of(&Agent::new(&model).tool(read()).compact_at(2000)).await.unwrap();
+    let requests = model.requests();
+    let next = &requests[requests.iter().position(is_summary).unwrap() + 1];
+    let opening = last(next);
+    let (summary, _) = opening.split_once("## Your last turn").unwrap();
+    assert!(summary.contains("You called read") && !summary.contains("I will not"), "{summary}");
+}

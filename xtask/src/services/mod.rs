@@ -2,6 +2,7 @@
 
 mod agents;
 pub(crate) mod browser;
+mod gitea;
 mod model;
 pub(crate) mod postgres;
 pub(crate) mod python;
@@ -34,6 +35,8 @@ enum Service {
     Tools,
     /// Chromium, for the page
     Browser,
+    /// A Gitea server, for backlogs and pull requests; this is slow
+    Gitea,
     /// A Postgres server
     Postgres,
     /// A Temporal server
@@ -51,6 +54,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Service::Python => python::run(),
         Service::Tools => tools::run(),
         Service::Browser => browser::run(),
+        Service::Gitea => gitea::run(),
         Service::Postgres => postgres::run(),
         Service::Temporal => temporal::run(&options.temporal),
         Service::Agents => agents::run(),

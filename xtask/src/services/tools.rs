@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -15,6 +16,11 @@ pub(super) fn run() -> Result<()> {
     if !works("bwrap") {
         apt(&["bubblewrap"])?;
     }
+    if !works("shellcheck") {
+        apt(&["shellcheck"])?;
+    }
+    // The script of CI has others in single quotes, on purpose.
+    succeed(Command::new("shellcheck").args(["--exclude=SC2016", "recipes/night.sh", ".ci/run"]))?;
     succeed(ignored_tests("real_tools::").arg("shell::isolated").env("PATH", path))
 }
 

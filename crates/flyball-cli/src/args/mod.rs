@@ -6,6 +6,7 @@ mod cluster;
 pub(crate) mod coworker;
 pub(crate) mod mcp;
 pub(crate) mod meter;
+pub(crate) mod morning;
 pub(crate) mod pools;
 pub(crate) mod prices;
 pub(crate) mod proposals;
@@ -80,9 +81,15 @@ pub(crate) enum Command {
     Meter(meter::MeterArgs),
     /// List the runs
     Runs,
-    /// Report how a run stands
+    /// Sum up the night's runs, in all your repositories
+    Summary(morning::SummaryArgs),
+    /// Report how a run stands, or one of its children
     Show {
-        run: Name,
+        /// The run's id [default: the latest]
+        run: Option<Name>,
+        /// Report only this child, with all its findings
+        #[arg(conflicts_with = "markdown")]
+        child: Option<String>,
         /// Print a summary fit for a pull request
         #[arg(long)]
         markdown: bool,
@@ -92,6 +99,8 @@ pub(crate) enum Command {
     /// List all that has happened in a run
     Log {
         run: Name,
+        /// List only what this child did
+        child: Option<String>,
         #[command(flatten)]
         place: Place,
     },
@@ -99,9 +108,16 @@ pub(crate) enum Command {
     Diff {
         run: Name,
         child: Option<String>,
+        /// List only the files, with the lines added and removed
+        #[arg(long)]
+        stat: bool,
         #[command(flatten)]
         place: Place,
     },
+    /// Make a new run from a stopped one: drop or redo children, or move to a newer base
+    Revise(morning::ReviseArgs),
+    /// Push what a run has passed, and open or update its pull requests
+    Publish(morning::PublishArgs),
     /// Answer a run's question
     Answer {
         run: Name,
@@ -189,6 +205,8 @@ impl Command {
             | Self::Answer { .. }
             | Self::Cancel { .. }
             | Self::Fork(_)
+            | Self::Revise(_)
+            | Self::Publish(_)
             | Self::Export { .. }
             | Self::Clean { .. } => true,
             Self::Proposals(command) => !matches!(
@@ -208,6 +226,10 @@ impl Command {
     /// Where the run that it is about is.
     pub(crate) fn place(&self) -> Place {
         match self {
+            // Without Temporal, `--remote` names the forge of a backlog.
+            Self::Run(args) if args.backlog.is_some() && args.place.temporal.is_none() => {
+                Place::default()
+            }
             Self::Run(args) => args.place.clone().with_heartbeat(args.heartbeat),
             Self::Resume { place, .. }
             | Self::Show { place, .. }
@@ -223,9 +245,10 @@ impl Command {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("work").args(["goal", "backlog"]))]
 pub(crate) struct RunArgs {
     /// The task file [default: flyball.toml]
-    #[arg(value_name = "TASK.toml", conflicts_with = "goal")]
+    #[arg(value_name = "TASK.toml", conflicts_with_all = ["goal", "check"])]
     pub(crate) task: Option<PathBuf>,
     /// The run's id [default: from the task file's name]
     #[arg(long, value_name = "RUN")]
@@ -235,6 +258,15 @@ pub(crate) struct RunArgs {
     /// A pool that each call must fit too, in place of the task file's; may be repeated
     #[arg(long, value_name = "NAME")]
     pub(crate) pool: Vec<String>,
+    /// The branch, tag or commit to start from [default: the current commit]
+    #[arg(long, value_name = "REF")]
+    pub(crate) base: Option<String>,
+    /// Make each open item a child: those of a Markdown list, or the issues with a label
+    #[arg(long, value_name = "FILE.md|label:NAME", conflicts_with = "temporal")]
+    pub(crate) backlog: Option<String>,
+    /// With --backlog: also take the items that have failed or were dropped, and have not changed
+    #[arg(long, requires = "backlog")]
+    pub(crate) again: bool,
     /// Only store the run, for `flyball host` to drive
     #[arg(long, conflicts_with_all = ["dry_run", "temporal"])]
     pub(crate) enqueue: bool,
@@ -274,11 +306,11 @@ pub(crate) struct RunArgs {
     /// In place of a task file: what is to be done
     #[arg(long, value_name = "TEXT", requires = "check")]
     pub(crate) goal: Option<String>,
-    /// With --goal: a command that must pass; may be repeated
-    #[arg(long, value_name = "CMD", requires = "goal")]
+    /// With --goal or --backlog: a command that must pass; may be repeated
+    #[arg(long, value_name = "CMD", requires = "work")]
     pub(crate) check: Vec<String>,
-    /// With --goal: a command to do the work
-    #[arg(long = "run", value_name = "CMD", requires = "goal")]
+    /// With --goal or --backlog: a command to do the work
+    #[arg(long = "run", value_name = "CMD", requires = "work")]
     pub(crate) command: Option<String>,
     #[command(flatten)]
     pub(crate) place: Place,

@@ -5,7 +5,7 @@ mod spend;
 use flyball::engine::pools::{ErrorKind, Pool, PoolStatus, Zone};
 use flyball::runtime::Error;
 use serde_json::{Value, json};
-pub(crate) use spend::{spend, unnamed};
+pub(crate) use spend::{moment, spend, unnamed};
 
 use crate::args::Options;
 use crate::args::pools::Command;

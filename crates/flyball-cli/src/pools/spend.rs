@@ -60,7 +60,11 @@ pub(crate) fn unnamed(by: By) -> &'static str {
     }
 }
 
-fn moment(text: &str, now: jiff::Timestamp, zone: &TimeZone) -> Result<Timestamp, Error> {
+pub(crate) fn moment(
+    text: &str,
+    now: jiff::Timestamp,
+    zone: &TimeZone,
+) -> Result<Timestamp, Error> {
     let (text, clock) = (text.trim(), zone.to_datetime(now));
     let local = match text.to_lowercase().as_str() {
         "today" => Some(clock.date().into()),

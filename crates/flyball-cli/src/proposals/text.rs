@@ -24,10 +24,13 @@ pub(super) fn list(proposals: &[ListedProposal], is_all: bool) -> String {
         format!("{:>5}  {:14}  {:12}  {:10}  PROPOSAL\n", "ID", "STATUS", "TRIAL", "MADE");
     for proposal in proposals {
         let _ = match proposal {
-            ListedProposal::Readable { entry, effect, .. } => {
+            ListedProposal::Readable { entry, effect, trial, .. } => {
                 let (status, effect) = (
                     entry.proposal.status.to_string(),
-                    effect.map_or("none".into(), |it| it.to_string()),
+                    effect
+                        .map(|it| it.to_string())
+                        .or(trial.map(|it| it.to_string()))
+                        .unwrap_or("none".into()),
                 );
                 let made = local_time(
                     Timestamp::from_millis(entry.proposal.created_at.max(0).cast_unsigned()),
@@ -98,6 +101,7 @@ pub(super) fn proposal(view: &ProposalView, next: &Next) -> String {
             "Suggested by the runs",
             change.iter().flat_map(|change| change.evidence.clone()).collect(),
         ),
+        ("Cannot be applied", Vec::from_iter(view.conflict.clone())),
         ("History", history.collect::<Vec<_>>()),
     ];
     for (heading, lines) in sections.iter().filter(|(_, lines)| !lines.is_empty()) {

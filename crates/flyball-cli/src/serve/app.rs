@@ -15,6 +15,8 @@ pub(super) struct App {
     /// The first part of every path. A cookie would go to every other server on this machine too.
     pub(super) token: String,
     pub(super) drivers: Drivers,
+    /// Held for each action on a run.
+    pub(super) acting: tokio::sync::Mutex<()>,
 }
 
 pub(super) type State = axum::extract::State<Arc<App>>;

@@ -52,7 +52,7 @@ fn admit(request: &Request, token: &str) -> Result<Uri, &'static str> {
         return Err("This page takes no request from another site; paste its address instead.\n");
     }
 
-    let no_token = "Use the whole address that `flyball serve` printed.\n";
+    let no_token = "Nothing was done. Use the whole address that `flyball serve` printed: it is new each time that the server starts.\n";
     let path = request.uri().path_and_query().map_or("", |path| path.as_str());
     let (given, rest) =
         path.get(1..).and_then(|it| it.split_at_checked(token.len())).ok_or(no_token)?;

@@ -33,7 +33,7 @@ pub(crate) async fn serve(options: &Options, port: u16) -> Result<(), Error> {
     getrandom::fill(&mut secret).map_err(|error| system(&error))?;
     let token = format!("{:032x}", u128::from_be_bytes(secret));
     let (drivers, host) = Drivers::new(&project);
-    let app = Arc::new(App { project: project.clone(), token, drivers });
+    let app = Arc::new(App { project: project.clone(), token, drivers, acting: ().into() });
 
     let address =
         format!("http://{}{}", listener.local_addr().map_err(|it| system(&it))?, app.path(&[]));
@@ -64,11 +64,14 @@ fn routes(app: &Arc<App>) -> Router {
         .route("/runs/{run}/resume", post(actions::resume))
         .route("/runs/{run}/limits", post(actions::limit))
         .route("/runs/{run}/cancel", post(actions::cancel))
+        .route("/runs/{run}/revise", post(actions::revise))
+        .route("/messages", get(pages::messages))
         .route("/spend", get(pages::spend))
         .route("/proposals", get(pages::proposals))
         .route("/proposals/{id}", get(pages::proposal).post(actions::decide))
         .route("/messages/{id}/dismiss", post(actions::dismiss))
         .fallback(pages::missing)
+        .layer(axum::middleware::map_response_with_state(app.clone(), pages::explain))
         .with_state(app.clone());
     // The guard wraps the whole router, so that the token is checked before any routing.
     Router::new()

@@ -98,7 +98,7 @@ esac"#;
 
 #[test]
 fn a_cost_that_is_missing_or_not_credible_is_presumed_and_one_over_the_cap_stops_the_child() {
-    let crash = r#"touch made; echo '{"is_error":true,"subtype":"error_during_execution","total_cost_usd":0}'"#;
+    let crash = r#"echo more >> made; echo '{"is_error":true,"subtype":"error_during_execution","total_cost_usd":0}'"#;
     let args = format!("{GOAL} --agent claude --budget 0.25 --max-usd 0.1");
     let run = flyball(&with_program("claude", crash), &args, "").exits(4).json();
     assert_eq!(run["presumed"]["usd"], 0.2);
@@ -149,7 +149,8 @@ fn a_session_that_did_work_is_never_free_however_it_ends() {
             "{script}"
         );
     }
-    let killed = r#"echo '{"type":"step_finish","part":{"cost":0.01}}'; kill -9 $$"#;
+    let killed =
+        r#"echo more >> made; echo '{"type":"step_finish","part":{"cost":0.01}}'; kill -9 $$"#;
     let run = flyball(&with_program("opencode", killed), &args.replace("codex", "opencode"), "")
         .exits(4)
         .json();

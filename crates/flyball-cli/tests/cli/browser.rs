@@ -1,10 +1,10 @@
 //! The page in a real Chromium.
 
-use flyball_tests::browser::{Browser, Screen};
+use flyball_tests::browser::{Browser, Pointer, Screen};
 use flyball_tests::server::Server;
 use serde_json::json;
 
-use crate::sandbox::{Ran, Sandbox, wait_until};
+use crate::sandbox::{Ran, Sandbox, task, wait_until};
 use crate::scripted::{agreeable, ballot, model_table, node_of};
 use crate::served::{Served, full_of_markup};
 
@@ -119,10 +119,11 @@ fn a_live_run_is_watched_and_answered_a_proposal_approved_and_a_message_dismisse
     sandbox.flyball("run ../t.toml --id nightly --budget 0.25").exits(4);
     sandbox.flyball("run --id small --goal Tidy --check true --run date>made").exits(0);
     browser.click("Needs you");
-    browser.sees("h1", "3 things need you");
+    browser.sees("h1", "4 things need you");
     browser.look("home");
     browser.click("Dismiss");
-    browser.sees("h1", "2 things need you");
+    browser.click("Dismiss it");
+    wait_until(|| browser.evaluate("document.querySelectorAll('.message').length") == 0);
     assert_eq!(sandbox.flyball("coworker inbox --all --json").json()[0]["status"], "dismissed");
 
     sandbox.flyball("proposals trial 1 --budget 5").exits(0);
@@ -160,4 +161,101 @@ fn markup_is_shown_and_not_obeyed() {
         );
         browser.look(&format!("markup-{}", path.replace('/', "-")));
     }
+}
+
+const CLICK: [Pointer; 2] = [Pointer::Press, Pointer::Release];
+
+/// A run `t` with this many children, each of which asks, and asks again after a retry.
+fn asking(children: usize) -> Sandbox {
+    let ids: Vec<_> = (0..children).map(|number| format!("c{number}")).collect();
+    let children: Vec<_> = ids.iter().map(|id| (id.as_str(), "run = 'false'")).collect();
+    let sandbox = Sandbox::with_task(&task("checks = ['true']\nloop.max_retries = 1", &children));
+    sandbox.run().exits(3);
+    sandbox
+}
+
+/// The questions of a run that have been answered, in order.
+fn answered(sandbox: &Sandbox, run: &str) -> Vec<String> {
+    let log = sandbox.flyball(&format!("log {run} --json")).json();
+    let answers = log.as_array().unwrap().iter().filter(|it| it["event"] == "answered");
+    answers.map(|it| it["question"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask services browser"]
+fn a_double_click_at_any_interval_acts_once_and_on_what_was_seen() {
+    let intervals: Vec<_> = (0..=600).step_by(50).collect();
+    let (sandbox, browser) = (asking(intervals.len() + 2), Browser::start(Screen::Desktop));
+    let (served, mut expected) = (Served::new(&sandbox), Vec::new());
+    for (round, interval) in intervals.into_iter().enumerate() {
+        let twice = [&CLICK[..], &[Pointer::Pause(interval)], &CLICK].concat();
+        // The next question comes up on this page in the very place of the one that is answered.
+        browser.open(&format!("{}runs/t", served.address));
+        if round % 2 == 0 {
+            browser.aim("Give up");
+            browser.pointer(&twice);
+            assert_eq!(answered(&sandbox, "t"), expected, "after {interval} ms");
+            browser.click("Give up");
+        }
+        expected.push(
+            browser
+                .evaluate("document.querySelector('[name=question]').value")
+                .as_str()
+                .unwrap()
+                .to_owned(),
+        );
+        browser.aim(if round % 2 == 0 { "Give up for good" } else { "Retry" });
+        browser.pointer(&twice);
+        wait_until(|| answered(&sandbox, "t").len() >= expected.len());
+        wait_until(|| sandbox.flyball("show t --json").json()["status"] == "waiting");
+        browser.sees("h1", "Run t");
+        assert_eq!(
+            browser.evaluate("document.querySelectorAll('form details[open]').length"),
+            0,
+            "after {interval} ms"
+        );
+        assert_eq!(answered(&sandbox, "t"), expected, "after {interval} ms");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask services browser"]
+fn nothing_moves_between_aiming_and_clicking_or_between_press_and_release() {
+    let (sandbox, browser) = (asking(1), Browser::start(Screen::Desktop));
+    let served = Served::new(&sandbox);
+    browser.open(&served.address);
+    browser.aim("Retry");
+    sandbox.flyball("run ../t.toml --id newer").exits(3);
+    wait_until(|| browser.evaluate("document.getElementById('held').hidden") == false);
+    browser.pointer(&CLICK);
+    browser.sees("h1", "Run t");
+    assert_eq!([answered(&sandbox, "t").len(), answered(&sandbox, "newer").len()], [1, 0]);
+
+    browser.click("Runs");
+    browser.aim("newer");
+    browser.pointer(&[Pointer::Press]);
+    sandbox.flyball("run ../t.toml --id newest").exits(3);
+    wait_until(|| browser.evaluate("document.getElementById('held').hidden") == false);
+    browser.pointer(&[Pointer::Release, Pointer::To(0, 0)]);
+    browser.sees("h1", "Run newer");
+}
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask services browser"]
+fn a_stale_tab_loses_its_button_and_a_reason_stays_with_its_decision() {
+    let (sandbox, browser) = (Sandbox::new(&[]), Browser::start(Screen::Desktop));
+    sandbox.flyball("proposals add --set max_retries=5").exits(0);
+    let served = Served::new(&sandbox);
+    browser.open(&format!("{}proposals/1", served.address));
+    browser.evaluate("document.querySelector('textarea').focus()");
+    browser.keys("I like it");
+    browser.click("Approve");
+    browser.sees("#status", "approved");
+    browser.evaluate("history.back()");
+    browser.sees("#decision", "Apply or reject");
+    assert_eq!(browser.evaluate("document.querySelector('textarea').value"), "");
+    browser.evaluate("document.querySelector('textarea').focus()");
+    browser.keys("Half a thought");
+    sandbox.flyball("proposals reject 1").exits(0);
+    wait_until(|| browser.evaluate("document.querySelectorAll('main button').length") == 0);
 }

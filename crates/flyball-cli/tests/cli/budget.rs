@@ -64,7 +64,7 @@ fn what_an_attempt_is_charged() {
 
 #[test]
 fn a_childs_own_budget_ends_its_retries_and_spares_its_sibling() {
-    let failing = "run = 'exit 1'\nmax_usd = 0.10\nbudget = { usd = 0.25 }";
+    let failing = "run = 'echo more >> a; exit 1'\nmax_usd = 0.10\nbudget = { usd = 0.25 }";
     let sandbox = Sandbox::with_task(&task(
         "checks = ['true']\n[budget]\nusd = 5",
         &[("a", failing), ("b", "run = 'touch b'")],

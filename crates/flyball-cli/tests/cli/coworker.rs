@@ -88,7 +88,7 @@ fn budgets_repeated_failures_unusual_costs_and_proposals_are_sources() {
         std::fs::write(sandbox.path("t.toml"), task).unwrap();
         sandbox.flyball(&format!("run ../t.toml --no-ask {flags}"));
     };
-    for expected in [&[][..], &[], &["check"], &[], &[]] {
+    for expected in [&[][..], &["run"], &["check"], &[], &[]] {
         run("false", "0.05", "--budget 1");
         assert_eq!(cited(&review(&sandbox)), expected);
     }

@@ -57,7 +57,7 @@ fn a_command_that_fails_is_taken_over_too_and_the_last_worker_makes_all_later_at
     ));
     sandbox.run().exits(2).says("model `strong` costs money");
     let ran = sandbox.flyball("run ../t.toml --budget 1").exits(3);
-    ran.says("tried by command (1 attempt, $0.00), then tried by strong (3 attempts");
+    ran.says("tried by command (1 attempt, $0.00), then tried by strong (2 attempts");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::sandbox::{Sandbox, each, task};
 
 fn paying(work: &str) -> String {
     format!(
-        "run = 'echo $FLYBALL_CHILD >> $OUT/paid; touch $FLYBALL_CHILD; {work}'\nmax_usd = 0.10"
+        "run = 'echo $FLYBALL_CHILD >> $OUT/paid; echo more >> $FLYBALL_CHILD; {work}'\nmax_usd = 0.10"
     )
 }
 

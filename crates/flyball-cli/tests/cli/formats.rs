@@ -135,7 +135,13 @@ fn a_models_run_goes_on_at_the_turn_that_was_cut_off() {
 #[test]
 fn a_trial_goes_on_a_change_is_rolled_back_and_nothing_is_told_twice() {
     let sandbox = restored();
-    assert_eq!(flyball(&sandbox, "coworker review --json").json()["message"], Value::Null);
+    // The release that wrote this had nothing to say of an interrupted run.
+    let told = flyball(&sandbox, "coworker review --json").json()["message"]["sources"].to_string();
+    assert!(
+        told.contains("interrupted")
+            && !["waiting", "budget", "proposal"].iter().any(|it| told.contains(it)),
+        "{told}"
+    );
     let trial = flyball(&sandbox, "proposals trial 2 --budget 1 --json").exits(0).json();
     assert_eq!(
         (&trial["both"], &trial["spend"]["usd"], sandbox.lines("paid").len()),

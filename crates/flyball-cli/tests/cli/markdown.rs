@@ -13,7 +13,7 @@ fn it_has_the_checks_the_children_and_the_spend_and_no_markup_of_anyone_elses() 
         Sandbox::with_task(&task.replace("'A goal'", "\"Fix #1 <b>for</b> @all\\n```\\n# More\""));
     sandbox.run().exits(0);
     let summary = sandbox.flyball("show t --markdown").exits(0).stdout.replace('\u{2060}', "·");
-    insta::with_settings!({filters => [(r"[\d.]+ s\. It began at \w+", "N s. It began at COMMIT")]}, {
+    insta::with_settings!({filters => [(r"\b[0-9a-f]{10}\b", "COMMIT")]}, {
         insta::assert_snapshot!(summary);
     });
 }

@@ -172,8 +172,9 @@ fn an_answer_resumes_the_run_and_the_figures_are_its_own_across_a_crash_and_a_fo
     let answer = "question=a%3Aquality%3A1&decision=retry&note=please";
     assert_eq!(
         [served.post("runs/t/answer", answer).0, served.post("runs/t/answer", answer).0],
-        [303, 400]
+        [303, 303]
     );
+    assert_eq!(served.post("runs/t/answer", &answer.replace("retry", "give_up")).0, 400);
     wait_until(|| status(&sandbox) == "done");
     let page = served.get("runs/t");
     assert_eq!(lanes(&page)[1], "cut worked blocked worked blocked worked passed passed");

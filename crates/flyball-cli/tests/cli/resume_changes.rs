@@ -30,8 +30,8 @@ fn another_model_goes_on_with_the_attempt_and_stays_for_later_resumes() {
     let counts = ["plan", "implement", "review"].map(|node| sent_by(&other, node).len());
     assert_eq!(counts, [0, 2, 1]);
     let log = sandbox.flyball("log t").stdout;
-    assert_eq!(log.matches("changed: ").count(), 1, "{log}");
-    assert!(log.contains("changed: model other in place of m"));
+    assert_eq!(log.matches("changed so far: ").count(), 1, "{log}");
+    assert!(log.contains("changed so far: model other in place of m"));
 }
 
 #[test]
@@ -62,5 +62,8 @@ fn the_parallelism_and_a_commands_time_limit_can_be_raised() {
     sandbox.flyball("resume t --model a/b").exits(2).says("no model to replace");
     let ran = sandbox.flyball("resume t --budget 1 --parallel 2 --command-minutes 1 --json");
     assert_eq!(each(&ran.exits(0).json(), "attempts"), [1, 1]);
-    sandbox.flyball("log t").says("changed: parallel = 2").says("changed: command_minutes = 1");
+    sandbox
+        .flyball("log t")
+        .says("changed: parallel = 2")
+        .says("changed so far: command_minutes = 1");
 }

@@ -106,13 +106,15 @@ impl Sandbox {
         Ran::from(output).exits(0).stdout.trim_end().to_owned()
     }
 
-    fn isolated(&self, program: &str) -> Command {
+    pub(crate) fn isolated(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.repo()).env("GIT_CONFIG_GLOBAL", "/dev/null").env("TZ", "UTC");
         command
             .env("FLYBALL_CHECKOUTS", self.path("checkouts"))
             .env("XDG_DATA_HOME", self.path("data"))
             .env("XDG_STATE_HOME", self.path("state"))
+            .env_remove("GH_TOKEN")
+            .env_remove("GITHUB_TOKEN")
             .env_remove("FLYBALL_POOLS")
             .env_remove("FLYBALL_STATE")
             .env_remove("CLICOLOR_FORCE");
@@ -127,6 +129,11 @@ impl Sandbox {
 
     pub(crate) fn flyball(&self, args: &str) -> Ran {
         self.command(args).output().unwrap().into()
+    }
+
+    /// The same, for arguments that have spaces in them.
+    pub(crate) fn flyball_with(&self, args: &str, more: &[&str]) -> Ran {
+        self.command(args).args(more).output().unwrap().into()
     }
 
     /// Runs the task, as run `t`.
@@ -170,6 +177,11 @@ pub(crate) fn task(top: &str, children: &[(&str, &str)]) -> String {
         .iter()
         .map(|(id, rest)| format!("[[child]]\nid = '{id}'\ngoal = 'Do {id}'\n{rest}\n"));
     format!("goal = 'A goal'\n{top}\n{}", children.collect::<String>())
+}
+
+/// A child that costs a quarter, notes that in `$OUT/paid`, and runs a script.
+pub(crate) fn paid(script: &str) -> String {
+    format!("max_usd = 0.25\nrun = '''echo $FLYBALL_CHILD >> $OUT/paid; {script}'''")
 }
 
 pub(crate) fn first_on_path(folder: &Path) -> String {

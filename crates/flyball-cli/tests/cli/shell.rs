@@ -210,3 +210,19 @@ fn isolated_runs_stop_before_any_spend_if_a_check_needs_more_or_bubblewrap_has_g
     Ran::from(resume.output().unwrap()).exits(1).says("install bubblewrap");
     assert!(server.received().is_empty());
 }
+
+#[test]
+fn a_folder_that_is_empty_while_setup_runs_again_keeps_its_later_files_and_a_linked_guide_is_read()
+{
+    let server = doing(|| {
+        vec![shell("mkdir new; echo '{}' > package.json"), shell("true"), shell("touch new/file")]
+    });
+    let top = format!("checks = ['true']\nshell = true\nsetup = ['true']\n{ONE_CHILD}");
+    let sandbox =
+        Sandbox::new(&[("RULES", "Use tabs.")]).task(&model_task(&top, "openai", &server));
+    sandbox.shell("ln -s RULES AGENTS.md");
+    sandbox.commit();
+    sandbox.run().exits(0);
+    assert_eq!(sandbox.branch_files(), "AGENTS.md README RULES new/file package.json");
+    assert!(["plan", "implement"].iter().all(|node| sent_by(&server, node)[0].has("Use tabs.")));
+}

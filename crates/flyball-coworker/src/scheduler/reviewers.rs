@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Attempt;
 use crate::decision::{MAX_MESSAGE_CHARS, MAX_TITLE_CHARS};
-use crate::text::cut;
+use crate::text::shortened;
 use crate::{Code, Decision, Method, Next, Progress, Result, Review, Source, Stage};
 
 /// Decides on one message, or none. Whatever it returns is [checked](Decision::check).
@@ -59,14 +59,17 @@ impl Reviewer for Rules {
                 ));
             }
             [only] => (
-                cut(only.content().trim().lines().next().unwrap_or_default(), MAX_TITLE_CHARS),
+                shortened(
+                    only.content().trim().lines().next().unwrap_or_default(),
+                    MAX_TITLE_CHARS,
+                ),
                 only.content().to_owned(),
             ),
             _ => {
                 let room = MAX_MESSAGE_CHARS / news.len() - "- \n".len();
                 let items: Vec<_> = news
                     .iter()
-                    .map(|entry| format!("- {}", cut(entry.content().trim(), room)))
+                    .map(|entry| format!("- {}", shortened(entry.content().trim(), room)))
                     .collect();
                 (format!("{} things need a look", news.len()), items.join("\n"))
             }

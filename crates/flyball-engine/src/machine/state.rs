@@ -254,8 +254,16 @@ impl State {
         match signal {
             _ if self.check(signal).is_err() => {}
             Signal::Answer(question, answer) => self.answer(question, answer, None)?,
-            Signal::Answered { question, answer, by, .. } => {
+            Signal::Answered { question, answer, by, at } => {
+                let before = self.events.len();
                 self.answer(question, answer, by.as_deref())?;
+                self.hear_kernel();
+                // An answer may have been given hours before a driver takes it.
+                let mut events = self.events[before..].iter_mut();
+                if let Some(event) = events.find(|it| matches!(it.kind, EventKind::Answered { .. }))
+                {
+                    event.at = at.unwrap_or(event.at);
+                }
             }
             Signal::Event { name, id, payload, .. } => self.kernel.post(name, id, payload),
             Signal::Budget(budget) => self.set_budget(*budget),

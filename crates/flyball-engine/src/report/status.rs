@@ -119,6 +119,8 @@ pub enum Cause {
     OutOfTime,
     /// A call cost more than its bound.
     Overrun,
+    /// A gate blocked, and said that a retry would end the same way.
+    NoProgress,
 }
 
 impl Escalation {
@@ -141,6 +143,7 @@ impl fmt::Display for Escalation {
             Cause::Asked => write!(f, "{step} asked for a person's ruling"),
             Cause::OutOfSlice => write!(f, "the child's own budget ran out at {step}"),
             Cause::OutOfTime => write!(f, "the child's own time ran out at {step}"),
+            Cause::NoProgress => write!(f, "{step} blocked the work, and a retry changed nothing"),
             Cause::Overrun => write!(f, "a call in {step} cost more than its bound"),
         }
     }

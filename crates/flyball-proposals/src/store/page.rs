@@ -9,6 +9,7 @@ use crate::Entry;
 pub struct Query {
     statuses: Vec<ProposalStatus>,
     after: Option<i64>,
+    text: Option<String>,
     limit: u32,
 }
 
@@ -24,7 +25,7 @@ pub struct Page {
 
 impl Default for Query {
     fn default() -> Self {
-        Self { statuses: Vec::new(), after: None, limit: 50 }
+        Self { statuses: Vec::new(), after: None, text: None, limit: 50 }
     }
 }
 
@@ -46,6 +47,12 @@ impl Query {
         Self { after: Some(id), ..self }
     }
 
+    /// Lists only those with this text in their hypotheses or their change, in either case if it is ASCII. Unlike
+    /// the other filters, this may read every proposal.
+    pub fn with_text(self, text: impl Into<String>) -> Self {
+        Self { text: Some(text.into()), ..self }
+    }
+
     /// Sets the size of a page.
     pub fn with_limit(self, limit: u32) -> Self {
         Self { limit, ..self }
@@ -64,8 +71,11 @@ impl Query {
             }
             None => vec!["?2 IS NULL".to_owned()],
         };
+        let text = "(?3 IS NULL OR instr(lower(hypothesesJson || ifnull(change, '')), lower(?3)))";
         let scans = filters.iter().flat_map(|filter| {
-            ranges.iter().map(move |range| format!("SELECT {COLUMNS} WHERE {filter} AND {range}"))
+            ranges
+                .iter()
+                .map(move |range| format!("SELECT {COLUMNS} WHERE {filter} AND {range} AND {text}"))
         });
         format!(
             "{} ORDER BY createdAt DESC, id DESC LIMIT ?1",
@@ -75,6 +85,15 @@ impl Query {
 }
 
 impl ProposalStore {
+    /// How many proposals have this status.
+    pub fn count(&self, status: ProposalStatus) -> Result<u64> {
+        let count = "SELECT count(*) FROM improvement_proposals WHERE status = ?1";
+        self.db()
+            .query_row(count, [status.to_string()], |row| row.get(0))
+            .stored()
+            .map(i64::unsigned_abs)
+    }
+
     /// One page. It takes about as long however many proposals there are, and however far in it is.
     ///
     /// Fails if it is to start after a proposal that does not exist.
@@ -87,9 +106,10 @@ impl ProposalStore {
             return Err(error);
         }
         let mut statement = db.prepare_cached(&query.sql()).stored()?;
-        let rows = statement.query_map((i64::from(query.limit) + 1, query.after), |row| {
-            Ok((row.get(0)?, entry_in(row)))
-        });
+        let rows = statement
+            .query_map((i64::from(query.limit) + 1, query.after, &query.text), |row| {
+                Ok((row.get(0)?, entry_in(row)))
+            });
         let mut rows =
             rows.and_then(Iterator::collect::<rusqlite::Result<Vec<(i64, _)>>>).stored()?;
         let has_more = rows.len() > query.limit as usize;

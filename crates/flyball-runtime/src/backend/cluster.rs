@@ -104,7 +104,7 @@ impl Backend for Remote {
     }
 
     async fn start(&self, new: &NewRun, watch: Watch<'_>) -> Result<Report> {
-        let NewRun { id, graph, task, pools } = new;
+        let NewRun { id, graph, task, pools, .. } = new;
         let (workbench, order, mut watch) = (self.workbench()?, Order::of(task)?, watch);
         tokio::select! {
             sent = workbench.send(id, &order) => sent?,

@@ -1,31 +1,35 @@
 //! Runs in this process, on the embedded engine.
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use flyball_contracts::{Budget, Usd};
 use flyball_engine::pools::Pools;
 use flyball_engine::{Decision, Engine, ErrorKind, Event, Nodes, Recording, Report, Run};
-use flyball_workbench::{Name, Order, Overrides, Workbench};
+use flyball_workbench::{Name, Order, Overrides, Repository, Workbench};
 
 use super::run_lock::RunLock;
 use super::watch::Watch;
 use super::{Backend, NewRun, REPOSITORY_LABEL};
-use crate::Result;
 use crate::config::Endpoints;
+use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct Local {
     pub(crate) engine: Engine,
     pub(crate) pools: Pools,
     pub(crate) workbench: Workbench,
+    /// Whether the runs are kept outside the git directory, where other repositories may keep theirs too.
+    pub(crate) is_shared: bool,
 }
 
 impl Local {
     fn new_run(&self, new: &NewRun) -> Run<'_> {
         let root = self.workbench.repository().root().to_string_lossy();
         let run = self.engine.run(new.id.as_str()).only_if_new().label(REPOSITORY_LABEL, root);
+        let run = new.labels.iter().fold(run, |run, (key, value)| run.label(*key, value));
         new.pools.iter().fold(run, Run::pool)
     }
 
@@ -38,6 +42,16 @@ impl Local {
     fn nodes(&self, order: &Order) -> Result<Nodes<'static>> {
         Endpoints::of(order, self.workbench.repository().environment())?.nodes(&self.workbench)
     }
+}
+
+/// Whether the repository that a run was started in is still there, and is not this one. Several may
+/// share a state folder, and one may have been moved.
+pub(crate) async fn is_another(repository: &Repository, home: &str) -> bool {
+    if home.is_empty() || repository.root() == Path::new(home) {
+        return false;
+    }
+    let other = Repository::open(home, repository.environment().clone()).await;
+    other.is_ok_and(|other| other.git_dir() != repository.git_dir())
 }
 
 #[async_trait]
@@ -54,7 +68,13 @@ impl Backend for Local {
     }
 
     async fn report(&self, id: &Name) -> Result<Report> {
-        Ok(self.engine.report(id.as_str()).await?)
+        let report = self.engine.report(id.as_str()).await?;
+        let home = report.label(REPOSITORY_LABEL).unwrap_or_default();
+        if self.is_shared && is_another(self.workbench.repository(), home).await {
+            return Err(Error::input(format!("run `{id}` belongs to the repository {home}"))
+                .with_hint("go there, or name it with -C"));
+        }
+        Ok(report)
     }
 
     async fn history(&self, id: &Name) -> Result<Vec<Event>> {
@@ -141,6 +161,11 @@ impl Backend for Local {
         }
         let nodes = self.nodes(order)?;
         Ok(watch.follow(run, |run| run.resume(&nodes)).await?)
+    }
+
+    async fn deliver_passed(&self, report: &Report) -> Result<()> {
+        let _lock = RunLock::shared(self.workbench.repository(), &report.id().parse()?).await?;
+        Ok(self.workbench.deliver_passed(report).await?)
     }
 
     async fn wind_up(&self, id: &Name, _: &Report) -> Result<()> {

@@ -16,7 +16,7 @@ pub(crate) use cluster::Remote;
 use flyball_contracts::{Budget, Task, Usd};
 use flyball_engine::{Decision, Event, Graph, Recording, Report};
 use flyball_workbench::{Name, Order, Overrides, Workbench};
-pub(crate) use local::Local;
+pub(crate) use local::{Local, is_another};
 pub(crate) use run_lock::RunLock;
 pub(crate) use watch::forward;
 pub use watch::{Watch, suspend};
@@ -32,6 +32,7 @@ pub(crate) struct NewRun {
     pub(crate) graph: Graph,
     pub(crate) task: Task,
     pub(crate) pools: Vec<String>,
+    pub(crate) labels: Vec<(&'static str, String)>,
 }
 
 #[async_trait]
@@ -83,6 +84,11 @@ pub(crate) trait Backend: std::fmt::Debug + Send + Sync {
         budget: Option<Budget>,
         watch: Watch<'_>,
     ) -> Result<Report>;
+
+    /// Puts what has passed on the branch of a run that has stopped, if its checks can run here.
+    async fn deliver_passed(&self, _report: &Report) -> Result<()> {
+        Ok(())
+    }
 
     /// Does what is left to do here for a run that is over.
     async fn wind_up(&self, id: &Name, report: &Report) -> Result<()>;

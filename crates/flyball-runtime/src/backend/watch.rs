@@ -2,6 +2,7 @@ use std::fmt;
 use std::pin::Pin;
 
 use flyball_engine::{Activity, Event, Events, Report, Run};
+use futures_util::FutureExt;
 
 type OnEvent<'a> = Box<dyn FnMut(&Event) + Send + 'a>;
 type OnActivity = Box<dyn Fn(&Activity<'_>) + Send + Sync>;
@@ -47,6 +48,12 @@ impl<'a> Watch<'a> {
     #[cfg(feature = "temporal")]
     pub fn detached(self) -> Self {
         Self { is_detached: true, ..self }
+    }
+
+    /// The same watch, and a future that is ready once it is interrupted, for work that follows the run's.
+    pub(crate) fn sharing_interrupt(self) -> (Self, impl Future<Output = ()> + Send + 'a) {
+        let interrupt = self.interrupt.shared();
+        (Self { interrupt: Box::pin(interrupt.clone()), ..self }, interrupt)
     }
 
     pub(crate) async fn follow<'r, Fut>(

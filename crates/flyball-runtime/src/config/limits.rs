@@ -44,7 +44,9 @@ impl NewLimits {
         Ok(Self { time: Some(duration(minutes)?), ..self })
     }
 
-    pub(crate) fn apply(self, mut budget: Budget) -> Budget {
+    /// The budget with these limits in place of its own.
+    #[doc(hidden)]
+    pub fn apply(self, mut budget: Budget) -> Budget {
         if self.usd.is_some() || self.tokens.is_some() {
             budget = budget.with_mode(BudgetMode::Enforce);
         }

@@ -29,4 +29,4 @@ pub(crate) use settings::loop_config;
 pub use steps_file::read_steps;
 pub use task::TaskFile;
 pub(crate) use task::{Prepared, endpoint_of};
-pub(crate) use toml_file::TomlFile;
+pub(crate) use toml_file::{TomlFile, read_text};

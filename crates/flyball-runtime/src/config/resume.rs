@@ -78,6 +78,10 @@ impl ResumeChanges {
         let mut after = before.clone();
         after.command_limit = self.command_limit.or(before.command_limit);
         after.patience = self.patience.or(before.patience);
+        if self.models.iter().filter(|(old, _)| old.is_none()).count() > 1 {
+            return Err(Error::input("two models are to replace the main one")
+                .with_hint("name one, and give any other as OLD=NEW"));
+        }
         for (old, new) in &self.models {
             let current = original.clone().with_overrides(&after);
             let old = model_to_replace(current.staff(), old.as_deref())?;
@@ -86,10 +90,21 @@ impl ResumeChanges {
                     after.models.insert(first.clone(), new.clone());
                 }
             }
-            let (mut endpoints, defined) =
+            let (mut endpoints, mut defined) =
                 (Endpoints::of(&current, environment)?, defined_models(&current)?);
             endpoints.models.remove(old);
-            let added = endpoint_among(defined.clone(), new, task_file, environment)?;
+            // A model in place of itself is one whose table has been corrected.
+            if old == new {
+                defined.remove(new);
+            }
+            let added =
+                endpoint_among(defined.clone(), new, task_file, environment).map_err(|error| {
+                    let hint = error.hint().filter(|hint| hint.ends_with("[models.NAME]"));
+                    match hint.map(|hint| format!("{hint} in {}", task_file.display())) {
+                        Some(hint) => error.with_hint(hint),
+                        None => error,
+                    }
+                })?;
             endpoints.models.extend(added.models);
             after.attachment = Some(attachment(&endpoints, &defined, own_settings(&current)));
         }

@@ -51,7 +51,7 @@ impl Shell {
     }
 
     /// Its standard output, if it succeeds.
-    async fn run(&self, input: &[u8]) -> Result<String, BoxError> {
+    pub(super) async fn run(&self, input: &[u8]) -> Result<String, BoxError> {
         let mut command = Command::new("/bin/sh");
         command.args(["-c", "--", &self.script]);
         command.current_dir(&self.folder).env_clear().envs(self.environment.all());

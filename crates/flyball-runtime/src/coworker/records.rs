@@ -10,6 +10,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use flyball_contracts::{Fingerprint, ProposalStatus, Timestamp, Usd};
 use flyball_coworker::{BoxError, Entry, Inbox, Note, Source, Sources};
+use flyball_engine::EventKind;
 use flyball_proposals::Query;
 use serde_json::{Value, json};
 
@@ -22,6 +23,10 @@ use crate::views::{ChildStatus, ListedRun, RunStatus, RunView};
 pub(super) const KINDS: &[&str] =
     &["run", "check", "cost", "proposal", "note", "source", "coworker"];
 
+/// The id of a source that stands for many of its kind.
+pub(super) const MANY: &str = "*";
+const MAX_OF_A_KIND: usize = 5;
+const UNREVIEWED_AFTER: Duration = Duration::from_secs(24 * 3600);
 const RECENT_RUNS: usize = 200;
 /// A longer series of failures is not reported: it would look new once its first run is no longer
 /// recent.
@@ -48,19 +53,23 @@ impl Sources for Records {
     async fn entries(&self) -> Result<Vec<Entry>> {
         let runs: Vec<_> = self.project.list().await?.into_iter().rev().take(RECENT_RUNS).collect();
         self.forget_all_but(&runs);
-        let (mut entries, mut ended) = (unusual_costs(&runs)?, Vec::new());
+        let (mut entries, mut ended, mut of_runs) = (unusual_costs(&runs)?, Vec::new(), Vec::new());
+        let to_review = self.project.to_review().await?;
         for run in &runs {
             // A run that cannot be read is skipped, so that it does not hide the others. `flyball
             // runs` reports it.
             let Ok(view) = self.view(run).await else { continue };
-            entries.extend(stuck(run, &view)?);
+            let entry = about_run(&self.project, &view, &to_review).await?;
+            of_runs.extend(entry.map(|entry| (view.created.as_millis(), entry)));
             ended.extend(
                 matches!(view.status, RunStatus::Done | RunStatus::Failed | RunStatus::Waiting)
                     .then_some(view),
             );
         }
+        entries.extend(self.summed_up("run", "runs need you.\nSee `flyball runs`.", of_runs)?);
         entries.extend(failing_checks(&ended)?);
-        entries.extend(self.proposals()?);
+        let waiting = "proposals await review.\nSee `flyball proposals list`.";
+        entries.extend(self.summed_up("proposal", waiting, self.proposals()?)?);
         for Note { id, text, .. } in self.inbox.notes()? {
             entries
                 .push(Entry::new(Source::new("note", id.to_string(), "1")?, text).with_score(0.3));
@@ -90,19 +99,39 @@ impl Records {
         if let Some(view) = self.finished().get(&key) {
             return Ok(view.clone());
         }
-        let view = Arc::new(self.project.view(&run.id.parse()?).await?);
+        let view = Arc::new(RunView::of(&self.project.backend.report(&run.id.parse()?).await?)?);
         self.finished().extend(run.status.is_final().then(|| (key, view.clone())));
         Ok(view)
     }
 
-    fn proposals(&self) -> Result<Vec<Entry>> {
+    /// A review sees only a few entries, so many of one kind would come as message after message. They become one
+    /// entry instead, which is new again only when there are many more. Each comes with a number that grows with time.
+    fn summed_up(&self, kind: &str, words: &str, all: Vec<(u64, Entry)>) -> Result<Vec<Entry>> {
+        let messages = self.inbox.messages()?;
+        let sources = messages.iter().flat_map(|message| &message.draft.sources);
+        let summaries = sources.filter(|source| source.kind() == kind && source.id() == MANY);
+        let mut covered = summaries.filter_map(|source| source.version().parse::<u64>().ok()).max();
+        if all.iter().filter(|(order, _)| Some(*order) > covered).count() > MAX_OF_A_KIND {
+            covered = all.iter().map(|(order, _)| *order).max();
+        }
+        let (single, summed): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|(order, _)| Some(*order) > covered);
+        let mut entries: Vec<_> = single.into_iter().map(|(_, entry)| entry).collect();
+        if let Some((covered, (_, first))) = covered.zip(summed.first()) {
+            let source = Source::new(kind, MANY, covered.to_string())?;
+            entries.push(Entry::new(source, format!("Several {words}")).with_score(first.score()));
+        }
+        Ok(entries)
+    }
+
+    fn proposals(&self) -> Result<Vec<(u64, Entry)>> {
         let mut entries = Vec::new();
         for listed in self
             .project
             .proposals("")?
             .list(&Query::new().with_status(ProposalStatus::PendingReview))?
         {
-            let ListedProposal::Readable { entry, effect } = listed else { continue };
+            let ListedProposal::Readable { entry, effect, .. } = listed else { continue };
             let (id, state) =
                 (entry.id, effect.map_or("untried".to_owned(), |effect| effect.to_string()));
             let summary = entry
@@ -114,38 +143,70 @@ impl Records {
             let content = format!(
                 "Proposal {id} awaits review ({state}).\nSee `flyball proposals show {id}`. {summary}"
             );
-            entries.push(
-                Entry::new(Source::new("proposal", id.to_string(), state)?, content.trim_end())
-                    .with_score(0.5),
-            );
+            let source = Source::new("proposal", id.to_string(), state)?;
+            entries
+                .push((id.unsigned_abs(), Entry::new(source, content.trim_end()).with_score(0.5)));
         }
         Ok(entries)
     }
 }
 
-/// A run that cannot go on without a person.
-fn stuck(run: &ListedRun, view: &RunView) -> Result<Option<Entry>> {
+/// What a run needs of a person, if anything.
+pub(super) async fn about_run(
+    project: &Project,
+    view: &RunView,
+    to_review: &[RunView],
+) -> Result<Option<Entry>> {
     let (id, reason) = (&view.id, view.reason.as_deref().unwrap_or_default());
+    let (first_line, is_unreviewed) =
+        (reason.lines().next().unwrap_or_default(), to_review.iter().any(|it| it.id == *id));
+    // One failure is no news, and a series of them is told of once.
+    let mut failed = to_review.iter().filter(|it| it.status == RunStatus::Failed);
+    let is_first_of_failures =
+        failed.next_back().is_some_and(|it| it.id == *id) && failed.next().is_some();
     let (state, what, why, mark) = match (view.status, &view.questions[..]) {
         (RunStatus::Cancelled, _) => return Ok(None),
         (_, [first, ..]) => {
-            let questions: Vec<_> = view.questions.iter().map(|question| &question.id).collect();
-            ("waiting", "waits for your answer", first.text.as_str(), json!(questions))
+            // This grows with each new question, and stays as it is when one is answered.
+            let history = project.history(&id.parse()?).await?;
+            let mut asked = Vec::from_iter(history.iter().filter_map(|event| match event.kind() {
+                EventKind::Asked { question, .. } => Some(question),
+                _ => None,
+            }));
+            asked.sort_by_cached_key(|it| {
+                view.children.iter().position(|child| Some(&*child.id) == it.child())
+            });
+            let asked = Vec::from_iter(asked.iter().map(|question| question.id()));
+            ("waiting", "waits for your answer", first.text.as_str(), json!(asked))
         }
         (RunStatus::OutOfBudget, _) => {
             ("out_of_budget", "is out of budget", reason, json!(view.budget))
         }
-        (RunStatus::Error, _) => (
-            "error",
-            "has stopped with an error",
-            reason.lines().next().unwrap_or_default(),
+        (RunStatus::Error, _) => ("error", "has stopped with an error", first_line, Value::Null),
+        (RunStatus::Interrupted, _) if !view.is_queued && !view.is_new_fork => (
+            "interrupted",
+            "was interrupted",
+            "it has no driver, and a resume goes on",
             Value::Null,
         ),
+        (RunStatus::Failed, _) if is_first_of_failures => {
+            ("failed", "has failed, and so has a later one", first_line, Value::Null)
+        }
+        (RunStatus::Done, _)
+            if is_unreviewed && clock::now().since(view.created) > UNREVIEWED_AFTER =>
+        {
+            (
+                "unreviewed",
+                "waits for your review",
+                "its branch is not merged or published",
+                Value::Null,
+            )
+        }
         _ => return Ok(None),
     };
     let version = format!(
         "{state}-{:.8}",
-        Fingerprint::of(json!([run.created, mark]).to_string()).to_string()
+        Fingerprint::of(json!([view.created, mark]).to_string()).to_string()
     );
     let goal: String =
         view.goal.trim().lines().next().unwrap_or_default().chars().take(200).collect();

@@ -82,15 +82,7 @@ impl Proposals<'_> {
 
         let path = self.project.playbook_path();
         let file = PlaybookFile::read(&path)?;
-        check_replaces(id, &change, &file.playbook)?;
-        let (known, now) =
-            (trial.map_or(change.base, |trial| trial.baseline.version()), file.playbook.version());
-        if known != now {
-            return Err(Error::input(format!(
-                "conflict: proposal {id} is for version {known} of {PLAYBOOK_FILE}, which has since become {now}; nothing was changed"
-            ))
-            .with_hint(format!("measure it on the playbook as it is now, with `flyball proposals trial {id}`")));
-        }
+        check_applies(id, &change, trial.as_ref(), &file.playbook)?;
         let after = Some(file.text_with(&path, &change.playbook)?);
         self.edit(
             id,
@@ -180,6 +172,25 @@ impl Proposals<'_> {
         }
         Ok(())
     }
+}
+
+/// Fails unless the playbook is the one that a change was last tried on, or if untried, proposed for.
+pub(super) fn check_applies(
+    id: i64,
+    change: &Change,
+    trial: Option<&Trial>,
+    playbook: &Playbook,
+) -> Result<()> {
+    check_replaces(id, change, playbook)?;
+    let (known, now) =
+        (trial.map_or(change.base.clone(), |trial| trial.baseline.version()), playbook.version());
+    if known == now {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "conflict: proposal {id} is for version {known} of {PLAYBOOK_FILE}, which has since become {now}; nothing was changed"
+    ))
+    .with_hint(format!("measure it on the playbook as it is now, with `flyball proposals trial {id}`")))
 }
 
 /// Fails if a change would overwrite something other than what it was written to replace.

@@ -26,7 +26,7 @@ pub use view::{ListedProposal, ProposalView, Totals, TrialView};
 use crate::clock::now;
 use crate::runs::Project;
 use crate::views::RunStatus;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 const STORE_FILE: &str = "proposals.db";
 
@@ -70,10 +70,27 @@ impl Proposals<'_> {
         Ok(self.store.page(query)?.entries.into_iter().map(listed).collect())
     }
 
+    /// How many proposals have this status.
+    pub fn count(&self, status: ProposalStatus) -> Result<u64> {
+        Ok(self.store.count(status)?)
+    }
+
     /// A proposal with its trials and its history.
     pub fn view(&self, id: i64) -> Result<ProposalView> {
-        let mut view =
-            ProposalView::new(self.entry(id)?, self.store.trials(id)?, self.store.history(id)?);
+        let trials = self.store.trials(id)?;
+        let last = trials.last().cloned();
+        let mut view = ProposalView::new(self.entry(id)?, trials, self.store.history(id)?);
+        if let Some(change) = &view.entry.change
+            && matches!(
+                view.entry.proposal.status,
+                ProposalStatus::PendingReview | ProposalStatus::Approved
+            )
+            && let Ok(playbook) = self.project.playbook()
+        {
+            view.replaces_now = Some(playbook.under(&change.playbook));
+            let conflict = apply::check_applies(id, change, last.as_ref(), &playbook).err();
+            view.conflict = conflict.map(|error| error.to_string());
+        }
         if let Some(trial) = view.trials.last_mut().filter(|trial| trial.comparison.is_none())
             && self.project.is_locked(&format!("trial-{id}"))?
         {
@@ -104,7 +121,7 @@ impl Proposals<'_> {
 
     fn entry(&self, id: i64) -> Result<Entry> {
         self.store.get(id)?.ok_or_else(|| {
-            Error::input(format!("there is no proposal {id}"))
+            Error::new(ErrorKind::NotFound, format!("there is no proposal {id}"))
                 .with_hint("`flyball proposals list --all` lists them")
         })
     }

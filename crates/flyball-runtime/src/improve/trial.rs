@@ -13,6 +13,7 @@ use super::{Proposals, TrialView};
 use crate::clock::now;
 use crate::config::{dollars, within};
 use crate::runs::TRIALS;
+use crate::views::RunStatus;
 use crate::{Error, ErrorKind, Result};
 
 /// How to run a trial.
@@ -83,6 +84,7 @@ impl Proposals<'_> {
         }));
         let mut skips_next = options.skips_next;
         while let Some(task) = trial.next_task().map(str::to_owned) {
+            trial.is_out_of_budget = false;
             self.store.save_trial(id, &trial)?;
             on_progress(&TrialView::new(id, trial.clone()));
             let result = match PastTask::of(self.project, &task).await {
@@ -101,6 +103,7 @@ impl Proposals<'_> {
                 Ok(pair) => trial.pairs.push(pair),
                 Err(Halt::Dropped(why)) => trial.dropped.push(Dropped::new(task, why, spend)),
                 Err(Halt::Stopped(status, reason)) => {
+                    trial.is_out_of_budget = status == RunStatus::OutOfBudget;
                     self.store.save_trial(id, &trial)?;
                     return Ok(TrialView { status, reason, ..TrialView::new(id, trial) });
                 }

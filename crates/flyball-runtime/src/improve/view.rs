@@ -1,6 +1,6 @@
 //! Proposals and trials as their user sees them. These types are the command line's JSON.
 
-use flyball_contracts::{Spend, Timestamp, Usd};
+use flyball_contracts::{Playbook, Spend, Timestamp, Usd};
 use flyball_proposals::{Arm, Comparison, Effect, Entry, Pair, Transition, Trial};
 use serde::Serialize;
 
@@ -20,6 +20,9 @@ pub enum ListedProposal {
         /// What its latest trial shows, if that is finished.
         #[serde(skip_serializing_if = "Option::is_none")]
         effect: Option<Effect>,
+        /// How its latest trial stands, if it has one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        trial: Option<RunStatus>,
     },
     /// One that cannot.
     #[non_exhaustive]
@@ -38,7 +41,11 @@ impl ListedProposal {
         match read {
             Ok((entry, trials)) => {
                 let effect = trials.last().and_then(Trial::comparison).map(|it| it.effect);
-                Self::Readable { entry: Box::new(entry), effect }
+                Self::Readable {
+                    entry: Box::new(entry),
+                    effect,
+                    trial: trials.last().map(status_of),
+                }
             }
             Err(error) => {
                 Self::Unreadable { id: error.id(), status: "unreadable", error: error.to_string() }
@@ -58,6 +65,12 @@ pub struct ProposalView {
     pub trials: Vec<TrialView>,
     /// Who changed its status, when and why.
     pub history: Vec<Transition>,
+    /// What its change would replace in the playbook as it is now, while it is still to be decided.
+    #[serde(skip)]
+    pub replaces_now: Option<Playbook>,
+    /// Why it could not be applied to that playbook, and what to do.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub conflict: Option<String>,
 }
 
 impl ProposalView {
@@ -65,7 +78,7 @@ impl ProposalView {
         // The detail holds the data for a rollback, which is not shown.
         history.iter_mut().for_each(|line| drop(line.note.detail.take()));
         let trials = trials.into_iter().map(|trial| TrialView::new(entry.id, trial)).collect();
-        Self { entry, trials, history }
+        Self { entry, trials, history, replaces_now: None, conflict: None }
     }
 }
 
@@ -77,7 +90,7 @@ pub struct TrialView {
     pub proposal: i64,
     /// Its place among that proposal's trials, from 1.
     pub number: u32,
-    /// `done`, `running`, or why it has stopped short. For one that stopped earlier, that is `interrupted`.
+    /// `done`, `running`, or why it has stopped short. For one that stopped earlier, that is `out_of_budget` or `interrupted`.
     pub status: RunStatus,
     /// What stopped it, in words.
     pub reason: Option<String>,
@@ -134,7 +147,7 @@ impl TrialView {
         Self {
             proposal,
             number: trial.number,
-            status: if comparison.is_some() { RunStatus::Done } else { RunStatus::Interrupted },
+            status: status_of(&trial),
             reason: None,
             began: trial.began,
             playbook: trial.baseline.version(),
@@ -147,6 +160,14 @@ impl TrialView {
             notes: dropped.chain(too_few).collect(),
             pairs: trial.pairs,
         }
+    }
+}
+
+fn status_of(trial: &Trial) -> RunStatus {
+    match trial.next_task() {
+        None => RunStatus::Done,
+        Some(_) if trial.is_out_of_budget => RunStatus::OutOfBudget,
+        Some(_) => RunStatus::Interrupted,
     }
 }
 

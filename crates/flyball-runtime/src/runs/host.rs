@@ -47,7 +47,7 @@ impl Project {
         on_start: impl FnOnce() + Send,
     ) -> Result<(Report, RunView)> {
         let (id, mut on_start) = (run.id().parse()?, Some(on_start));
-        let stopped = self.engine.report(run.id()).await?;
+        let stopped = self.backend.report(&id).await?;
         let order = Order::current(&stopped)?;
         self.budget_under(NewLimits::new(), &order, &stopped)?;
         let nodes = Endpoints::of(&order, self.environment())?.nodes(&self.workbench)?;
@@ -55,7 +55,7 @@ impl Project {
         let on_event = Box::new(|_: &_| on_start.take().into_iter().for_each(|tell| tell()));
         let report = forward(run.events(), on_event, run.resume(&nodes)).await?;
         drop(lock);
-        let view = self.wind_up(&id, &report).await?;
+        let view = self.deliver(&id, &report, std::future::pending()).await?;
         Ok((report, view))
     }
 }

@@ -11,6 +11,8 @@ mod lock;
 mod lone_model;
 mod naming;
 mod project;
+mod reading;
+mod revise;
 mod voters;
 #[cfg(feature = "temporal")]
 mod worker;
@@ -20,3 +22,4 @@ pub use host::Hosted;
 pub use naming::ReservedName;
 pub use project::Project;
 pub(crate) use project::TRIALS;
+pub(crate) use reading::PUBLISHED;

@@ -1,14 +1,11 @@
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use flyball_contracts::{Authority, Budget, Playbook, Spend, Task, Usd};
+use flyball_contracts::{Budget, Playbook, Task, Usd};
 use flyball_engine::pools::Pools;
 use flyball_engine::store::SqliteStore;
-use flyball_engine::{
-    CallResult, Child, Decision, Engine, Event, EventKind, Recording, Report, Status,
-};
-use flyball_workbench::{Environment, Models, Name, Order, Progress, Repository, Workbench};
+use flyball_engine::{Decision, Engine, Recording, Report, Status};
+use flyball_workbench::{Environment, Models, Name, Order, Repository, Workbench};
 
 use super::checkouts_key::checkouts_key;
 use super::voters::with_track_records;
@@ -18,8 +15,8 @@ use crate::config::{
     Endpoints, ForkChanges, NewLimits, PLAYBOOK_FILE, PlaybookFile, Prepared, ResumeChanges,
     TASK_FILE, TaskFile,
 };
-use crate::views::{ListedRun, Preview, RunStatus, RunView, is_new_fork, outage_in};
-use crate::{Error, ErrorKind, Result};
+use crate::views::{BACKLOG_LABEL, Preview, RunStatus, RunView};
+use crate::{Error, Result};
 
 /// The folder of the trials' runs, inside the state.
 pub(crate) const TRIALS: &str = "trials";
@@ -59,8 +56,13 @@ impl Project {
         let pools = pools.unwrap_or_else(|| Pools::new(store.clone()));
         let engine = Engine::with_clock(store, AwakeClock::new()).with_pools(pools.clone());
         let workbench = Workbench::new(repository, &own_checkouts);
-        let local =
-            Local { engine: engine.clone(), pools: pools.clone(), workbench: workbench.clone() };
+        let is_shared = !state.starts_with(workbench.repository().git_dir());
+        let local = Local {
+            engine: engine.clone(),
+            pools: pools.clone(),
+            workbench: workbench.clone(),
+            is_shared,
+        };
         Ok(Self { engine, pools, workbench, backend: Arc::new(local), state, own_checkouts })
     }
 
@@ -87,8 +89,12 @@ impl Project {
 
     /// Starts a run from the current commit, and drives it until it stops.
     pub async fn start(&self, id: &Name, task: &TaskFile, watch: Watch<'_>) -> Result<RunView> {
-        let report = self.backend.start(&self.new_run(id, task).await?, watch).await?;
-        self.wind_up(id, &report).await
+        self.launch(&self.new_run(id, task).await?, watch).await
+    }
+
+    pub(super) async fn launch(&self, new: &NewRun, watch: Watch<'_>) -> Result<RunView> {
+        let (watch, interrupt) = watch.sharing_interrupt();
+        self.deliver(&new.id, &self.backend.start(new, watch).await?, interrupt).await
     }
 
     /// Stores a run of the current commit, for a [host](Project::host) or a resume to drive.
@@ -101,8 +107,13 @@ impl Project {
         if prepared.config.vote().precision_weighted() {
             prepared.staff = with_track_records(prepared.staff, &self.engine).await?;
         }
-        let (task, _) = self.input(id, &prepared).await?;
-        Ok(NewRun { id: id.clone(), graph: prepared.graph, task, pools: prepared.pools })
+        let (taken_over, (task, _)) = (task.backlog.as_ref(), self.input(id, &prepared).await?);
+        // If an earlier run went on with the items that this one takes over, they would be paid for twice.
+        for run in taken_over.into_iter().flatten() {
+            self.cancel(run).await?;
+        }
+        let labels = Vec::from_iter(taken_over.map(|_| (BACKLOG_LABEL, String::new())));
+        Ok(NewRun { id: id.clone(), graph: prepared.graph, task, pools: prepared.pools, labels })
     }
 
     /// The input of a new run, and the lowest limit among its pools.
@@ -133,7 +144,8 @@ impl Project {
         changes: &ResumeChanges,
         watch: Watch<'_>,
     ) -> Result<RunView> {
-        let mut report = self.backend.report(id).await?;
+        let (mut report, (watch, interrupt)) =
+            (self.backend.report(id).await?, watch.sharing_interrupt());
         if report.status().is_final() {
             self.backend.conclude(id).await?;
         } else {
@@ -151,7 +163,7 @@ impl Project {
             let budget = (changes.limits != NewLimits::new()).then_some(budget);
             report = self.backend.resume(id, &order, budget, watch).await?;
         }
-        self.wind_up(id, &report).await
+        self.deliver(id, &report, interrupt).await
     }
 
     /// Changes a run's limits. A live driver takes them at once; otherwise the next one does.
@@ -171,7 +183,7 @@ impl Project {
         changes: &ForkChanges,
     ) -> Result<RunView> {
         self.check_id_is_free(id).await?;
-        let original = self.engine.report(origin.as_str()).await?;
+        let original = self.backend.report(origin).await?;
         let graph = changes.graph(original.graph(), Order::of(&original.input()?)?.staff())?;
         self.workbench.nodes(&Models::new()).check(&graph)?;
         self.workbench.prepare_fork(origin, id).await?;
@@ -191,10 +203,11 @@ impl Project {
 
     /// A run's journal, to keep in a file and replay.
     pub async fn export(&self, id: &Name) -> Result<Recording> {
+        self.backend.report(id).await?;
         self.backend.export(id).await
     }
 
-    async fn check_id_is_free(&self, id: &Name) -> Result<()> {
+    pub(super) async fn check_id_is_free(&self, id: &Name) -> Result<()> {
         if self.backend.has_run(id).await? {
             let hint = format!("go on with `flyball resume {id}`, or choose another id");
             return Err(Error::input(format!("there is a run `{id}` already")).with_hint(hint));
@@ -213,94 +226,33 @@ impl Project {
         Ok(self.backend.has_run(id).await? || self.repository().has_pins(id).await?)
     }
 
-    pub(super) async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
+    /// Winds a run up once its driver has stopped. If it can go on, what has passed goes on its branch.
+    pub(super) async fn deliver(
+        &self,
+        id: &Name,
+        report: &Report,
+        interrupt: impl Future<Output = ()>,
+    ) -> Result<RunView> {
+        let status = RunStatus::of(report.status(), None);
+        let is_held_up =
+            matches!(status, RunStatus::Waiting | RunStatus::OutOfBudget | RunStatus::Error);
+        let failure = tokio::select! {
+            delivered = self.backend.deliver_passed(report), if is_held_up => delivered.err().map(|it| it.to_string()),
+            () = interrupt, if is_held_up => Some("it was interrupted".to_owned()),
+            else => None,
+        };
+        let mut view = self.wind_up(id, report).await?;
+        view.notes.extend(failure.map(|why| {
+            format!("what has passed is not on the branch, and a resume tries again: {why}")
+        }));
+        Ok(view)
+    }
+
+    async fn wind_up(&self, id: &Name, report: &Report) -> Result<RunView> {
         if report.status().is_final() {
             self.backend.wind_up(id, report).await?;
         }
         self.view_of(id, report).await
-    }
-
-    async fn view_of(&self, id: &Name, report: &Report) -> Result<RunView> {
-        let mut view = RunView::of(report)?;
-        // A run on a cluster has no branch until one is fetched.
-        view.branch_is_deleted = view.branch_commit().is_some()
-            && report.input::<Task>()?.authority() >= Authority::Suggest
-            && !self.repository().has_branch(id).await?
-            && self.engine.is_driven(id.as_str()).await.is_ok();
-        if matches!(view.status, RunStatus::Running | RunStatus::Interrupted) {
-            let order = Order::of(&report.input()?)?;
-            if order.staff().all_models().next().is_some() {
-                view.outage = outage_in(&self.backend.history(id).await?);
-            }
-        }
-        Ok(view)
-    }
-
-    /// A run as it stands.
-    pub async fn view(&self, id: &Name) -> Result<RunView> {
-        self.view_of(id, &self.backend.report(id).await?).await
-    }
-
-    /// Every run, oldest first.
-    pub async fn list(&self) -> Result<Vec<ListedRun>> {
-        let mut runs = Vec::new();
-        for (id, summary) in self.engine.list().await? {
-            let mut run = ListedRun::new(id, summary);
-            // A summary does not say whether a run is a new fork, so the journal is read for the
-            // few that may be.
-            if run.status == RunStatus::Interrupted && run.spend.is_some_and(Spend::is_zero) {
-                let report = self.engine.report(&run.id).await;
-                run.is_new_fork = report.is_ok_and(|report| is_new_fork(&report));
-            }
-            runs.push(run);
-        }
-        Ok(runs)
-    }
-
-    /// All that has happened in a run.
-    pub async fn history(&self, id: &Name) -> Result<Vec<Event>> {
-        self.backend.history(id).await
-    }
-
-    /// The patch of one child's latest attempt, or of the whole run. Before the children are merged,
-    /// the run's patch is each child's in turn.
-    pub async fn diff(&self, id: &Name, child: Option<&str>) -> Result<Vec<u8>> {
-        let report = self.backend.report(id).await?;
-        let progress = Progress::of(&report)?;
-        if let (None, Some(commit)) = (child, progress.commit()) {
-            return Ok(self.backend.workbench()?.diff(id, progress.order().base(), commit).await?);
-        }
-        let wanted: Vec<_> =
-            report.children().iter().filter(|it| child.is_none_or(|id| it.id() == id)).collect();
-        if let Some(child) = child.filter(|_| wanted.is_empty()) {
-            let hint = format!("`flyball show {id}` lists its children");
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("run `{id}` has no child `{child}`"),
-            )
-            .with_hint(hint));
-        }
-        // An attempt that has stopped half way, as for want of money, is only in the history.
-        let is_half_way = |child: &Child| child.step() == Some("implement");
-        let mut sessions = HashMap::new();
-        if wanted.iter().copied().any(is_half_way) {
-            for event in self.backend.history(id).await? {
-                if let EventKind::Settled { result: CallResult::Returned(result), .. } =
-                    event.kind()
-                {
-                    sessions
-                        .extend(event.child().map(str::to_owned).zip(Progress::commits_in(result)));
-                }
-            }
-        }
-        let mut patch = Vec::new();
-        for child in wanted {
-            let session = sessions.remove(child.id()).filter(|_| is_half_way(child));
-            if let Some((base, commit)) = session.or(Progress::attempt_of(child)?) {
-                patch.extend(self.backend.workbench()?.diff(id, &base, &commit).await?);
-            }
-        }
-        Ok(patch)
     }
 
     /// Answers a question, which may be named by its id, by its child, or not at all if it is the

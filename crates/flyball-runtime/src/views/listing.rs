@@ -2,6 +2,7 @@ use flyball_contracts::{Spend, Timestamp};
 use flyball_engine::{Status, Summary};
 use serde::Serialize;
 
+use super::labels::{BACKLOG_LABEL, REVISES_LABEL};
 use super::status::RunStatus;
 
 /// A run in a listing. One that cannot be read has only an id, a status and an error.
@@ -24,6 +25,11 @@ pub struct ListedRun {
     /// Whether it is a fork that has had no driver yet.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_new_fork: bool,
+    /// The run that it is a revision of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revises: Option<String>,
+    #[serde(skip)]
+    pub(crate) has_backlog: bool,
     /// Why it cannot be read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
@@ -37,7 +43,20 @@ impl ListedRun {
             .map_or(RunStatus::Unreadable, |it| RunStatus::of(it.status(), it.outcome()));
         let ready = summary.as_ref().is_some_and(Summary::is_ready);
         let is_queued = summary.as_ref().is_some_and(|it| it.status() == Status::Queued);
+        let label = |key| summary.as_ref().and_then(|it| it.label(key)).map(str::to_owned);
+        let (revises, has_backlog) = (label(REVISES_LABEL), label(BACKLOG_LABEL).is_some());
         let (created, spend) = summary.map(|it| (it.created(), it.spend())).unzip();
-        Self { id, status, ready, is_queued, created, spend, is_new_fork: false, error }
+        Self {
+            id,
+            status,
+            ready,
+            is_queued,
+            created,
+            spend,
+            is_new_fork: false,
+            revises,
+            has_backlog,
+            error,
+        }
     }
 }

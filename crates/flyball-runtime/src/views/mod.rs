@@ -2,13 +2,17 @@
 //!
 //! They are made from reports and settings. This folder must not know `Project` or any backend.
 
+mod child;
+mod labels;
 mod listing;
 mod preview;
 mod run;
 mod status;
 
+pub use child::{ChildView, WorkerView};
+pub(crate) use labels::{BACKLOG_LABEL, REVISES_LABEL};
 pub use listing::ListedRun;
 pub use preview::{ChildPreview, ModelPreview, Preview};
-pub use run::{CheckView, ChildView, QuestionView, RunView, WorkerView};
+pub use run::{CheckView, QuestionView, RunView};
 pub(crate) use run::{is_new_fork, outage_in};
 pub use status::{ChildStatus, RunStatus};

@@ -3,16 +3,14 @@
 use std::collections::HashSet;
 
 use flyball_contracts::{
-    Budget, BudgetMode, Finding, Outcome, Ruling, Spend, Task, Usd, Verdict, Voter,
+    Budget, BudgetMode, Finding, Outcome, Spend, Task, Timestamp, Usd, Verdict, Voter,
 };
 use flyball_engine::pools::Refusal;
-use flyball_engine::{
-    CallResult, Cause, Child, ChildState, Event, EventKind, Question, Report, Shortfall, Status,
-    Topic,
-};
+use flyball_engine::{CallResult, Event, EventKind, Question, Report, Shortfall, Status, Topic};
 use flyball_workbench::{CheckResult, Confined, Progress};
 use serde::Serialize;
 
+use super::child::ChildView;
 use super::status::{ChildStatus, RunStatus};
 use crate::Result;
 
@@ -34,14 +32,30 @@ pub struct RunView {
     pub outage: Option<String>,
     /// The task's goal.
     pub goal: String,
-    /// The branch that it makes when it is done or has failed.
+    /// The branch that gets the children that have passed, whenever it stops.
     pub branch: String,
     /// Whether that branch was made and is gone. Only a [project](crate::Project::view) can tell.
     pub branch_is_deleted: bool,
     /// The commit that it started from.
     pub base: String,
-    /// The merged result, once there is one.
+    /// The branch that this commit was the tip of.
+    pub base_branch: Option<String>,
+    /// How many commits that branch has gained since. Only a project can tell.
+    pub base_ahead: u64,
+    /// The merged result, once there is one. It is this commit that the checks were run on.
     pub commit: Option<String>,
+    /// Whether the result has only the children that had passed when the run last stopped.
+    pub is_partial: bool,
+    /// The commit that the run's branch is at, if someone has moved it from the result.
+    pub branch_moved_to: Option<String>,
+    /// Whether the base's branch has all of the result's changes by now.
+    pub is_merged: bool,
+    /// The addresses of the pull requests that it was last published as.
+    pub pull_requests: Vec<String>,
+    /// The run that it is a revision of.
+    pub revises: Option<String>,
+    /// What is worth knowing of the result, such as why a child that passed is not in it.
+    pub notes: Vec<String>,
     /// All that it has been charged.
     pub spend: Spend,
     /// The part of the spend that was charged at the bound, for want of a report.
@@ -65,6 +79,8 @@ pub struct RunView {
     pub pools: Vec<String>,
     /// The pool that had no room for its next call.
     pub empty_pool: Option<Refusal>,
+    /// When it was created.
+    pub created: Timestamp,
     /// How long it has had a driver.
     pub seconds: f64,
     /// The version of the playbook that it works by, unless that is empty.
@@ -85,44 +101,6 @@ pub struct RunView {
     pub checks: Vec<CheckView>,
     /// The steps that were left out, because they need a model.
     pub skipped: Vec<String>,
-}
-
-/// One child of a run.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct ChildView {
-    /// Its id.
-    pub id: String,
-    /// How it stands.
-    pub status: ChildStatus,
-    /// Why it failed, was skipped or could not work.
-    pub reason: Option<String>,
-    /// Its goal.
-    pub goal: String,
-    /// The step that it is at, unless it is done.
-    pub step: Option<String>,
-    /// How often it has been implemented.
-    pub attempts: u32,
-    /// What those attempts cost.
-    pub spend: Spend,
-    /// Who made its finished attempts, in order. If it is done, the last is the one that solved it.
-    pub workers: Vec<WorkerView>,
-    /// All that its gates have objected to.
-    pub findings: Vec<Finding>,
-    /// What is worth knowing of a child that is done: a flaky check, a large diff, an approval.
-    pub notes: Vec<String>,
-}
-
-/// A worker's part in a child.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct WorkerView {
-    /// The name of the model or the agent, or `command`.
-    pub name: String,
-    /// How many attempts it made in a row.
-    pub attempts: u32,
-    /// What those cost, without their reviews.
-    pub spend: Spend,
 }
 
 /// An open question.
@@ -162,25 +140,35 @@ pub struct CheckView {
 impl RunView {
     /// The commit on its branch, once it has one.
     pub fn branch_commit(&self) -> Option<&str> {
-        let has_ended = matches!(self.status, RunStatus::Done | RunStatus::Failed);
-        self.commit.as_deref().filter(|_| has_ended && !self.branch_is_deleted)
+        let is_made = self.is_partial || matches!(self.status, RunStatus::Done | RunStatus::Failed);
+        let is_there = !self.branch_is_deleted && self.branch_moved_to.is_none();
+        self.commit.as_deref().filter(|_| is_made && is_there)
+    }
+
+    /// Whether it has a result that differs from its base.
+    pub fn has_changes(&self) -> bool {
+        self.commit.as_ref().is_some_and(|commit| *commit != self.base)
     }
 
     /// Fails if the run is not a workbench's.
     pub fn of(report: &Report) -> Result<Self> {
-        let (task, progress): (Task, _) = (report.input()?, Progress::of(report)?);
+        Self::with(report, &Progress::of(report)?)
+    }
+
+    pub(crate) fn with(report: &Report, progress: &Progress) -> Result<Self> {
+        let task: Task = report.input()?;
         let outcome = report.output::<Outcome>().ok().map(|outcome| outcome.status());
         let status = RunStatus::of(report.status(), outcome);
         let mut children =
             report.children().iter().map(ChildView::of).collect::<Result<Vec<_>>>()?;
         let vote: Option<Verdict> = report.output_of("vote")?;
         let left_out: HashSet<_> = progress.left_out().collect();
-        for child in children
-            .iter_mut()
-            .filter(|it| it.status == ChildStatus::Done && left_out.contains(&*it.id))
-        {
-            child.status = ChildStatus::Skipped;
-            child.reason = Some("a child that it comes after is not on the branch".to_owned());
+        for child in children.iter_mut().filter(|it| it.status == ChildStatus::Done) {
+            child.is_merged = progress.commit().is_some() && !left_out.contains(&*child.id);
+            if left_out.contains(&*child.id) && !progress.is_partial() {
+                child.status = ChildStatus::Skipped;
+                child.reason = Some("a child that it comes after is not on the branch".to_owned());
+            }
         }
         let is_cut_off = |child: &&mut ChildView| {
             use ChildStatus::{OutOfBudget, Pending, Waiting};
@@ -189,7 +177,7 @@ impl RunView {
         };
         children.iter_mut().filter(is_cut_off).for_each(|it| it.status = ChildStatus::Cancelled);
         let checks: Vec<_> =
-            task.checks().iter().map(|check| CheckView::of(check.command(), &progress)).collect();
+            task.checks().iter().map(|check| CheckView::of(check.command(), progress)).collect();
         let shortcomings = || {
             let unfinished =
                 children.iter().filter(|child| child.status != ChildStatus::Done).count();
@@ -215,7 +203,23 @@ impl RunView {
             branch: progress.branch().to_owned(),
             branch_is_deleted: false,
             base: progress.order().base().to_owned(),
+            base_branch: progress.order().base_branch().map(str::to_owned),
+            base_ahead: 0,
             commit: progress.commit().map(str::to_owned),
+            is_partial: progress.is_partial(),
+            branch_moved_to: None,
+            is_merged: false,
+            pull_requests: Vec::new(),
+            revises: progress
+                .order()
+                .lineage()
+                .and_then(|it| it.runs.last())
+                .map(ToString::to_string),
+            notes: [
+                progress.notes(),
+                if progress.is_partial() { progress.objections() } else { &[] },
+            ]
+            .concat(),
             spend: report.spend(),
             presumed: report.presumed(),
             reserved: report.reserved(),
@@ -226,6 +230,7 @@ impl RunView {
             shortfall: report.shortfall(),
             pools: report.pools().map(str::to_owned).collect(),
             empty_pool: report.empty_pool().cloned(),
+            created: report.created(),
             seconds: report.elapsed().as_secs_f64(),
             playbook: Some(progress.order().playbook())
                 .filter(|it| !it.is_empty())
@@ -261,58 +266,6 @@ pub(crate) fn outage_in(history: &[Event]) -> Option<String> {
 pub(crate) fn is_new_fork(report: &Report) -> bool {
     let has_not_run = report.status() == Status::Interrupted && report.elapsed().is_zero();
     report.forked_from().is_some() && has_not_run
-}
-
-impl ChildView {
-    fn of(child: &Child) -> Result<Self> {
-        let (status, reason) = match child.state() {
-            ChildState::Running => (ChildStatus::Running, None),
-            ChildState::Waiting => (ChildStatus::Waiting, None),
-            ChildState::OutOfBudget => (ChildStatus::OutOfBudget, None),
-            ChildState::Done => (ChildStatus::Done, None),
-            ChildState::Escalated(why) if why.cause() == Cause::Overrun => (
-                ChildStatus::Failed,
-                Some(
-                    "a call cost more than the `max_usd` or the bound that it had reserved"
-                        .to_owned(),
-                ),
-            ),
-            ChildState::Escalated(why) => (ChildStatus::Failed, Some(why.to_string())),
-            ChildState::Stalled(fault) | ChildState::Error(fault) => {
-                (ChildStatus::Error, Some(fault.to_string()))
-            }
-            ChildState::Skipped(sibling) => {
-                (ChildStatus::Skipped, Some(format!("{sibling} did not succeed")))
-            }
-            _ => (ChildStatus::Pending, None),
-        };
-        let mut notes = Vec::new();
-        for gate in ["quality", "review", "parsimony"].into_iter().filter(|_| child.is_done()) {
-            let Some(verdict) = child.output_of::<Verdict>(gate)? else { continue };
-            let prefix = if verdict.ruling() == Ruling::Escalate { "approved: " } else { "" };
-            notes.extend(
-                verdict.findings().iter().map(|finding| format!("{prefix}{}", finding.message())),
-            );
-        }
-        let attempts = Progress::workers_of(child)?;
-        let workers = attempts.chunk_by(|a, b| a.0 == b.0).map(|same| WorkerView {
-            name: same[0].0.clone(),
-            attempts: same.len() as u32,
-            spend: same.iter().map(|(_, spend)| *spend).sum(),
-        });
-        Ok(Self {
-            workers: workers.collect(),
-            id: child.id().to_owned(),
-            status,
-            reason,
-            goal: child.task().goal().to_owned(),
-            step: child.step().map(str::to_owned),
-            attempts: child.attempts(),
-            spend: child.spend(),
-            findings: child.findings().to_vec(),
-            notes,
-        })
-    }
 }
 
 impl QuestionView {

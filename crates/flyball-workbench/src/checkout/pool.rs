@@ -19,6 +19,8 @@ use crate::spec::Rules;
 
 pub(crate) struct Pool<'a> {
     pub(crate) repository: &'a Repository,
+    /// The commit that the run started from.
+    pub(crate) base: &'a str,
     pub(crate) rules: &'a Rules,
     pub(crate) confinement: Option<&'a Confinement>,
     /// What confines its commands, if that is not Landlock.

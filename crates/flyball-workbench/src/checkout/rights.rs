@@ -18,6 +18,8 @@ pub(crate) enum Rights<'a> {
     /// The user's own worker, which is never confined.
     User,
     Check,
+    /// A check that is one of the user's git hooks, at this path.
+    Hook(&'a Path),
     Setup,
     /// A command that the built-in implementer has written.
     Shell,
@@ -50,7 +52,7 @@ impl Checkout<'_> {
         match rights {
             Rights::Setup => true,
             Rights::Shell => self.pool.confinement.is_none_or(|it| it.has_network),
-            Rights::User | Rights::Check | Rights::Agent(..) => false,
+            Rights::User | Rights::Check | Rights::Hook(_) | Rights::Agent(..) => false,
         }
     }
 
@@ -63,8 +65,9 @@ impl Checkout<'_> {
         }
         let home = environment.expand("~/");
         let mut readable = environment.toolchains();
+        readable.retain(|path| path != repository.root());
         let mut hidden = vec![repository.root().into(), repository.git_dir().into()];
-        hidden.extend(home.clone().into_iter().chain(self.pool.dir.parent().map(Into::into)));
+        hidden.extend(self.pool.dir.parent().map(Into::into));
         // The checkout's git directory borrows these.
         readable.extend(["objects", "lfs"].map(|name| repository.git_dir().join(name)));
         let listed = self.pool.confinement.iter().flat_map(|it| &it.readable);
@@ -72,6 +75,11 @@ impl Checkout<'_> {
         if let Rights::Agent(agent, _) = rights {
             readable.extend(environment.files_of(agent.program()));
             readable.extend(agent.files_in_arguments().map(Path::to_owned));
+        }
+        if let Rights::Hook(hook) = rights {
+            // Husky's hooks are in a folder `_`, and call scripts beside that.
+            let folder = hook.ancestors().skip(1).find(|folder| !folder.ends_with("_"));
+            readable.extend(folder.into_iter().chain([hook]).map(Path::to_owned));
         }
         match self.fetches_packages(rights) {
             true => readable.extend(environment.registry_settings()),
@@ -89,7 +97,7 @@ impl Checkout<'_> {
         match rights {
             Rights::User => return Ok(None),
             _ if self.fetches_packages(rights) => writable.extend(environment.package_caches()),
-            Rights::Check | Rights::Setup | Rights::Shell => {}
+            Rights::Check | Rights::Hook(_) | Rights::Setup | Rights::Shell => {}
             Rights::Agent(agent, behind) => {
                 writable.extend(behind.map(|it| it.home.to_owned()));
                 for folder in agent.folders() {
@@ -104,7 +112,7 @@ impl Checkout<'_> {
         }
         std::fs::create_dir_all(self.tmp()).at(&self.dir)?;
         let has_network =
-            confinement.has_network || !matches!(rights, Rights::Check | Rights::Shell);
+            confinement.has_network || matches!(rights, Rights::Setup | Rights::Agent(..));
         Ok(Some(Allowance { writable, has_network }))
     }
 }

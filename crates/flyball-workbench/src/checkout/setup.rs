@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::pool::{Pool, UNSAVED};
 use super::rights::Rights;
-use super::tree::{Checkout, append_excluded};
+use super::tree::{Checkout, append_excluded, remove_git_dir};
 use crate::Result;
 use crate::error::At;
 use crate::files::{remove_folder, write};
@@ -100,11 +100,13 @@ impl<'a> Checkout<'a> {
         Ok(checkout)
     }
 
-    /// Makes the files those of a worker's next draft, and leaves the git directory that commands use as
-    /// it is. If that calls for setup, what setup changes stays.
+    /// Makes the files those of a worker's next draft. If that calls for setup, what setup changes stays.
     pub(crate) async fn go_on_to(&mut self, commit: &str) -> Result<()> {
         self.git(&["read-tree", "--reset", "-u", commit])?.bytes().await?;
         if !self.is_set_up_for(commit).await? {
+            // Setup is prepared in that directory from outside the confinement, so no link may be left there.
+            remove_git_dir(&self.tree()).await?;
+            self.lend_git_dir(commit)?;
             self.run_setup(commit).await?;
         }
         Ok(())
@@ -151,8 +153,11 @@ impl<'a> Checkout<'a> {
         }
         if !self.pool.rules.setup.is_empty() {
             // What setup makes belongs to the checkout: it is neither cleaned away nor committed.
-            let made =
-                self.git(&["ls-files", "-z", "--others", "--exclude-standard", "--directory"])?;
+            // An empty folder may be one that a worker is about to fill.
+            let folders = ["--directory", "--no-empty-directory"];
+            let made = self.git(
+                &[&["ls-files", "-z", "--others", "--exclude-standard"], &folders[..]].concat(),
+            )?;
             append_excluded(&self.excludes(), &made.paths().await?)?;
             self.keep_new_files_in_submodules().await?;
         }

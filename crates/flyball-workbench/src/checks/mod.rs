@@ -2,6 +2,7 @@
 //!
 //! This folder must not know workers or models, nor what a node makes of a result.
 
+mod hook;
 mod links;
 mod missing_files;
 mod own_code;

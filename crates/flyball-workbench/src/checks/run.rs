@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::checkout::{Checkout, Ran, Rights};
+use crate::checkout::{Checkout, Ran};
 use crate::sandbox::{Overlaps, Suites};
 
 /// What came of one check, as the workbench itself ran it.
@@ -104,7 +104,7 @@ impl Checkout<'_> {
     /// too, which can take long, only if it says that a port was taken.
     async fn run_check(&self, command: &str) -> Result<Ran> {
         let Overlaps { commands, checks } = self.pool.overlaps;
-        let run = || Box::pin(self.run(command, Rights::Check));
+        let run = || Box::pin(self.run_hook_or_command(command));
         // A check that mends the files as it fails, as a formatter may, must not pass on those.
         let undo = async || self.git(&["checkout-index", "--all", "--force", "-u"])?.bytes().await;
         let ((ran, met_check), mut met_command) = commands.shared(checks.shared(run())).await;

@@ -1,12 +1,14 @@
 //! Running git so that the user's hooks, signing and housekeeping stay out of it.
 
 use std::ffi::OsStr;
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
 use tokio::process::Command;
 
+use crate::error::At;
 use crate::sandbox::Environment;
 use crate::{Error, Result};
 
@@ -60,6 +62,29 @@ impl Git {
         // In a group of its own, Ctrl-C cannot stop git halfway and leave its lock files behind.
         command.args(args).stdin(Stdio::null()).process_group(0);
         Self { command, name: args.first().copied().unwrap_or_default().to_owned() }
+    }
+
+    /// Git as the user would run it, with their identity, hooks, keys and logins. It ends with its future.
+    pub(crate) fn as_user(environment: &Environment, dir: &Path, args: &[&str]) -> Self {
+        let mut command = Command::new("git");
+        command
+            .env_clear()
+            .envs(environment.all())
+            .envs([("LC_ALL", "C"), ("GIT_TERMINAL_PROMPT", "0")]);
+        for name in ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE"] {
+            command.env_remove(name);
+        }
+        command.arg("-C").arg(dir).args(args).stdin(Stdio::null()).kill_on_drop(true);
+        let name = args.chunks(2).map(|pair| pair[0]).find(|word| *word != "-c");
+        Self { command, name: name.unwrap_or_default().to_owned() }
+    }
+
+    /// Gives it text on its standard input.
+    pub(crate) fn reading(self, text: &str) -> Result<Self> {
+        let file = tempfile::tempfile().and_then(|mut file| {
+            file.write_all(text.as_bytes()).and_then(|()| file.rewind()).map(|()| file)
+        });
+        Ok(self.holding(file.at(&std::env::temp_dir())?))
     }
 
     pub(crate) fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {

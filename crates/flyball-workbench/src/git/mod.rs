@@ -10,6 +10,8 @@ mod ref_names;
 mod refs;
 mod remote;
 mod repository;
+mod standing;
+mod user;
 
 pub(crate) use command::{Git, Oid};
 pub(crate) use conversion::Conversion;
@@ -17,5 +19,7 @@ pub(crate) use draft::{Answer, Draft, RepoPath};
 pub(crate) use lfs::is_lfs_pointer;
 pub(crate) use ref_names::branch;
 pub(crate) use remote::BRIEFLY;
-pub use repository::Repository;
-pub(crate) use repository::{Change, Merge};
+pub(crate) use repository::Merge;
+pub use repository::{Change, Repository};
+pub use standing::Standing;
+pub(crate) use user::Author;

@@ -1,4 +1,4 @@
-//! The names of a run's branch and pins.
+//! The names of a run's branch, pins and records.
 
 use crate::name::Name;
 
@@ -16,4 +16,8 @@ pub(crate) fn pin(run: &Name, commit: &str) -> String {
 
 pub(crate) fn pins(run: &Name) -> String {
     format!("refs/flyball/runs/{run}")
+}
+
+pub(crate) fn records(run: &Name) -> String {
+    format!("refs/flyball/records/{run}")
 }

@@ -1,6 +1,6 @@
-//! A run's refs: a pin for each commit that it may need again, and its branch.
+//! A run's refs: a pin for each commit that it may need again, what is recorded of them, and its branch.
 
-use super::ref_names::{branch_ref, pin, pins};
+use super::ref_names::{branch_ref, pin, pins, records};
 use super::remote::DOGGEDLY;
 use super::repository::Repository;
 use crate::name::Name;
@@ -38,9 +38,8 @@ impl Repository {
     }
 
     pub(crate) async fn unpin_all(&self, run: &Name) -> Result<()> {
-        for name in
-            self.git(&["for-each-ref", "--format=%(refname)", &pins(run)]).text().await?.lines()
-        {
+        let list = ["for-each-ref", "--format=%(refname)", &records(run), &pins(run)];
+        for name in self.git(&list).text().await?.lines() {
             self.git(&["update-ref", "-d", name]).bytes().await?;
         }
         self.unshare_all(run).await
@@ -48,12 +47,45 @@ impl Repository {
 
     /// Whether the run's branch exists, and has this commit in it.
     pub(crate) async fn has_published(&self, run: &Name, commit: &str) -> Result<bool> {
-        let mut git = self.git(&["merge-base", "--is-ancestor", commit, &branch_ref(run)]);
-        Ok(git.output().await?.status.success())
+        self.contains(&branch_ref(run), commit).await
     }
 
+    /// Makes the run's branch, or moves it from an earlier result of the run. It never moves one that
+    /// holds other work, or that someone has checked out.
     pub(crate) async fn publish(&self, run: &Name, commit: &str) -> Result<()> {
-        self.set_ref(&branch_ref(run), commit).await
+        let name = &branch_ref(run);
+        let Some(earlier) = self.resolve(name).await?.filter(|found| found != commit) else {
+            return self.set_ref(name, commit).await;
+        };
+        if self.resolve(&pin(run, &earlier)).await?.is_none() {
+            return Err(holds_other_work(name));
+        }
+        let worktree = self.git(&["for-each-ref", "--format=%(worktreepath)", name]).text().await?;
+        if !worktree.is_empty() {
+            return Err(Error::system(format!(
+                "{name} is checked out in {worktree}, so it cannot move; switch to another branch there"
+            )));
+        }
+        self.git(&["update-ref", name, commit, &earlier]).bytes().await.map(drop)
+    }
+
+    /// Keeps some text about a run, as the message of a commit, in place of any under this key.
+    #[doc(hidden)]
+    pub async fn record(&self, run: &Name, key: &str, about: &str, text: &str) -> Result<()> {
+        let commit = self.git(&["commit-tree", "--no-gpg-sign", &format!("{about}^{{tree}}")]);
+        let commit = commit.reading(text)?.text().await?;
+        self.git(&["update-ref", &format!("{}/{key}", records(run)), &commit])
+            .bytes()
+            .await
+            .map(drop)
+    }
+
+    /// The text that is recorded under this key.
+    #[doc(hidden)]
+    pub async fn recorded(&self, run: &Name, key: &str) -> Result<Option<String>> {
+        let name = format!("{}/{key}", records(run));
+        let text = self.git(&["for-each-ref", "--format=%(contents)", &name]).text().await?;
+        Ok(Some(text).filter(|text| !text.is_empty()))
     }
 
     /// Creates a ref of this run, unless it is there already. It never moves one.
@@ -65,9 +97,7 @@ impl Repository {
         }
         match self.resolve(name).await? {
             Some(found) if found == commit => Ok(()),
-            Some(_) => Err(Error::system(format!(
-                "{name} exists and holds other work; rename or delete it"
-            ))),
+            Some(_) => Err(holds_other_work(name)),
             None => {
                 // Only this run's driver writes this ref, so a lock on it is left from a crash.
                 let _ = std::fs::remove_file(self.git_dir().join(format!("{name}.lock")));
@@ -75,4 +105,8 @@ impl Repository {
             }
         }
     }
+}
+
+fn holds_other_work(name: &str) -> Error {
+    Error::system(format!("{name} exists and holds other work; rename or delete it"))
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use flyball_contracts::Timestamp;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use super::command::{Git, Oid};
@@ -34,18 +35,21 @@ pub(crate) struct Remote {
 }
 
 /// One file that a commit changes.
-#[derive(Debug)]
-pub(crate) struct Change {
-    pub(crate) path: String,
-    /// In lines, of which a binary file has none.
-    pub(crate) added: u64,
-    pub(crate) removed: u64,
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// Its path from the top of the repository.
+    pub path: String,
+    /// The lines that are added. A binary file has none.
+    pub added: u64,
+    /// The lines that are removed.
+    pub removed: u64,
 }
 
 pub(crate) enum Merge {
     Clean(Oid),
-    /// The paths that conflict.
-    Conflict(Vec<String>),
+    /// A tree with conflict markers, and the paths that have them.
+    Conflict(Oid, Vec<String>),
 }
 
 impl Repository {
@@ -166,9 +170,11 @@ impl Repository {
         if !is_full && try_filter.await.is_ok() { Error::invalid(error) } else { error }
     }
 
-    pub(crate) async fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
-        let mut git =
-            self.git(&["rev-parse", "--verify", "--quiet", &format!("{revision}^{{commit}}")]);
+    /// The commit that a revision names, if there is one.
+    #[doc(hidden)]
+    pub async fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
+        let commit = format!("{revision}^{{commit}}");
+        let mut git = self.git(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit]);
         let output = git.output().await?;
         match output.status.code() {
             Some(0) => Ok(Some(String::from_utf8_lossy(&output.stdout).trim().to_owned())),
@@ -180,6 +186,18 @@ impl Repository {
     /// The patch for a model to read, with no binary data.
     pub(crate) async fn readable_diff(&self, from: &str, to: &str) -> Result<String> {
         self.git(&["diff-tree", "--patch", "--find-renames", from, to]).text().await
+    }
+
+    /// The same for some paths alone.
+    pub(crate) async fn readable_diff_of(
+        &self,
+        from: &str,
+        to: &str,
+        paths: &[String],
+    ) -> Result<String> {
+        let mut args = vec!["diff-tree", "--patch", from, to, "--"];
+        args.extend(paths.iter().map(String::as_str));
+        self.git(&args).env("GIT_LITERAL_PATHSPECS", "1").text().await
     }
 
     pub(crate) async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
@@ -214,8 +232,38 @@ impl Repository {
     ) -> Result<Oid> {
         let mut args = vec!["commit-tree", "--no-gpg-sign", "-m", message, tree];
         args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
-        let date = format!("@{} +0000", made.as_millis() / 1000);
-        self.git(&args).env("GIT_AUTHOR_DATE", &date).env("GIT_COMMITTER_DATE", &date).text().await
+        self.git(&args).envs(dated(made)).text().await
+    }
+
+    /// Makes the change from `base` to `commit` again, on the files of `onto`.
+    pub(crate) async fn cherry_pick(&self, base: &str, commit: &str, onto: &str) -> Result<Merge> {
+        // With `base` as its parent, `onto` merges with only that change. A fixed date gives the
+        // same conflict markers every time.
+        let tree = format!("{onto}^{{tree}}");
+        let ours = self.commit(&tree, &[base], "Tip", Timestamp::from_millis(0)).await?;
+        self.merge(&ours, commit).await
+    }
+
+    /// Whether `commit` is `tip`, or in its history.
+    #[doc(hidden)]
+    pub async fn contains(&self, tip: &str, commit: &str) -> Result<bool> {
+        let mut git = self.git(&["merge-base", "--is-ancestor", "--end-of-options", commit, tip]);
+        Ok(git.output().await?.status.success())
+    }
+
+    /// The paths in which a merge of two commits would conflict.
+    #[doc(hidden)]
+    pub async fn conflicts(&self, ours: &str, theirs: &str) -> Result<Vec<String>> {
+        Ok(match self.merge(ours, theirs).await? {
+            Merge::Clean(_) => Vec::new(),
+            Merge::Conflict(_, paths) => paths,
+        })
+    }
+
+    /// Whether two commits have the same files.
+    #[doc(hidden)]
+    pub async fn has_same_files(&self, one: &str, other: &str) -> Result<bool> {
+        Ok(one == other || self.changes(one, other).await?.is_empty())
     }
 
     /// Merges two commits into a tree, with no checkout.
@@ -235,9 +283,16 @@ impl Repository {
         // A bad commit gives exit code 1 too, but no tree.
         match (output.status.code(), fields.next()) {
             (Some(0), Some(tree)) => Ok(Merge::Clean(tree)),
-            (Some(1), Some(_)) => Ok(Merge::Conflict(fields.collect())),
+            (Some(1), Some(tree)) => Ok(Merge::Conflict(tree, fields.collect())),
             _ => Err(git.failure(&output)),
         }
+    }
+
+    /// The text of a file in a commit. A link is followed, as long as it stays among the commit's files.
+    pub(crate) async fn text_of(&self, commit: &str, path: &str) -> Result<Option<String>> {
+        let read = self.git(&["cat-file", "--batch=%(objecttype)", "--follow-symlinks"]);
+        let found = read.reading(&format!("{commit}:{path}\n"))?.text().await?;
+        Ok(found.strip_prefix("blob\n").filter(|text| !text.contains('\0')).map(str::to_owned))
     }
 
     pub(crate) async fn tracks(&self, commit: &str, file: &Path) -> Result<bool> {
@@ -258,4 +313,9 @@ impl Repository {
         let resolved = path.canonicalize().ok().filter(|_| path.is_absolute())?;
         Some(resolved.strip_prefix(&self.root).ok()?.to_owned())
     }
+}
+
+pub(super) fn dated(made: Timestamp) -> [(&'static str, String); 2] {
+    ["GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"]
+        .map(|name| (name, format!("@{} +0000", made.as_millis() / 1000)))
 }

@@ -2,30 +2,35 @@
 //!
 //! They may use every other folder. They must not know `Workbench`, which only hands them out.
 
+mod attempt;
 mod changed_tests;
 mod implement;
 mod integrate;
+mod message;
 mod opening;
 mod plan;
 mod quality;
 mod retrospect;
 mod review;
+mod stack;
 mod stack_cache;
 mod vote;
 mod workspace;
 
 use std::sync::Arc;
 
+pub(crate) use attempt::Attempt;
 use flyball_contracts::model::Model;
 use flyball_contracts::{Brief, Finding, Outcome, Severity, Task};
 use flyball_engine::{Child, Context, Nodes};
 use flyball_support::bubblewrap::Bubblewrap;
-pub(crate) use implement::{Attempt, Recorded};
-pub(crate) use integrate::Integration;
+pub(crate) use implement::Recorded;
+pub(crate) use message::ITEM_TRAILER;
 pub(crate) use opening::baseline_in;
 pub(crate) use plan::plan_in;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+pub(crate) use stack::{Integration, Stack};
 pub(crate) use workspace::Workspace;
 
 use crate::checkout::{Checkout, Pool};
@@ -33,7 +38,6 @@ use crate::checks::CheckResult;
 use crate::git::Repository;
 use crate::model::RoleClient;
 use crate::name::Name;
-use crate::sandbox::Confined;
 use crate::spec::{Frame, Models, Overrides, Role, Terms};
 use crate::{Error, Result};
 
@@ -96,21 +100,7 @@ impl Job {
             overrides.apply_to(&mut frame);
             models = overrides.models_from(models)?;
         }
-        // A run keeps the means that its baseline was measured with.
-        let environment = &workspace.repository.environment;
-        let bubblewrap = frame.confined.is_isolated().then(|| environment.bubblewrap()).flatten();
-        if frame.confined.is_isolated() && bubblewrap.is_none() {
-            return Err(Error::system(
-                "the run began isolated, and `bwrap` does not work here; install bubblewrap, and resume",
-            ));
-        }
-        if frame.confined.holds()
-            && !Confined::by(bubblewrap.as_ref(), frame.rules.confinement.as_ref()).holds()
-        {
-            return Err(Error::system(
-                "the run began confined, and this system cannot confine; resume it on one that can",
-            ));
-        }
+        let bubblewrap = frame.bubblewrap(&workspace.repository.environment)?;
         workspace.repository.obtain(&run, [&frame.base]).await?;
         Ok(Self { workspace, models, cx, run, root, frame, bubblewrap })
     }
@@ -122,25 +112,25 @@ impl Job {
     /// Reads the attempt in an outcome of `implement`, and fetches its commit if need be.
     async fn attempt_in(&self, outcome: Option<Outcome>) -> Result<Option<Attempt>> {
         let attempt = Attempt::of(outcome)?;
-        self.repository().obtain(&self.run, attempt.iter().map(|it| &it.commit)).await?;
+        self.repository().obtain(&self.run, attempt.iter().flat_map(Attempt::commits)).await?;
         Ok(attempt)
+    }
+
+    /// The same, unless it is kept from an earlier run, where it has been judged already.
+    async fn new_attempt_in(&self, outcome: Outcome) -> Result<Option<Attempt>> {
+        Ok(self.attempt_in(Some(outcome)).await?.filter(|attempt| attempt.kept_from.is_none()))
     }
 
     /// Fetches the commits of these children's attempts, if they are not here yet.
     async fn obtain_work_of(&self, children: &[Child]) -> Result<()> {
         let attempts = children.iter().map(Attempt::of_child).collect::<Result<Vec<_>>>()?;
-        self.repository().obtain(&self.run, attempts.iter().flatten().map(|it| &it.commit)).await
+        self.repository()
+            .obtain(&self.run, attempts.iter().flatten().flat_map(Attempt::commits))
+            .await
     }
 
     fn pool(&self) -> Pool<'_> {
-        Pool {
-            repository: self.repository(),
-            rules: &self.frame.rules,
-            confinement: self.frame.rules.confinement.as_ref(),
-            bubblewrap: self.bubblewrap.as_ref(),
-            overlaps: &self.workspace.overlaps,
-            dir: self.workspace.checkouts_of(&self.run),
-        }
+        self.workspace.pool(&self.run, &self.frame, self.bubblewrap.as_ref())
     }
 
     /// The model for a role, if it has any. A panel's voters take the role's models in turn, each by
@@ -164,16 +154,8 @@ impl Job {
         self.frame.rules.playbook.guidance(&role.to_string()).unwrap_or_default()
     }
 
-    fn staff_terms(&self) -> Result<Terms> {
-        self.frame.terms.clone().ok_or_else(|| Error::invalid("no model or agent implements"))
-    }
-
-    /// A specialist's task has no terms of its own, so it gets the staff's, and may change nothing.
     fn terms_of(&self, child: &Task) -> Result<Terms> {
-        match child.payload()? {
-            Some(terms) => Ok(terms),
-            None => Ok(Terms { allow_empty: true, ..self.staff_terms()? }),
-        }
+        self.frame.terms_of(child)
     }
 
     fn task_checks(&self) -> Vec<&str> {
@@ -201,13 +183,6 @@ impl Job {
     async fn require_setup(&self) -> Result<()> {
         let failure = self.pool().fresh(&self.frame.base).await?.setup_failure;
         failure.map_or(Ok(()), |why| Err(Error::system(format!("setup failed: {why}"))))
-    }
-
-    /// The message of a child's commit.
-    fn commit_message(&self, child: &Task) -> String {
-        let is_shown = |c: &char| *c == '\n' || !c.is_control();
-        let goal: String = child.goal().trim().chars().filter(is_shown).take(4000).collect();
-        format!("{goal}\n\nFlyball-Run: {}\nFlyball-Child: {}", self.run, child.id())
     }
 }
 

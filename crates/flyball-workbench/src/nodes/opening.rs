@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use flyball_contracts::{Brief, Payload, Section, Task};
 use flyball_engine::Context;
 
-use super::Job;
 use super::workspace::Workspace;
+use super::{Attempt, Job};
 use crate::checkout::Pool;
 use crate::checks::CheckResult;
 use crate::files::remove_folder;
@@ -22,15 +22,21 @@ const GUIDES: &[&str] = &["AGENTS.md", "CLAUDE.md", "CONTRIBUTING.md", "README.m
 const MAX_FILES_SHOWN: usize = 4;
 const MAX_SECTION_BYTES: usize = 8000;
 
-/// Pins the commit, and leaves the list of children out of what every child is handed.
+/// Pins the commit and any earlier work, and leaves the list of children out of what every child is handed.
 pub(super) async fn frame(workspace: &Workspace, cx: &Context, task: Task) -> Result<Task> {
-    let Order { frame, .. } = task.payload()?;
+    let order: Order = task.payload()?;
+    let frame = &order.frame;
     let run = cx.run_id().parse()?;
     workspace.repository.obtain(&run, [&frame.base]).await?;
     workspace.repository.pin(&run, &frame.base).await?;
+    for (_, terms) in order.children() {
+        for commit in Attempt::earlier_in(&terms)?.iter().flat_map(Attempt::commits) {
+            workspace.repository.pin(&run, commit).await?;
+        }
+    }
     // Existing checkouts belong to an earlier run of this name, and were set up by its rules.
     workspace.remove_checkouts(&run).await?;
-    Ok(task.with_payload(&frame)?)
+    Ok(task.with_payload(frame)?)
 }
 
 /// Runs setup and the checks before anything is changed or paid for, and gathers what a model needs.
@@ -128,7 +134,13 @@ impl Job {
         let mut sections = vec![Section::new(FILES, clip(&files.join("\n"), MAX_SECTION_BYTES))?];
         for file in guide.into_iter().chain(mentioned.take(MAX_FILES_SHOWN)) {
             let Ok(path) = RepoPath::new(file) else { continue };
-            if let Ok(text) = draft.read(&path).await? {
+            let text = match draft.read(&path).await? {
+                Err(_) if Some(file) == guide => {
+                    self.repository().text_of(&self.frame.base, file).await?
+                }
+                text => text.ok(),
+            };
+            if let Some(text) = text {
                 sections.push(
                     Section::new(title_of(file), clip(&text, MAX_SECTION_BYTES))?
                         .with_source(file)?,

@@ -145,7 +145,8 @@ pub(super) async fn decompose(job: Job, _cleared: Payload) -> Result<Vec<Task>> 
     if parts.is_empty() {
         parts.push(Part::whole(job.root.goal())?);
     }
-    let terms = Terms { is_only_child: parts.len() == 1, is_planned: true, ..job.staff_terms()? };
+    let terms =
+        Terms { is_only_child: parts.len() == 1, is_planned: true, ..job.frame.staff_terms()? };
     let specialists = job.cx.config::<LoopConfig>()?.specialists().count();
     let slice = job.slice(&terms, parts.len() + specialists)?;
     parts.into_iter().map(|part| adopt(&job.root, part.with_budget(slice).task(), &terms)).collect()

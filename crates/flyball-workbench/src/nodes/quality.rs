@@ -8,18 +8,23 @@ use super::{Attempt, Job, findings};
 use crate::checkout::Checkout;
 use crate::checks::CheckResult;
 use crate::git::Change;
-use crate::spec::protect;
+use crate::spec::{Sequel, protect};
 use crate::{Error, Result};
 
 pub(super) const MAX_PATHS_NAMED: usize = 20;
 
 pub(super) async fn quality(job: Job, outcome: Outcome) -> Result<Verdict> {
-    let Some(attempt) = job.attempt_in(Some(outcome)).await? else {
-        return Ok(job.cx.verdict(Ruling::Pass));
-    };
     let task = job.cx.child().ok_or_else(|| Error::invalid("quality judges only a child"))?;
+    let (terms, was_paid_for) = (job.terms_of(task)?, !outcome.cost().spend().is_zero());
+    let Some(attempt) = job.new_attempt_in(outcome).await? else {
+        let notes = match terms.earlier.map(|earlier| earlier.sequel) {
+            Some(Sequel::Keep(notes)) => notes,
+            _ => Vec::new(),
+        };
+        return Ok(job.cx.verdict(Ruling::Pass).with_findings(notes));
+    };
     let changes = job.repository().changes(&attempt.base, &attempt.commit).await?;
-    let faults = job.faults_in(task, &attempt, &changes)?;
+    let faults = job.faults_in(task, &attempt, &changes).await?;
     let verdict = if faults.is_empty() {
         let (verdict, passed) = {
             let pool = job.pool();
@@ -29,12 +34,16 @@ pub(super) async fn quality(job: Job, outcome: Outcome) -> Result<Verdict> {
     } else {
         job.cx.verdict(Ruling::Fail).with_findings(faults)
     };
-    Ok(verdict.with_findings(findings(Severity::Warn, attempt.warning)?))
+    let verdict = verdict.with_findings(findings(Severity::Warn, attempt.warning)?);
+    let (this, next) =
+        (job.frame.terms_at(attempt.level, task)?, job.frame.terms_at(attempt.level + 1, task)?);
+    let is_futile = attempt.is_repeat && was_paid_for && this == next && !verdict.ruling().clears();
+    Ok(if is_futile { verdict.without_retries() } else { verdict })
 }
 
 impl Job {
     /// What is wrong with an attempt before any check is run.
-    fn faults_in(
+    async fn faults_in(
         &self,
         task: &Task,
         attempt: &Attempt,
@@ -49,6 +58,16 @@ impl Job {
         for change in touched.take(MAX_PATHS_NAMED) {
             let message = "this path is protected, so the attempt that changed it was thrown away";
             faults.push(Finding::new(Severity::Blocker, message)?.with_path(&change.path)?);
+        }
+        for path in attempt.conflicts.chunks(1) {
+            let diff =
+                self.repository().readable_diff_of(&attempt.base, &attempt.commit, path).await?;
+            if diff.contains("\n+<<<<<<< ") || diff.contains("\n+>>>>>>> ") {
+                faults.push(
+                    Finding::new(Severity::Error, "a conflict marker is left")?
+                        .with_path(&path[0])?,
+                );
+            }
         }
         Ok(faults)
     }

@@ -41,14 +41,14 @@ enum Choice {
 
 pub(super) async fn review(job: Job, outcome: Outcome) -> Result<Verdict> {
     let client = job.client(Role::Review, 0)?.ok_or_else(|| Error::invalid("no model reviews"))?;
-    match job.attempt_in(Some(outcome)).await? {
+    match job.new_attempt_in(outcome).await? {
         Some(attempt) => job.judge(client, Role::Review, REVIEW, &attempt).await,
         None => Ok(job.cx.verdict(Ruling::Pass)),
     }
 }
 
 pub(super) async fn parsimony(job: Job, outcome: Outcome) -> Result<Verdict> {
-    let Some(attempt) = job.attempt_in(Some(outcome)).await? else {
+    let Some(attempt) = job.new_attempt_in(outcome).await? else {
         return Ok(job.cx.verdict(Ruling::Pass));
     };
     let changes = job.repository().changes(&attempt.base, &attempt.commit).await?;

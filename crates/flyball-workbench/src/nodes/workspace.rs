@@ -1,15 +1,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use flyball_support::bubblewrap::Bubblewrap;
 use tempfile::TempDir;
 
 use super::stack_cache::StackCache;
 use crate::Result;
+use crate::checkout::Pool;
 use crate::error::At;
 use crate::files::remove_folder;
 use crate::git::Repository;
 use crate::name::Name;
 use crate::sandbox::Overlaps;
+use crate::spec::Frame;
 
 /// What all the nodes of one workbench share: the repository, and the folder for checkouts of it.
 #[derive(Debug, Clone)]
@@ -37,6 +40,23 @@ impl Workspace {
             _temporary: Some(folder.clone()),
             ..Self::new(repository, folder.path().join("runs"))
         })
+    }
+
+    pub(crate) fn pool<'a>(
+        &'a self,
+        run: &Name,
+        frame: &'a Frame,
+        bubblewrap: Option<&'a Bubblewrap>,
+    ) -> Pool<'a> {
+        Pool {
+            repository: &self.repository,
+            base: &frame.base,
+            rules: &frame.rules,
+            confinement: frame.rules.confinement.as_ref(),
+            bubblewrap,
+            overlaps: &self.overlaps,
+            dir: self.checkouts_of(run),
+        }
     }
 
     /// Removes a run's checkouts, and says whether it had any.

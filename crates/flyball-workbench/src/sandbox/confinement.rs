@@ -136,8 +136,8 @@ impl fmt::Display for Confined {
             }
             Self::Files => "writes stay in the checkout; the network is open",
             Self::FilesAndNetwork => "writes stay in the checkout, and checks have no TCP",
-            Self::Isolated => "to the checkout and the toolchains, with no network but for setup",
-            Self::IsolatedWithNetwork => "to the checkout and the toolchains; the network is open",
+            Self::Isolated => "checks and the shell see only the checkout and the toolchains, and no network",
+            Self::IsolatedWithNetwork => "checks and the shell see only the checkout and the toolchains; the network is open",
         })
     }
 }

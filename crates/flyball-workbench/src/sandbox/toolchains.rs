@@ -137,7 +137,10 @@ impl Environment {
     /// A folder of programs, or all of the installation that it is part of. Never the user's home.
     fn installation_of(&self, programs: &Path) -> Vec<PathBuf> {
         let packages = programs.ancestors().filter(|it| it.ends_with("node_modules")).last();
-        let prefix = programs.parent().filter(|prefix| prefix.join("lib").is_dir());
+        // A project may have `bin` and `lib` too, and secrets beside them.
+        let is_installed =
+            |prefix: &&Path| prefix.join("lib").is_dir() && !prefix.join(".git").exists();
+        let prefix = programs.parent().filter(is_installed);
         let (home, local) = (self.expand("~/"), self.expand("~/.local"));
         let is_too_wide = |folder: &Path| {
             [&home, &local].into_iter().flatten().any(|own| own.starts_with(folder))
@@ -167,16 +170,16 @@ impl Environment {
 fn a_link_on_the_path_shows_a_toolchain_but_not_a_project() {
     let home = tempfile::tempdir_in("/tmp").unwrap();
     let home = home.path().canonicalize().unwrap();
-    for folder in ["bin", "sdk/go/bin", "sdk/go/lib", "diary/lib"] {
+    for folder in ["bin", "sdk/go/bin", "sdk/go/lib", "diary/bin", "diary/lib", "diary/.git"] {
         std::fs::create_dir_all(home.join(folder)).unwrap();
     }
-    for (target, link) in [("sdk/go/bin/go", "bin/go"), ("diary/note", "bin/note")] {
+    for (target, link) in [("sdk/go/bin/go", "bin/go"), ("diary/bin/note", "bin/note")] {
         std::fs::write(home.join(target), "").unwrap();
         std::os::unix::fs::symlink(home.join(target), home.join(link)).unwrap();
     }
     let environment = Environment::new([("HOME", home.clone()), ("PATH", home.join("bin"))]);
     let readable = environment.toolchains();
     let shown = readable.iter().filter(|it| it.exists()).flat_map(|it| it.strip_prefix(&home));
-    let expected = ["bin", "diary/note", "sdk/go", "sdk/go/bin", "sdk/go/bin/go"];
+    let expected = ["bin", "diary/bin", "diary/bin/note", "sdk/go", "sdk/go/bin", "sdk/go/bin/go"];
     assert_eq!(BTreeSet::from_iter(shown), expected.map(Path::new).into());
 }

@@ -10,7 +10,7 @@ use super::protect;
 use super::rules::Rules;
 use super::staff::{Role, Staff, Successor};
 use crate::agent::Agent;
-use crate::git::Oid;
+use crate::git::{Author, Oid};
 use crate::name::Name;
 use crate::sandbox::{Confined, Confinement, Environment};
 use crate::{Error, Result};
@@ -31,6 +31,7 @@ pub struct Assignment {
     pub(crate) max_usd: Option<Usd>,
     pub(crate) attachment: Value,
     pool_limit: Option<Usd>,
+    pub(crate) base: String,
 }
 
 impl Assignment {
@@ -75,6 +76,7 @@ impl Assignment {
             max_usd,
             attachment,
             pool_limit: None,
+            base: "HEAD".to_owned(),
         })
     }
 
@@ -82,6 +84,22 @@ impl Assignment {
     pub fn with_part(mut self, part: Part) -> Self {
         self.parts.push(part);
         self
+    }
+
+    /// Starts from a branch, a tag or a commit, and not from the current commit.
+    pub fn with_base(self, revision: impl Into<String>) -> Self {
+        Self { base: revision.into(), ..self }
+    }
+
+    /// The revision that it starts from.
+    #[doc(hidden)]
+    pub fn base(&self) -> &str {
+        &self.base
+    }
+
+    /// Replaces the goal. Fails if it is blank.
+    pub fn with_goal(self, goal: impl Into<String>) -> Result<Self> {
+        Ok(Self { goal: check_goal(goal.into())?, ..self })
     }
 
     /// Says who works on it.
@@ -248,7 +266,13 @@ impl Assignment {
         self
     }
 
-    pub(crate) fn task(&self, run: &Name, base: Oid, environment: &Environment) -> Result<Task> {
+    pub(crate) fn task(
+        &self,
+        run: &Name,
+        (base, base_branch): (Oid, Option<String>),
+        author: Option<Author>,
+        environment: &Environment,
+    ) -> Result<Task> {
         let root = Task::new(run.as_str(), &self.goal)?
             .with_budget(self.budget)
             .with_authority(self.authority);
@@ -257,7 +281,9 @@ impl Assignment {
         let parts = if self.parts.is_empty() { std::slice::from_ref(&whole) } else { &self.parts };
 
         let is_agents = |part: &&Part| matches!(self.worker_of(part), Ok(Worker::Agent(_)));
-        let sharing = if is_left_to_plan {
+        // Of a backlog, only as many items are taken as the money allows.
+        let is_open_ended = is_left_to_plan || parts.iter().any(|part| part.item.is_some());
+        let sharing = if is_open_ended {
             LIKELY_CHILDREN
         } else {
             parts.iter().filter(is_agents).count() as u64
@@ -266,7 +292,9 @@ impl Assignment {
         // A fork may add specialists, so a staff that could write code counts.
         let mut runs_model_code = self.staff.can_implement() || !self.staff.escalation.is_empty();
         for part in parts {
-            let terms = Terms { is_only_child: parts.len() == 1, ..self.terms_of(part, sharing)? };
+            // An item is judged alike whether or not others happen to be left.
+            let is_only_child = parts.len() == 1 && part.item.is_none();
+            let terms = Terms { is_only_child, ..self.terms_of(part, sharing)? };
             runs_model_code |= !matches!(terms.worker, Worker::Command(_));
             children.extend((!is_left_to_plan).then_some(adopt(&root, part.task(), &terms)?));
         }
@@ -279,7 +307,7 @@ impl Assignment {
         };
         rules.confinement.take_if(|_| confined == Confined::NotNeeded);
         let terms = self.terms_of(&whole, sharing).ok();
-        let all_children = if is_left_to_plan { LIKELY_CHILDREN } else { parts.len() as u64 };
+        let all_children = if is_open_ended { LIKELY_CHILDREN } else { parts.len() as u64 };
         let escalation = self.staff.escalation.iter().map(|successor| {
             let (worker, model) = match successor {
                 Successor::Model(name) => (Worker::Model, Some(name.clone())),
@@ -290,7 +318,17 @@ impl Assignment {
             Ok(Terms { model, ..self.terms_of(&part, all_children)? })
         });
         let (staff, escalation) = (self.staff.clone(), escalation.collect::<Result<_>>()?);
-        let frame = Frame { base, rules, staff, confined, terms, escalation };
+        let frame = Frame {
+            base,
+            base_branch,
+            lineage: None,
+            author,
+            rules,
+            staff,
+            confined,
+            terms,
+            escalation,
+        };
         let order = Order { frame, children, attachment: self.attachment.clone() };
         let root = self.checks.iter().cloned().fold(root, Task::with_check);
         Ok(root.with_payload(&order)?)
@@ -335,6 +373,8 @@ impl Assignment {
             allow_empty,
             is_only_child: false,
             is_planned: false,
+            item: part.item.clone(),
+            earlier: part.earlier.clone(),
         })
     }
 }

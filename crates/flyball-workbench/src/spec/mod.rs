@@ -12,10 +12,10 @@ mod rules;
 mod staff;
 
 pub use assignment::Assignment;
-pub(crate) use order::Frame;
-pub use order::Order;
+pub(crate) use order::{Frame, renamed};
+pub use order::{Lineage, Order};
 pub use overrides::Overrides;
-pub use part::{Part, Terms, Worker};
-pub(crate) use part::{adopt, check_command};
+pub use part::{Earlier, Item, Part, Terms, Worker};
+pub(crate) use part::{Sequel, adopt, adopt_after, check_command};
 pub(crate) use rules::Rules;
 pub use staff::{Models, Role, Staff};

@@ -1,48 +1,104 @@
 //! An assignment as a run stores it, with a worker for every child.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use flyball_contracts::{Authority, Playbook, Task};
+use flyball_contracts::{Authority, Playbook, Task, Timestamp, Usd};
+use flyball_support::bubblewrap::Bubblewrap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::part::{Terms, Worker, adopt};
 use super::rules::Rules;
 use super::staff::Staff;
-use crate::Result;
 use crate::agent::Agent;
-use crate::git::Oid;
+use crate::git::{Author, Oid};
 use crate::name::Name;
-use crate::sandbox::Confined;
+use crate::sandbox::{Confined, Environment};
+use crate::{Error, Result};
 
 /// The payload of the task that `frame` returns: all that a child needs to know of the run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Frame {
     pub(crate) base: Oid,
+    /// The branch that `base` was the tip of, such as `main` or `origin/main`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) base_branch: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) lineage: Option<Lineage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) author: Option<Author>,
     pub(crate) rules: Rules,
     pub(crate) staff: Staff,
     pub(crate) confined: Confined,
     /// The terms of children that are not listed, or `None` if the staff cannot implement.
     pub(crate) terms: Option<Terms>,
-    /// Who makes a child's second attempt, its third, and so on.
+    /// Who takes a child over once its gates have sent it back, then twice, and so on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) escalation: Vec<Terms>,
 }
 
+/// The runs that a revision comes from, and what they have settled.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Lineage {
+    /// The first run, then each revision up to the one that this revises.
+    pub runs: Vec<Name>,
+    /// When the first was created.
+    pub began: Timestamp,
+    /// The children that a person has dropped.
+    pub dropped: BTreeSet<String>,
+    /// The ids of the review comments that have been given to a worker.
+    pub comments: BTreeSet<String>,
+}
+
 impl Frame {
+    /// What isolates the run's commands. A run keeps the means that its baseline was measured with, so
+    /// this fails on a system that lacks them.
+    pub(crate) fn bubblewrap(&self, environment: &Environment) -> Result<Option<Bubblewrap>> {
+        let bubblewrap = self.confined.is_isolated().then(|| environment.bubblewrap()).flatten();
+        if self.confined.is_isolated() && bubblewrap.is_none() {
+            return Err(Error::system(
+                "the run began isolated, and `bwrap` does not work here; install bubblewrap, and resume",
+            ));
+        }
+        if self.confined.holds()
+            && !Confined::by(bubblewrap.as_ref(), self.rules.confinement.as_ref()).holds()
+        {
+            return Err(Error::system(
+                "the run began confined, and this system cannot confine; resume it on one that can",
+            ));
+        }
+        Ok(bubblewrap)
+    }
+
+    pub(crate) fn staff_terms(&self) -> Result<Terms> {
+        self.terms.clone().ok_or_else(|| Error::invalid("no model or agent implements"))
+    }
+
+    /// A specialist's task has no terms of its own, so it gets the staff's, and may change nothing.
+    pub(crate) fn terms_of(&self, child: &Task) -> Result<Terms> {
+        match child.payload()? {
+            Some(terms) => Ok(terms),
+            None => Ok(Terms { allow_empty: true, ..self.staff_terms()? }),
+        }
+    }
+
     pub(crate) fn has_shell(&self) -> bool {
         self.rules.shell.unwrap_or(self.confined.is_isolated())
     }
 
-    /// A child's terms for an attempt, which is counted from 1.
-    pub(crate) fn terms_at(&self, attempt: u32, own: Terms) -> Terms {
-        match self.escalation.iter().take(attempt.saturating_sub(1) as usize).next_back() {
-            Some(Terms { worker, model, max_usd, .. }) => {
-                Terms { worker: worker.clone(), model: model.clone(), max_usd: *max_usd, ..own }
-            }
-            None => own,
-        }
+    /// A child's terms once its gates have sent it back `level` times.
+    pub(crate) fn terms_at(&self, level: u32, child: &Task) -> Result<Terms> {
+        let own = self.terms_of(child)?;
+        let Some(next) = self.escalation.iter().take(level as usize).next_back() else {
+            return Ok(own);
+        };
+        // An attempt that reserved more than the child's own budget has left could never start.
+        let half = child.budget().usd().map(|usd| Usd::nanos(usd.as_nanos() / 2));
+        let max_usd = next.max_usd.map(|max| half.map_or(max, |half| max.min(half)));
+        Ok(Terms { worker: next.worker.clone(), model: next.model.clone(), max_usd, ..own })
     }
 }
 
@@ -66,6 +122,17 @@ impl Order {
     /// The commit that the run starts from.
     pub fn base(&self) -> &str {
         &self.frame.base
+    }
+
+    /// The branch that it starts from, such as `main` or `origin/main`, if its base was the tip of one.
+    pub fn base_branch(&self) -> Option<&str> {
+        self.frame.base_branch.as_deref()
+    }
+
+    /// The runs that it comes from, if it is a revision.
+    #[doc(hidden)]
+    pub fn lineage(&self) -> Option<&Lineage> {
+        self.frame.lineage.as_ref()
     }
 
     /// Who works on it.
@@ -144,12 +211,7 @@ impl Order {
     pub fn rehearsal(task: &Task, run: &Name, playbook: Playbook) -> Result<Task> {
         let mut order = Self::of(task)?;
         order.frame.rules.playbook = playbook;
-        let root = Task::new(run.as_str(), task.goal())?.with_budget(task.budget());
-        let root = task
-            .checks()
-            .iter()
-            .cloned()
-            .fold(root.with_authority(Authority::Observe), Task::with_check);
+        let root = renamed(task, run)?.with_authority(Authority::Observe);
         for child in &mut order.children {
             *child = adopt(&root, child, &child.payload()?)?;
         }
@@ -175,4 +237,10 @@ impl Order {
             _ => None,
         })
     }
+}
+
+/// The same goal, checks, budget and authority, for another run.
+pub(crate) fn renamed(task: &Task, run: &Name) -> Result<Task> {
+    let root = Task::new(run.as_str(), task.goal())?.with_budget(task.budget());
+    Ok(task.checks().iter().cloned().fold(root.with_authority(task.authority()), Task::with_check))
 }

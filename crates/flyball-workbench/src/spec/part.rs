@@ -1,4 +1,4 @@
-use flyball_contracts::{Budget, Check, Task, Usd};
+use flyball_contracts::{Budget, Check, Finding, Payload, Spend, Task, Usd};
 use serde::{Deserialize, Serialize};
 
 use crate::agent::Agent;
@@ -17,6 +17,8 @@ pub struct Part {
     pub(crate) worker: Option<Worker>,
     pub(crate) allow_empty: bool,
     pub(crate) max_usd: Option<Usd>,
+    pub(crate) item: Option<Item>,
+    pub(crate) earlier: Option<Earlier>,
 }
 
 /// What changes a child's files.
@@ -46,6 +48,42 @@ pub struct Terms {
     pub(crate) is_only_child: bool,
     /// Whether a model made it up, checks and all.
     pub(crate) is_planned: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) item: Option<Item>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) earlier: Option<Earlier>,
+}
+
+/// The item of a backlog that a child works on.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Item {
+    /// It changes when the item's text does.
+    pub key: String,
+    /// Its number on the forge, if it is an issue.
+    pub issue: Option<u64>,
+}
+
+/// A child's work in an earlier run.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Earlier {
+    pub(crate) run: Name,
+    /// Its latest attempt there, if it made one.
+    pub(crate) attempt: Option<Payload>,
+    /// All that it has cost before this run.
+    pub(crate) spend: Spend,
+    pub(crate) sequel: Sequel,
+}
+
+/// What becomes of earlier work.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Sequel {
+    /// It stays as it is, with what its gates noted.
+    Keep(Vec<Finding>),
+    /// A worker goes on from it, with this note.
+    Redo(String),
 }
 
 impl Terms {
@@ -64,13 +102,38 @@ impl Terms {
     pub fn max_usd(&self) -> Option<Usd> {
         self.max_usd
     }
+
+    /// The item of a backlog that the child works on.
+    #[doc(hidden)]
+    pub fn item(&self) -> Option<&Item> {
+        self.item.as_ref()
+    }
+
+    /// What the child has cost in earlier runs.
+    #[doc(hidden)]
+    pub fn earlier_spend(&self) -> Spend {
+        self.earlier.as_ref().map(|earlier| earlier.spend).unwrap_or_default()
+    }
+
+    /// What a person wants changed in the child's earlier work.
+    pub(crate) fn note(&self) -> Option<&str> {
+        let Sequel::Redo(note) = &self.earlier.as_ref()?.sequel else { return None };
+        Some(note.as_str()).filter(|note| !note.is_empty())
+    }
 }
 
 impl Part {
     /// Fails if the goal is blank.
     pub fn new(id: Name, goal: impl Into<String>) -> Result<Self> {
         let task = Task::new(id.as_str(), check_goal(goal.into())?)?;
-        Ok(Self { task, worker: None, allow_empty: false, max_usd: None })
+        Ok(Self {
+            task,
+            worker: None,
+            allow_empty: false,
+            max_usd: None,
+            item: None,
+            earlier: None,
+        })
     }
 
     /// All of a task, as its only child, `work`. Fails if the goal is blank.
@@ -114,6 +177,18 @@ impl Part {
         Self { task: self.task.with_budget(budget), ..self }
     }
 
+    /// Says that it is an item of a backlog, which an earlier run may have begun.
+    #[doc(hidden)]
+    pub fn with_item(self, item: Item, earlier: Option<Earlier>) -> Self {
+        Self { item: Some(item), earlier, ..self }
+    }
+
+    /// Has the worker of another part do the work, if that has one of its own.
+    #[doc(hidden)]
+    pub fn with_worker_of(self, other: &Self) -> Self {
+        Self { worker: other.worker.clone(), max_usd: other.max_usd, ..self }
+    }
+
     /// The task, without its parent and its payload.
     pub fn task(&self) -> &Task {
         &self.task
@@ -122,8 +197,18 @@ impl Part {
 
 /// Copies the task `like` as a child of `parent`, with `terms` as its payload.
 pub(crate) fn adopt(parent: &Task, like: &Task, terms: &Terms) -> Result<Task> {
+    adopt_after(parent, like, terms, |_| true)
+}
+
+/// The same, where it comes after only those of its siblings that are kept.
+pub(crate) fn adopt_after(
+    parent: &Task,
+    like: &Task,
+    terms: &Terms,
+    is_kept: impl Fn(&str) -> bool,
+) -> Result<Task> {
     let mut task = parent.child(like.id(), like.goal())?.with_budget(like.budget());
-    task = like.after().try_fold(task, Task::with_after)?;
+    task = like.after().filter(|sibling| is_kept(sibling)).try_fold(task, Task::with_after)?;
     task = like.checks().iter().cloned().fold(task, Task::with_check);
     Ok(task.with_payload(terms)?)
 }

@@ -143,6 +143,13 @@ impl Staff {
         self.agent.iter_mut().chain(successors)
     }
 
+    /// The same staff for children that are settled, so that nobody plans or votes.
+    #[doc(hidden)]
+    pub fn without_planning(mut self) -> Self {
+        self.models.retain(|role, _| !matches!(role, Role::Plan | Role::Vote));
+        self
+    }
+
     pub(crate) fn has(&self, role: Role) -> bool {
         !self.models(role).is_empty()
     }

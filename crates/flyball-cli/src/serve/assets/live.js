@@ -2,24 +2,39 @@
 // The page works without this script.
 
 const MIN_PAUSE_MS = 1000;
+/** How long a control takes no click once it has moved. The style sheet has the same for new ones. */
+const SETTLE_MS = 700;
+const CONTROLS = "button, summary";
 
 /** @type {WeakMap<Element, string>} Each section as the server last sent it. */
 const served = new WeakMap();
+let isPressed = false;
 
 /**
- * Whether replacing the section would take away something that the user is writing, copying
- * or about to press.
- * @param {Element} section
+ * What a form acts on, which is also the name under which its note is kept.
+ * @param {HTMLFormElement | null} form
  */
-function isInUse(section) {
+function subjectOf(form) {
+  return `${form?.getAttribute("action")} ${form?.querySelector("input[type=hidden]")?.outerHTML}`;
+}
+
+/**
+ * Whether replacing a section would take away what the user is copying, or writing in a form that
+ * still stands.
+ * @param {Element} old
+ * @param {Element | undefined} next
+ */
+function isInUse(old, next) {
   const fields = /** @type {NodeListOf<HTMLInputElement>} */ (
-    section.querySelectorAll("input, textarea")
+    old.querySelectorAll("input, textarea")
   );
+  const subjects = [...(next?.querySelectorAll("form") ?? [])].map(subjectOf);
   const selection = getSelection();
   return (
-    section.querySelector("button:hover") !== null ||
-    [...fields].some((it) => it.value !== it.defaultValue || it === document.activeElement) ||
-    (selection?.isCollapsed === false && section.contains(selection.anchorNode))
+    [...fields]
+      .filter((it) => subjects.includes(subjectOf(it.form)))
+      .some((it) => it.value !== it.defaultValue || it === document.activeElement) ||
+    (selection?.isCollapsed === false && old.contains(selection.anchorNode))
   );
 }
 
@@ -51,48 +66,57 @@ function replace(old, next) {
 }
 
 /**
+ * Nothing may move under the pointer. So while that is on a link or a control, its section and
+ * all above it stay as they are.
  * @param {HTMLElement} main
  * @param {HTMLElement} fresh
  */
 function update(main, fresh) {
-  const sections = [...fresh.children];
-  for (const old of [...main.children]) {
-    if (!sections.some((it) => it.id === old.id) && !isInUse(old)) old.remove();
+  const [olds, sections] = [[...main.children], [...fresh.children]];
+  const aimed = olds.findIndex((it) => it.querySelector(`:is(a, ${CONTROLS}):hover`));
+  const fixed = isPressed ? olds : olds.slice(0, aimed + 1);
+  const places = [...main.querySelectorAll(CONTROLS)].map((it) => ({ it, at: placeOf(it) }));
+  for (const old of olds.slice(fixed.length)) {
+    if (!sections.some((it) => it.id === old.id) && !isInUse(old, undefined)) old.remove();
   }
-  /** @type {Element | null} */
-  let previous = null;
-  for (const next of sections) {
-    const old = [...main.children].find((it) => it.id === next.id);
+  const lastFixed = sections.findLastIndex((next) => fixed.some((it) => it.id === next.id));
+  let previous = fixed.at(-1);
+  for (const [index, next] of sections.entries()) {
     served.set(next, next.outerHTML);
+    if (index <= lastFixed) continue;
+    const old = olds.find((it) => it.id === next.id);
     if (!old && previous) previous.after(next);
     else if (!old) main.prepend(next);
-    else if (served.get(old) !== served.get(next) && !isInUse(old)) replace(old, next);
+    else if (served.get(old) !== served.get(next) && !isInUse(old, next)) replace(old, next);
     previous = old?.isConnected ? old : next;
   }
+  // A finger does not hover, so it may be on its way to where a control was.
+  const inert = { pointerEvents: "none", opacity: 0.5 };
+  for (const { it, at } of places) if (placeOf(it) !== at) it.animate([inert, inert], SETTLE_MS);
+
   const versions = (/** @type {Element[]} */ all) => all.map((it) => served.get(it)).join();
   const isBehind = versions([...main.children]) !== versions(sections);
   main.toggleAttribute("data-live", isBehind || fresh.hasAttribute("data-live"));
+  document.getElementById("held")?.toggleAttribute("hidden", !isBehind || fixed.length === 0);
 }
 
-/**
- * The name under which a note is kept while the user is on other pages.
- * @param {HTMLTextAreaElement} note
- */
-function draftKey(note) {
-  return `${note.form?.getAttribute("action")} ${note.form?.querySelector("input")?.value}`;
+/** @param {Element} element */
+function placeOf(element) {
+  const { left, top } = element.getBoundingClientRect();
+  return `${Math.round(left)} ${Math.round(top)}`;
 }
 
 function keepDrafts() {
   for (const note of document.querySelectorAll("textarea")) {
-    note.value ||= sessionStorage.getItem(draftKey(note)) ?? "";
+    note.value ||= sessionStorage.getItem(subjectOf(note.form)) ?? "";
   }
   addEventListener("input", ({ target }) => {
     if (target instanceof HTMLTextAreaElement)
-      sessionStorage.setItem(draftKey(target), target.value);
+      sessionStorage.setItem(subjectOf(target.form), target.value);
   });
   addEventListener("submit", ({ target }) => {
     const note = target instanceof HTMLFormElement && target.querySelector("textarea");
-    if (note) sessionStorage.removeItem(draftKey(note));
+    if (note) sessionStorage.removeItem(subjectOf(note.form));
   });
 }
 
@@ -113,6 +137,11 @@ async function refresh(main) {
 const main = document.querySelector("main");
 for (const section of main?.children ?? []) served.set(section, section.outerHTML);
 keepDrafts();
+for (const type of ["pointerdown", "pointerup", "pointercancel", "contextmenu"]) {
+  addEventListener(type, () => {
+    isPressed = type === "pointerdown";
+  });
+}
 let pause = MIN_PAUSE_MS;
 while (main?.hasAttribute("data-live")) {
   await new Promise((wake) => setTimeout(wake, pause));

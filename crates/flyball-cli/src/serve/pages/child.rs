@@ -3,16 +3,16 @@
 use axum::extract::Path;
 use axum::response::Response;
 use flyball::engine::Event;
-use flyball::runtime::{Error, ErrorKind};
-use flyball::workbench::Name;
+use flyball::runtime::Error;
 use maud::{Markup, html};
 
-use super::forms::question;
-use super::parts::{Fold, badge, findings, notes, output, text};
-use super::{Updates, diff, page};
+use super::forms::{question, revise_child};
+use super::parts::{Fold, badge, findings, findings_by_child, notes, output, text};
+use super::{Updates, diff, page, run_id};
 use crate::log::describe;
 use crate::report::{local_time, workers_of};
 use crate::serve::app::{App, State};
+use crate::show::child_of;
 use crate::terminal::plain;
 
 pub(in crate::serve) async fn child(
@@ -23,20 +23,16 @@ pub(in crate::serve) async fn child(
 }
 
 async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
-    let name: Name = run.parse()?;
-    let (run, patch) = (&app.project.view(&name).await?, app.project.diff(&name, Some(id)).await);
-    let child = run.children.iter().find(|child| child.id == id);
-    let child = child.ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("run `{name}` has no child `{id}`"))
-    })?;
+    let name = run_id(run)?;
+    let run = &app.project.view(&name).await?;
+    let (child, patch) = (child_of(run, id)?, diff::of_child(app, &name, id).await);
     let mut events = app.project.history(&name).await?;
     events.retain(|event| event.child() == Some(id));
-    let raw = format!("{}?child={}", app.path(&["runs", &run.id, "diff"]), App::escape(id));
+    let found = findings_by_child(&events).remove(id).unwrap_or_default();
     let content = html! {
         section #heading {
             h1 { a href=(app.path(&["runs", &run.id])) { "Run " (run.id) } " / " (plain(id)) " " (badge(child.status)) }
             div.goal { (text(&child.goal)) }
-            @if let Some(reason) = &child.reason { div.card.bad { (text(reason)) } }
             dl.facts {
                 div { dt { "Spent" } dd { (child.spend.to_string()) } }
                 div { dt { "Attempts" } dd { (child.attempts) } }
@@ -48,12 +44,17 @@ async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
             @for open in run.questions.iter().filter(|it| it.child.as_deref() == Some(id)) { (question(app, run, open)) }
         }
         section #findings {
-            @if !child.findings.is_empty() || !child.notes.is_empty() { h2 { "Findings" } }
-            (findings(&child.findings, Fold::All))
-            (notes(child))
+            @if !found.is_empty() || !child.notes.is_empty() || child.reason.is_some() { h2 { "Findings" } }
+            (findings(&found, Fold::All))
+            (notes(child, &found))
         }
         section #log { @if !events.is_empty() { h2 { "What happened" } (log(&events)) } }
-        section #diff { h2 { "Diff of its latest attempt" } (diff::render(patch, &raw)) }
+        section #diff {
+            h2 { "Diff of its latest attempt" }
+            @if let Some(words) = &child.last_words { blockquote { (text(words)) } }
+            (patch)
+            (revise_child(app, run, child))
+        }
     };
     let updates = if run.status.is_final() { Updates::Never } else { Updates::Live };
     Ok(page(app, &format!("{} / {id}", run.id), updates, content))

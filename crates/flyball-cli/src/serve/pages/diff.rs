@@ -4,11 +4,13 @@ use axum::extract::{Path, Query};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use flyball::runtime::Error;
+use flyball::workbench::Name;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::parts::{counted, text};
-use crate::serve::app::State;
+use super::parts::text;
+use crate::report::counted;
+use crate::serve::app::{App, State};
 use crate::terminal::plain;
 
 const BINARY: &str = "GIT binary patch";
@@ -25,12 +27,18 @@ pub(in crate::serve) struct Of {
 }
 
 pub(in crate::serve) async fn patch(app: State, run: Path<String>, of: Query<Of>) -> Response {
-    let patch = async { app.project.diff(&run.parse()?, of.child.as_deref()).await };
+    let patch = async { app.project.diff(&super::run_id(&run)?, of.child.as_deref()).await };
     app.respond(patch.await.map(|patch| ([(CONTENT_TYPE, "text/plain; charset=utf-8")], patch)))
 }
 
+/// The patch of a child's latest attempt.
+pub(super) async fn of_child(app: &App, run: &Name, child: &str) -> Markup {
+    let raw = format!("{}?child={}", app.path(&["runs", run.as_str(), "diff"]), App::escape(child));
+    render(app.project.diff(run, Some(child)).await, &raw)
+}
+
 /// `raw` is the address of the whole patch.
-pub(super) fn render(patch: Result<Vec<u8>, Error>, raw: &str) -> Markup {
+fn render(patch: Result<Vec<u8>, Error>, raw: &str) -> Markup {
     let patch = match patch {
         Ok(patch) if patch.is_empty() => return html! { p.quiet { "There are no changes." } },
         Ok(patch) => format!("\n{}", String::from_utf8_lossy(&patch)),

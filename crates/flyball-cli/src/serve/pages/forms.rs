@@ -1,11 +1,12 @@
 //! What a run needs from a person, with the forms that give it.
 
-use flyball::runtime::{QuestionView, RunStatus, RunView};
+use flyball::runtime::{ChildStatus, ChildView, QuestionView, RunStatus, RunView};
 use maud::{Markup, html};
 
-use super::parts::{Fold, badge, counted, findings, text};
+use super::parts::{Fold, badge, confirmed, findings, text};
 use crate::next::{more_room, raise_pool};
-use crate::report::{against, status_of};
+use crate::report::counted;
+use crate::report::{against, branch_of, status_of};
 use crate::serve::app::App;
 use crate::terminal::{headline, plain};
 
@@ -51,17 +52,74 @@ pub(super) fn question(app: &App, run: &RunView, question: &QuestionView) -> Mar
                 (headline(child.map_or(&run.goal, |child| &child.goal)))
                 @if let Some(child) = child { " · " (counted(child.attempts as usize, "attempt", "attempts")) " so far" }
             }
-            (findings(&question.findings, Fold::AllButLast))
-            form method="post" action=(app.path(&["runs", &run.id, "answer"])) {
+            (findings(&Vec::from_iter(question.findings.iter().map(|it| (None, it))), Fold::AllButLast))
+            (form(app, run, "answer", html! {
                 input type="hidden" name="question" value=(question.id);
                 label { "A note for the next attempt" textarea name="note" rows="2" {} }
                 div.buttons {
                     button.primary name="decision" value="retry" { "Retry" }
-                    @if question.can_approve { button name="decision" value="approve" { "Approve as it is" } }
-                    button name="decision" value="give_up" { "Give up" }
-                    span.quiet { "The run goes on after any answer." }
+                    span.quiet {
+                        @if matches!(run.status, RunStatus::Waiting | RunStatus::Running) { "The run goes on after any answer." }
+                        @else { "The answer is kept until the run is resumed." }
+                    }
                 }
-            }
+                @if question.can_approve {
+                    (confirmed("Approve as it is", "The work then goes on in spite of these findings.", html! {
+                        button.danger name="decision" value="approve" { "Approve it" }
+                    }))
+                }
+                (confirmed("Give up", if child.is_some() { "This ends the child." } else { "This ends the run." }, html! {
+                    button.danger name="decision" value="give_up" { "Give up for good" }
+                }))
+            }))
+        }
+    }
+}
+
+/// It names the very run that was shown, since a later one may have the same id.
+fn form(app: &App, run: &RunView, action: &str, content: Markup) -> Markup {
+    let path =
+        format!("{}?created={}", app.path(&["runs", &run.id, action]), run.created.as_millis());
+    html! { form method="post" action=(path) autocomplete="off" { (content) } }
+}
+
+/// Dropping or redoing a child, which makes a new run.
+pub(super) fn revise_child(app: &App, run: &RunView, child: &ChildView) -> Markup {
+    let others = run.children.iter().any(|it| it.id != child.id && it.status == ChildStatus::Done);
+    let redo = html! {
+        label { "What is to change" textarea name="note" rows="2" {} }
+        button.primary name="action" value="redo" { "Redo it in a new run" }
+    };
+    html! {
+        @if run.status != RunStatus::Running {
+            (form(app, run, "revise", html! {
+                input type="hidden" name="subject" value=(child.id);
+                (confirmed("Redo", "Its worker goes on from this patch. The others that have passed are kept at no cost.", redo))
+                @if others && child.status == ChildStatus::Done {
+                    (confirmed("Drop", "The others that have passed are kept at no cost, and checked again.", html! {
+                        button.primary name="action" value="drop" { "Drop it in a new run" }
+                    }))
+                }
+            }))
+        }
+    }
+}
+
+/// Moving the work to the branch that it began from, if that has moved on.
+pub(super) fn revise_base(app: &App, run: &RunView) -> Markup {
+    let is_behind = run.base_ahead > 0
+        && run.has_changes()
+        && !run.is_merged
+        && run.status != RunStatus::Running;
+    html! {
+        @if let Some(branch) = run.base_branch.as_ref().filter(|_| is_behind) {
+            (form(app, run, "revise", html! {
+                input type="hidden" name="subject" value=(branch);
+                input type="hidden" name="note" value=(run.base_ahead);
+                (confirmed(&format!("Move onto {}", plain(branch)), "Only a child that then conflicts, or breaks a check, is paid for again.", html! {
+                    button.primary name="action" value="onto" { "Move it in a new run" }
+                }))
+            }))
         }
     }
 }
@@ -70,7 +128,7 @@ fn stopped(app: &App, run: &RunView) -> Markup {
     let why = match run.status {
         _ if run.is_queued => "It waits for `flyball host` to take it.",
         RunStatus::Waiting => "Its questions are answered.",
-        RunStatus::OutOfBudget => "Its limits have been raised.",
+        RunStatus::OutOfBudget => "Its limits have been changed, and a resume tries them.",
         _ if run.forked_from.is_some() && run.seconds == 0.0 => {
             "It is a fork, and has not run yet."
         }
@@ -85,13 +143,14 @@ fn stopped(app: &App, run: &RunView) -> Markup {
             @if let Some(command) = raise_pool(run) {
                 p { "See " a href=(app.path(&["spend"])) { "the pools" } ". To raise this one: " code { (plain(&command)) } }
             }
-            form method="post" action=(app.path(&["runs", &run.id, "resume"])) {
+            @if let Some(branch) = branch_of(run) { p { "What has passed: " (branch) "." } }
+            (form(app, run, "resume", html! {
                 @let offers = more_room(run);
                 div.buttons {
                     @for (limit, total) in &offers { (field(run, limit, Some(total))) }
                     button.primary { @if offers.is_empty() { "Resume" } @else { "Raise and resume" } }
                 }
-            }
+            }))
         }
     }
 }
@@ -119,19 +178,17 @@ pub(super) fn controls(app: &App, run: &RunView) -> Markup {
     html! {
         details {
             summary { "Change the limits" }
-            form method="post" action=(app.path(&["runs", &run.id, "limits"])) {
+            (form(app, run, "limits", html! {
                 div.buttons {
                     @for limit in ["budget", "tokens", "minutes"] { (field(run, limit, None)) }
                     button { "Set" }
                 }
-            }
+            }))
         }
-        details {
-            summary { "Cancel the run" }
-            form method="post" action=(app.path(&["runs", &run.id, "cancel"])) {
-                p { "A run that is cancelled cannot be resumed. Calls in flight are charged in full." }
-                button.danger { "Cancel it for good" }
-            }
-        }
+        (form(app, run, "cancel", confirmed(
+            "Cancel the run",
+            "A run that is cancelled cannot be resumed. Calls in flight are charged in full.",
+            html! { button.danger { "Cancel it for good" } },
+        )))
     }
 }

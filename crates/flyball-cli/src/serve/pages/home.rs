@@ -2,17 +2,20 @@
 
 use axum::extract::Query;
 use axum::response::Response;
+use flyball::contracts::ProposalStatus;
 use flyball::coworker::Message;
 use flyball::runtime::{Error, ListedRun, RunStatus};
 use maud::{Markup, html};
 
 use super::forms::{awaits_resume, needs};
-use super::parts::{Paging, badge, counted, moment, text};
+use super::messages::message;
+use super::parts::{Paging, badge, moment, text};
 use super::{Updates, page, proposal};
-use crate::coworker::{body, is_open};
 use crate::proposals::{of_user, query};
+use crate::report::counted;
 use crate::report::special_status;
 use crate::serve::app::{App, State};
+use crate::show::children_done;
 use crate::terminal::{headline, plain};
 
 /// Each of these is read whole for every update of the page.
@@ -41,15 +44,26 @@ async fn render(app: &App) -> Result<Markup, Error> {
     let proposals =
         of_user(&app.project).and_then(|it| it.list(&query(false, MAX_PROPOSALS, None)));
     let proposals = or_note(proposals, &mut faults);
-    let mut messages = or_note(app.project.inbox().and_then(|it| Ok(it.messages()?)), &mut faults);
-    messages.retain(is_open);
+    let undecided = of_user(&app.project).and_then(|it| {
+        Ok(it.count(ProposalStatus::PendingReview)? + it.count(ProposalStatus::Approved)?)
+    });
+    let undecided = undecided.unwrap_or_default() as usize;
+    let messages = or_note(app.project.open_messages().await, &mut faults);
+    let to_review = or_note(app.project.to_review().await, &mut faults);
 
+    // A message about runs and proposals tells of what is counted already.
+    let is_news =
+        |it: &&Message| it.draft.sources.iter().any(|it| !["run", "proposal"].contains(&it.kind()));
     let of_runs = stopped.iter().map(|run| run.questions.len() + usize::from(awaits_resume(run)));
-    let heading =
-        match of_runs.sum::<usize>() + unseen + proposals.len() + messages.len() + faults.len() {
-            0 => "Nothing needs you".to_owned(),
-            count => counted(count, "thing needs you", "things need you"),
-        };
+    let others = unseen
+        + to_review.len()
+        + undecided
+        + messages.iter().filter(is_news).count()
+        + faults.len();
+    let heading = match of_runs.sum::<usize>() + others {
+        0 => "Nothing needs you".to_owned(),
+        count => counted(count, "thing needs you", "things need you"),
+    };
     let content = html! {
         section #heading {
             h1 { (heading) }
@@ -61,13 +75,24 @@ async fn render(app: &App) -> Result<Markup, Error> {
                 p { a href=(app.path(&["runs"])) { (counted(unseen, "older run has", "older runs have")) " stopped too." } }
             }
         }
-        section #proposals {
-            @if !proposals.is_empty() { h2 { "Proposals to decide on" } (proposal::table(app, &proposals)) }
-            @if proposals.len() == MAX_PROPOSALS as usize { p { a href=(app.path(&["proposals"])) { "All proposals" } } }
+        section #review {
+            @if !to_review.is_empty() { h2 { "To review" } }
+            ul.rows {
+                @for run in &to_review {
+                    li {
+                        a href=(app.path(&["runs", &run.id])) { (run.id) } " " (badge(run.status)) " "
+                        (children_done(run)) " of " (run.children.len()) " passed · " span.quiet { (headline(&run.goal)) }
+                    }
+                }
+            }
         }
         section #messages {
             @if !messages.is_empty() { h2 { "From the co-worker" } }
             @for it in &messages { (message(app, it)) }
+        }
+        section #proposals {
+            @if !proposals.is_empty() { h2 { "Proposals to decide on" } (proposal::table(app, &proposals)) }
+            @if undecided > proposals.len() { p { a href=(app.path(&["proposals"])) { "All " (undecided) " of them" } } }
         }
         section #runs {
             h2 { "Latest runs" }
@@ -113,29 +138,6 @@ fn table(app: &App, runs: &[ListedRun]) -> Markup {
                     }
                 }
             }
-        }
-    }
-}
-
-fn message(app: &App, message: &Message) -> Markup {
-    html! {
-        article.card.message {
-            h3 { (headline(&message.draft.title)) }
-            (text(body(message)))
-            p.quiet {
-                (moment(message.created_at)) " · From "
-                @for (index, source) in message.draft.sources.iter().enumerate() {
-                    @if index > 0 { ", " }
-                    @let name = headline(&source.to_string());
-                    @match source.kind() {
-                        "run" | "cost" => a href=(app.path(&["runs", source.id()])) { (name) },
-                        "proposal" => a href=(app.path(&["proposals", source.id()])) { (name) },
-                        _ => (name),
-                    }
-                }
-                @if let Some(reason) = &message.reason { " · " (headline(reason)) }
-            }
-            form method="post" action=(app.path(&["messages", &message.id, "dismiss"])) { button { "Dismiss" } }
         }
     }
 }

@@ -4,6 +4,7 @@ mod child;
 mod diff;
 mod forms;
 mod home;
+mod messages;
 mod parts;
 mod plot;
 mod proposal;
@@ -11,13 +12,16 @@ mod run;
 mod spend;
 mod timeline;
 
-use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 pub(super) use child::child;
 pub(super) use diff::patch;
 use flyball::runtime::{Error, ErrorKind};
+use flyball::workbench::Name;
 pub(super) use home::{home, runs};
 use maud::{DOCTYPE, Markup, html};
+pub(super) use messages::messages;
 pub(super) use proposal::{proposal, proposals};
 pub(super) use run::run;
 pub(super) use spend::spend;
@@ -54,11 +58,13 @@ fn page(app: &App, title: &str, updates: Updates, content: Markup) -> Markup {
                         a href=(app.path(&["runs"])) { "Runs" }
                         a href=(app.path(&["spend"])) { "Spend" }
                         a href=(app.path(&["proposals"])) { "Proposals" }
+                        a href=(app.path(&["messages"])) { "Messages" }
                     }
                 }
                 p #offline role="status" hidden {
                     "This page is no longer updated. Is " code { "flyball serve" } " still running?"
                 }
+                p #held role="status" hidden { "There is news. It shows once you move the pointer away." }
                 main #content data-live[updates == Updates::Live] { (content) }
             }
         }
@@ -86,14 +92,41 @@ fn error_page(app: &App, error: &Error) -> Markup {
     let content = html! {
         section #error.card.bad {
             h1 { "That did not work" }
-            p.text { (plain(&error.to_string())) }
+            (parts::text(&error.to_string()))
             p { "Go back to try again, or see " a href=(app.path(&[])) { "what needs you" } " now." }
         }
     };
     page(app, "That did not work", Updates::Never, content)
 }
 
-pub(super) async fn missing(app: State) -> (StatusCode, Markup) {
-    let content = html! { h1 { "There is no such page" } };
-    (StatusCode::NOT_FOUND, page(&app, "No such page", Updates::Never, content))
+pub(super) async fn missing(app: State) -> Response {
+    app.respond(Err::<(), _>(no_such_page()))
+}
+
+fn no_such_page() -> Error {
+    Error::new(ErrorKind::NotFound, "There is no such page.")
+}
+
+/// A run's id from an address.
+fn run_id(text: &str) -> Result<Name, Error> {
+    text.parse().map_err(|_| no_such_page())
+}
+
+/// Makes a page of each refusal by the framework, which would be a bare line with no way back.
+pub(super) async fn explain(app: State, method: Method, response: Response) -> Response {
+    let is_page = response
+        .headers()
+        .get(CONTENT_TYPE)
+        .is_some_and(|it| it.as_bytes().starts_with(b"text/html"));
+    match response.status() {
+        status if is_page || !status.is_client_error() => response,
+        StatusCode::BAD_REQUEST if method == Method::GET => missing(app).await,
+        status => {
+            let error = Error::new(
+                ErrorKind::InvalidInput,
+                "This request is not one that the page sends, so nothing was done.",
+            );
+            (status, error_page(&app, &error)).into_response()
+        }
+    }
 }

@@ -1,8 +1,10 @@
 //! Small pieces that several pages have.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 
 use flyball::contracts::{Finding, Timestamp};
+use flyball::engine::{Event, EventKind};
 use flyball::runtime::ChildView;
 use maud::{Markup, html};
 
@@ -23,12 +25,36 @@ pub(super) fn badge(status: impl Display) -> Markup {
 
 /// Text from a user, a model or a tool. Maud escapes its markup, and this its control characters.
 pub(super) fn text(text: &str) -> Markup {
-    html! { p.text { (plain(text.trim())) } }
+    html! { p.text { (prose(text.trim())) } }
+}
+
+/// The same within a line. What is between backticks is shown as code.
+pub(super) fn prose(text: &str) -> Markup {
+    let text = legible(text);
+    let is_paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
+    html! {
+        @if is_paired {
+            @for (index, part) in text.split('`').enumerate() { @if index % 2 == 0 { (part) } @else { code { (part) } } }
+        } @else { (text) }
+    }
+}
+
+/// Without the codes that only colour text, and with line breaks as any system writes them.
+fn legible(text: &str) -> String {
+    let text = text.replace("\r\n", "\n");
+    let mut parts = text.split("\u{1b}[");
+    let first = parts.next().unwrap_or_default().to_owned();
+    plain(&parts.fold(first, |shown, part| {
+        match part.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';').strip_prefix('m') {
+            Some(rest) => shown + rest,
+            None => shown + "\u{1b}[" + part,
+        }
+    }))
 }
 
 /// The same, for what a command has printed.
 pub(super) fn output(text: &str) -> Markup {
-    html! { pre tabindex="0" { (plain(text.trim_end())) } }
+    html! { pre tabindex="0" { (legible(text.trim_end())) } }
 }
 
 /// Which findings show only their first line, until they are opened.
@@ -38,16 +64,18 @@ pub(super) enum Fold {
     AllButLast,
 }
 
-pub(super) fn findings(findings: &[Finding], fold: Fold) -> Markup {
+/// Findings in order, each with the attempt that it was made on if that is to be shown.
+pub(super) fn findings(findings: &[(Option<u32>, &Finding)], fold: Fold) -> Markup {
     html! {
         ul.findings {
-            @for (index, finding) in findings.iter().enumerate() {
+            @for (index, (attempt, finding)) in findings.iter().enumerate() {
                 @let is_open = fold == Fold::AllButLast && index + 1 == findings.len();
                 @let (first, rest) = finding.message().split_once('\n').unwrap_or((finding.message(), ""));
                 @let line = html! {
+                    @if let Some(attempt) = attempt { span.quiet { "Attempt " (attempt) } " " }
                     (badge(finding.severity())) " "
                     @if let Some(path) = finding.path() { code { (headline(path)) } " " }
-                    (plain(first))
+                    (prose(first))
                 };
                 li {
                     @if rest.trim().is_empty() { (line) } @else { details open[is_open] { summary { (line) } (output(rest)) } }
@@ -57,10 +85,34 @@ pub(super) fn findings(findings: &[Finding], fold: Fold) -> Markup {
     }
 }
 
-/// What is worth knowing of a child that is done, unless it is among its findings.
-pub(super) fn notes(child: &ChildView) -> Markup {
-    let is_new = |note: &&String| child.findings.iter().all(|it| it.message() != *note);
-    html! { @for note in child.notes.iter().filter(is_new) { (text(note)) } }
+/// By child, each finding that its gates have made, with its attempt and with repeats.
+pub(super) fn findings_by_child(events: &[Event]) -> HashMap<&str, Vec<(Option<u32>, &Finding)>> {
+    let (mut attempts, mut all) = (HashMap::new(), HashMap::<_, Vec<_>>::new());
+    for (child, event) in events.iter().filter_map(|event| Some((event.child()?, event.kind()))) {
+        match event {
+            EventKind::Started { step, attempt, .. } if &**step == "implement" => {
+                attempts.extend([(child, *attempt)])
+            }
+            EventKind::Ruled { findings, .. } | EventKind::Reopened { findings, .. } => {
+                all.entry(child)
+                    .or_default()
+                    .extend(findings.iter().map(|it| (attempts.get(child).copied(), it)));
+            }
+            _ => {}
+        }
+    }
+    all
+}
+
+/// A button that cannot be undone, folded away below its name. A double click on the name only opens and closes that.
+pub(super) fn confirmed(name: &str, warning: &str, button: Markup) -> Markup {
+    html! { details { summary { (name) } p { (warning) } div.buttons { (button) } } }
+}
+
+/// Why a child did not pass, and what is worth knowing of it, unless that is among these findings.
+pub(super) fn notes(child: &ChildView, shown: &[(Option<u32>, &Finding)]) -> Markup {
+    let is_new = |note: &&String| shown.iter().all(|(_, it)| it.message() != *note);
+    html! { @for note in child.reason.iter().chain(&child.notes).filter(is_new) { (text(note)) } }
 }
 
 pub(super) fn moment(at: Timestamp) -> Markup {
@@ -75,10 +127,6 @@ pub(super) fn duration(seconds: f64) -> String {
         whole @ 120..7200 => format!("{} min", (whole + 30) / 60),
         whole => format!("{} h {} min", whole / 3600, whole % 3600 / 60),
     }
-}
-
-pub(super) fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
 }
 
 /// One page of a long list.

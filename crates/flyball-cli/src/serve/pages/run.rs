@@ -3,45 +3,46 @@
 use axum::extract::{Path, Query};
 use axum::response::Response;
 use flyball::contracts::Spend;
+use flyball::engine::Event;
 use flyball::runtime::{ChildStatus, Error, RunView};
-use flyball::workbench::{Confined, Name};
+use flyball::workbench::Confined;
 use maud::{Markup, html};
 
-use super::forms::{awaits_resume, controls, needs};
-use super::parts::{Fold, Paging, badge, counted, duration, findings, notes, output, text};
+use super::forms::{awaits_resume, controls, needs, revise_base, revise_child};
+use super::parts::{
+    Fold, Paging, badge, duration, findings, findings_by_child, notes, output, text,
+};
 use super::timeline::Timeline;
-use super::{Updates, diff, page, plot};
-use crate::report::{against, remarks_on};
+use super::{Updates, diff, page, plot, run_id};
+use crate::report::counted;
+use crate::report::{against, base_of, branch_of, remarks_on};
 use crate::serve::app::{App, State};
+use crate::show::children_done;
 use crate::spending::Spending;
 use crate::terminal::{headline, plain};
 
 const MAX_SHARES: usize = 8;
 const MAX_CHILDREN_WITH_FINDINGS: usize = 10;
 const LATEST_FINDINGS: usize = 5;
-/// Until the children are merged, a patch takes one call of git for each.
-const MAX_UNMERGED_IN_DIFF: usize = 20;
+/// Each takes a call of git.
+const MAX_CHILDREN_IN_DIFF: usize = 20;
 
 pub(in crate::serve) async fn run(app: State, id: Path<String>, paging: Query<Paging>) -> Response {
     app.respond(render(&app, &id, *paging).await)
 }
 
 async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
-    let id: Name = id.parse()?;
+    let id = run_id(id)?;
     let (run, events) = (&app.project.view(&id).await?, app.project.history(&id).await?);
     let (timeline, spending) = (Timeline::of(&events, run), Spending::of(&events));
-    let patch = match run.commit.is_some() || run.children.len() <= MAX_UNMERGED_IN_DIFF {
-        true => {
-            diff::render(app.project.diff(&id, None).await, &app.path(&["runs", &run.id, "diff"]))
-        }
-        false => {
-            html! { p.quiet { "There are too many to show here; each is on its child’s page." } }
-        }
-    };
+    let mut patches = Vec::new();
+    for child in run.children.iter().take(MAX_CHILDREN_IN_DIFF) {
+        patches.push((child, diff::of_child(app, &id, &child.id).await));
+    }
     let content = html! {
         section #heading { (heading(run, timeline.end)) }
         section #needs { (needs(app, run)) }
-        section #controls.controls { @if !run.status.is_final() { (controls(app, run)) } }
+        section #controls.controls { @if !run.status.is_final() { (controls(app, run)) } (revise_base(app, run)) }
         section #timeline { h2 { "Timeline" } (timeline.render(app, run, paging)) }
         section #spend {
             h2 { "Spend" }
@@ -53,7 +54,7 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
             }
         }
         section #plan { (plan(run)) }
-        section #findings { (all_findings(app, run)) }
+        section #findings { (all_findings(app, run, &events)) }
         section #checks {
             h2 { "Checks" }
             (checks(run))
@@ -61,8 +62,21 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
         }
         section #diff {
             h2 { "Diff" }
-            @if run.commit.is_none() { p.quiet { "Nothing is merged. This is each child’s latest attempt, whether or not it passed." } }
-            (patch)
+            @if run.commit.is_some() {
+                p { a href=(app.path(&["runs", &run.id, "diff"])) { "The merged result, as text" } }
+            }
+            @for (child, patch) in patches {
+                h3 {
+                    a href=(app.path(&["runs", &run.id, "children", &child.id])) { (plain(&child.id)) } " " (badge(child.status))
+                    @if !child.is_merged { " " span.quiet { "not merged" } }
+                }
+                @if let Some(words) = &child.last_words { blockquote { (text(words)) } }
+                (patch)
+                (revise_child(app, run, child))
+            }
+            @if let Some(more @ 1..) = run.children.len().checked_sub(MAX_CHILDREN_IN_DIFF) {
+                p.quiet { (counted(more, "more child has its diff on its own page.", "more children have their diffs on their own pages.")) }
+            }
         }
     };
     let updates = if run.status.is_final() { Updates::Never } else { Updates::Live };
@@ -70,17 +84,20 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
 }
 
 fn heading(run: &RunView, seconds: f64) -> Markup {
-    let done = run.children.iter().filter(|child| child.status == ChildStatus::Done).count();
-    let has_branch = run.branch_commit().is_some();
+    let done = children_done(run);
     html! {
         h1 { "Run " (run.id) " " span #status { (badge(run.status)) } }
         div.goal { (text(&run.goal)) }
         @if let Some(reason) = run.reason.as_ref().filter(|_| !awaits_resume(run)) { div.card.bad { (text(reason)) } }
+        @for note in &run.notes { div.card.warn { (text(note)) } }
         dl.facts {
             div { dt { "Spent" } dd { (against(run.spend, run.budget)) } }
-            div { dt { "Running time" } dd { (duration(seconds)) } }
+            div { dt { "Running time" } dd { (duration(seconds)) @if let Some(limit) = run.budget.time() { " of " (duration(limit.as_secs_f64())) } } }
             @if !run.children.is_empty() { div { dt { "Children done" } dd { (done) " of " (run.children.len()) } } }
-            @if has_branch { div { dt { "Branch" } dd { code { (run.branch) } } } }
+            div { dt { "Base" } dd { (plain(&base_of(run))) } }
+            @if let Some(branch) = branch_of(run) { div { dt { "Branch" } dd { (branch) } } }
+            @if let Some(earlier) = &run.revises { div { dt { "Revises" } dd { (plain(earlier)) } } }
+            @for url in &run.pull_requests { div { dt { "Pull request" } dd { (plain(url)) } } }
             @if let Some(origin) = &run.forked_from {
                 div { dt { "Forked from" } dd { (plain(origin)) ", at " (run.inherited.to_string()) } }
             }
@@ -129,9 +146,9 @@ fn plan(run: &RunView) -> Markup {
     }
 }
 
-fn all_findings(app: &App, run: &RunView) -> Markup {
-    let mut children: Vec<_> =
-        run.children.iter().filter(|it| !it.findings.is_empty() || !it.notes.is_empty()).collect();
+fn all_findings(app: &App, run: &RunView, events: &[Event]) -> Markup {
+    let (found, mut children) = (findings_by_child(events), Vec::from_iter(&run.children));
+    children.retain(|it| !it.findings.is_empty() || !it.notes.is_empty() || it.reason.is_some());
     children.sort_by_key(|child| child.status == ChildStatus::Done);
     html! {
         @if !children.is_empty() { h2 { "Findings" } }
@@ -140,8 +157,10 @@ fn all_findings(app: &App, run: &RunView) -> Markup {
                 a href=(app.path(&["runs", &run.id, "children", &child.id])) { (plain(&child.id)) }
                 " " (badge(child.status))
             }
-            (findings(&child.findings[child.findings.len().saturating_sub(LATEST_FINDINGS)..], Fold::All))
-            (notes(child))
+            @let all = found.get(&*child.id).map_or(&[][..], Vec::as_slice);
+            @let latest = &all[all.len().saturating_sub(LATEST_FINDINGS)..];
+            (findings(latest, Fold::All))
+            (notes(child, latest))
         }
         @if let Some(more @ 1..) = children.len().checked_sub(MAX_CHILDREN_WITH_FINDINGS) {
             p.quiet { (counted(more, "more child has", "more children have")) " findings, on their own pages." }

@@ -64,7 +64,10 @@ impl<'a> Timeline<'a> {
         let (mut lanes, mut balance) = (HashMap::<_, Vec<Bar<'_>>>::new(), Balance::default());
         let (mut balances, mut now) = (vec![(0.0, balance)], 0.0);
         let mut driven_since = None::<Timestamp>;
-        for event in own(events) {
+        // An answer has the time at which it was given, when the run may not have been running.
+        for event in
+            own(events).iter().filter(|it| !matches!(it.kind(), EventKind::Answered { .. }))
+        {
             let kind = event.kind();
             if let Some(since) = driven_since {
                 now += event.at().since(since).as_secs_f64();

@@ -88,10 +88,12 @@ impl State {
             return self.advance(id);
         }
         self.lanes[id].findings.extend(findings.iter().cloned());
-        if ruling == Ruling::Escalate {
-            self.escalate(id, Cause::Asked, Objection { by: step, findings, can_approve: true })
-        } else {
-            self.block(id, Objection { by: step, findings, can_approve: rule != Rule::Binding })
+        let can_approve = ruling == Ruling::Escalate || rule != Rule::Binding;
+        let objection = Objection { by: step, findings, can_approve };
+        match ruling {
+            Ruling::Escalate => self.escalate(id, Cause::Asked, objection),
+            _ if verdict.skips_retries() => self.escalate(id, Cause::NoProgress, objection),
+            _ => self.block(id, objection),
         }
     }
 

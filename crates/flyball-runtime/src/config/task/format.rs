@@ -227,6 +227,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
         parallel,
         pools: pools(source, file.pool)?,
         on_escalation: OnEscalation::Ask,
+        backlog: None,
     })
 }
 

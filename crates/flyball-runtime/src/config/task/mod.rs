@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use flyball_contracts::{Budget, BudgetMode, Playbook, Usd};
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
 use flyball_models::Endpoint;
-use flyball_workbench::{Agent, Assignment, Environment, Part, Staff, Workbench};
+use flyball_workbench::{Agent, Assignment, Environment, Name, Part, Staff, Workbench};
 use serde_json::Value;
 use workers::{Successor, WorkerConfig};
 
@@ -36,6 +36,8 @@ pub struct TaskFile {
     parallel: Option<usize>,
     pools: Vec<String>,
     on_escalation: OnEscalation,
+    /// If the parts are items of a backlog: the stopped runs that some of them are taken over from.
+    pub(crate) backlog: Option<Vec<Name>>,
 }
 
 /// A task as it would run in one environment.
@@ -76,6 +78,7 @@ impl TaskFile {
             parallel: None,
             pools: Vec::new(),
             on_escalation: OnEscalation::Ask,
+            backlog: None,
         })
     }
 
@@ -148,6 +151,39 @@ impl TaskFile {
         Ok(Self { assignment: self.assignment.with_workdir(folder)?, ..self })
     }
 
+    /// Starts from a branch, a tag or a commit, and not from the current commit.
+    pub fn with_base(self, revision: &str) -> Self {
+        Self { assignment: self.assignment.with_base(revision), ..self }
+    }
+
+    pub(crate) fn base(&self) -> &str {
+        self.assignment.base()
+    }
+
+    /// The same workers and rules for the items of a backlog, in place of the task's own goal and children.
+    pub(crate) fn with_items(
+        self,
+        goal: &str,
+        items: Vec<Part>,
+        taken_over: Vec<Name>,
+    ) -> Result<Self> {
+        let with_worker = |item: Part| {
+            let item = self.whole.iter().fold(item, Part::with_worker_of);
+            (self.max_usd.into_iter().fold(item, Part::with_max_usd), None)
+        };
+        let parts = items.into_iter().map(with_worker).collect();
+        Ok(Self {
+            goal: goal.to_owned(),
+            assignment: self.assignment.with_goal(goal)?,
+            whole: None,
+            parts,
+            // Side by side, several items would be half done when the money ends.
+            parallel: self.parallel.or(Some(1)),
+            backlog: Some(taken_over),
+            ..self
+        })
+    }
+
     /// Replaces some of the file's limits.
     pub fn with_limits(self, limits: NewLimits) -> Self {
         let budget = limits.apply(self.assignment.budget());
@@ -185,6 +221,10 @@ impl TaskFile {
             false => agent.clone(),
         };
         let mut staff = self.workers.staff(config.vote().provider_diverse());
+        if self.backlog.is_some() {
+            // A plan that was voted down would hold back every item.
+            staff = staff.without_planning();
+        }
         if let Some(agent) = &self.workers.agent {
             staff = staff.with_agent(with_billing(agent));
         }

@@ -51,7 +51,11 @@ pub(super) struct DraftCommands<'a> {
 
 #[derive(Clone, Copy)]
 enum Action<'a> {
-    Shell(&'a str),
+    /// The command is the model's own. The script that runs it depends on the machine.
+    Shell {
+        command: &'a str,
+        script: &'a str,
+    },
     Checks,
 }
 
@@ -62,10 +66,12 @@ impl DraftCommands<'_> {
             true => {
                 shlex::try_quote(&command).map_or(command.clone(), |it| format!("bash -c {it}"))
             }
-            false => command,
+            false => command.clone(),
         };
         match check_command(script) {
-            Ok(script) => self.record(Action::Shell(&script)).await.map(Ok),
+            Ok(script) => {
+                self.record(Action::Shell { command: &command, script: &script }).await.map(Ok)
+            }
             Err(flaw) => Ok(Err(flaw.to_string())),
         }
     }
@@ -77,7 +83,7 @@ impl DraftCommands<'_> {
     async fn record(&self, action: Action<'_>) -> Result<String> {
         let (job, mut draft) = (self.work.job, self.files.draft.lock().await);
         let (name, request) = match action {
-            Action::Shell(script) => ("shell", serde_json::json!([draft.tree, script])),
+            Action::Shell { command, .. } => ("shell", serde_json::json!([draft.tree, command])),
             Action::Checks => ("checks", draft.tree.as_str().into()),
         };
         let perform = |permit: Permit| {
@@ -102,7 +108,7 @@ impl DraftCommands<'_> {
         let before = self.commit(tree).await?;
         checkout.go_on_to(&before).await?;
         let mut output = match action {
-            Action::Shell(script) => {
+            Action::Shell { script, .. } => {
                 let run = Box::pin(checkout.run(script, Rights::Shell));
                 let ran = self.pool.overlaps.commands.shared(run).await.0?;
                 let setup =
@@ -154,7 +160,7 @@ impl DraftCommands<'_> {
         before: &str,
     ) -> Result<(Oid, Vec<String>)> {
         let tree = checkout.snapshot().await?;
-        let is_shell = matches!(action, Action::Shell(_));
+        let is_shell = matches!(action, Action::Shell { .. });
         let is_kept =
             |path: &str| !self.files.protected.is_match(path) && (is_shell || is_lock_file(path));
         let changes = self.pool.repository.changes(before, &tree).await?;

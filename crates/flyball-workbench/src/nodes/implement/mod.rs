@@ -6,72 +6,30 @@ mod draft_commands;
 mod file_tools;
 mod metered;
 mod model;
+mod start;
 
 use std::ffi::OsString;
 use std::fmt::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use flyball_contracts::{Brief, Outcome, OutcomeStatus, Spend, Task, Timestamp};
-use flyball_engine::{Call, Child, Permit};
-use serde::{Deserialize, Serialize};
+use flyball_contracts::{Brief, Outcome, OutcomeStatus, Task};
+use flyball_engine::{Call, Permit};
 
 pub(crate) use self::draft_commands::Recorded;
+use self::start::Start;
+use super::attempt::COMMAND;
 use super::integrate::Reopening;
+use super::message::commit_message;
 use super::plan::approach_in;
-use super::{Job, earlier};
+use super::{Attempt, Job, earlier};
 use crate::checkout::{Checkout, Pool};
-use crate::git::{Merge, Oid};
+use crate::git::{Change, Oid};
 use crate::model::{Prompt, bullets};
-use crate::spec::{Role, Terms, Worker, protect};
+use crate::spec::{Earlier, Role, Sequel, Terms, Worker};
 use crate::{Error, ErrorKind, Result};
 
-/// The payload of implement's outcome. It has none if the children that this one comes after
-/// conflict with each other: integrate sorts those out, and then reopens this one.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Attempt {
-    pub(crate) base: Oid,
-    /// All of the child's work so far, as one commit on `base`.
-    pub(crate) commit: Oid,
-    pub(super) failure: Option<String>,
-    pub(super) warning: Option<String>,
-    /// Why the worker could not work, if that is not the work's fault.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    obstacle: Option<String>,
-    /// If the worker was stopped for want of money, the least that its next request needs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    need: Option<Spend>,
-    /// What the worker printed, if it succeeded. Otherwise the output is part of `failure`.
-    pub(crate) output: String,
-    /// The date of `commit` and of its copies, so that stacking it again gives the same commit.
-    pub(super) made: Timestamp,
-    /// The name of the model or the agent that made it, or `command`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    worker: Option<String>,
-    /// The same for each earlier attempt, with its cost.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    earlier: Vec<(String, Spend)>,
-}
-
-impl Attempt {
-    pub(crate) fn of_child(child: &Child) -> Result<Option<Self>> {
-        Self::of(child.output_of("implement")?)
-    }
-
-    /// Who made each attempt up to the one with this outcome, and what each cost.
-    pub(crate) fn workers_up_to(outcome: Option<Outcome>) -> Result<Vec<(String, Spend)>> {
-        let cost = outcome.as_ref().map(|outcome| outcome.cost().spend()).unwrap_or_default();
-        let Some(Self { mut earlier, worker, .. }) = Self::of(outcome)? else {
-            return Ok(Vec::new());
-        };
-        earlier.extend(worker.map(|worker| (worker, cost)));
-        Ok(earlier)
-    }
-
-    pub(super) fn of(outcome: Option<Outcome>) -> Result<Option<Self>> {
-        Ok(outcome.map(|outcome| outcome.payload()).transpose()?.flatten())
-    }
-}
+/// With more changed files than this, an attempt records the rest as one.
+const MAX_FILES: usize = 50;
 
 /// An attempt in the making.
 struct Work<'a> {
@@ -81,6 +39,8 @@ struct Work<'a> {
     base: Oid,
     /// The commit with the files that the worker is given.
     start: Oid,
+    /// What the worker must know of its earlier work, which was made on another base.
+    move_note: String,
 }
 
 /// How a worker left off.
@@ -99,75 +59,89 @@ enum Extent {
 }
 
 pub(super) async fn implement(job: Job, task: Task) -> Result<Outcome> {
-    let Some(base) = job.base().await? else { return Ok(job.cx.outcome(OutcomeStatus::Partial)) };
-    let start = job.attempt_to_build_on(&base).await?.unwrap_or_else(|| base.clone());
-    let terms = job.frame.terms_at(job.cx.attempt(), job.terms_of(&task)?);
-    let mut work = Work { job: &job, task: &task, terms, base, start };
-    if let Some(left) = work.unsaved(Extent::Unfinished).await? {
-        work.start = left.commit;
-    }
-    let attempt = match (work.unsaved(Extent::Finished).await?, &work.terms.worker) {
-        (Some(attempt), _) => attempt,
-        (None, Worker::Command(script)) => work.by_command(script).await?,
-        (None, Worker::Agent(agent)) if agent.is_metered() => work.by_metered_agent(agent).await?,
-        (None, Worker::Agent(agent)) => work.by_agent(agent).await?,
-        (None, Worker::Model) => work.by_model().await?,
+    let attempt = match (job.kept(&job.terms_of(&task)?)?, job.base().await?) {
+        (Some(kept), _) => kept,
+        (None, Some(base)) => job.work_on(&task, base).await?,
+        (None, None) => return Ok(job.cx.outcome(OutcomeStatus::Partial)),
     };
-    let earlier = Attempt::workers_up_to(job.cx.output_of("implement")?)?;
-    let attempt = Attempt { worker: Some(work.worker_name()?.to_owned()), earlier, ..attempt };
     let status =
         if attempt.failure.is_none() { OutcomeStatus::Success } else { OutcomeStatus::Failure };
     Ok(job.cx.outcome(status).with_trace_ref(&attempt.commit)?.with_payload(&attempt)?)
 }
 
 impl Job {
-    /// The commit that this child starts from, or `None` if those that it comes after conflict.
-    async fn base(&self) -> Result<Option<Oid>> {
-        if let Some(Reopening { base, merged }) = self.cx.reopened_with()? {
-            self.repository().obtain(&self.run, merged.iter().chain([&base])).await?;
-            return Ok(Some(base));
-        }
-        self.obtain_work_of(self.cx.after()).await?;
-        let mut base = None::<Oid>;
-        for sibling in self.cx.after() {
-            let Some(Attempt { commit, made, .. }) = Attempt::of_child(sibling)? else {
-                return Ok(None);
-            };
-            base = Some(match base {
-                None => commit,
-                Some(base) => match self.repository().merge(&base, &commit).await? {
-                    Merge::Clean(tree) => {
-                        self.repository().commit(&tree, &[&base, &commit], "Merge", made).await?
-                    }
-                    Merge::Conflict(_) => return Ok(None),
-                },
-            });
-        }
-        Ok(Some(base.unwrap_or_else(|| self.frame.base.clone())))
+    /// The work that a revision keeps. It is judged again only as a part of the merged result.
+    fn kept(&self, terms: &Terms) -> Result<Option<Attempt>> {
+        let is_kept =
+            |it: &&Earlier| matches!(it.sequel, Sequel::Keep(_)) && self.cx.attempt() == 1;
+        let Some(earlier) = terms.earlier.as_ref().filter(is_kept) else { return Ok(None) };
+        Ok(Attempt::earlier_in(terms)?.map(|attempt| Attempt {
+            kept_from: attempt.kept_from.clone().or(Some(earlier.run.clone())),
+            ..attempt
+        }))
     }
 
-    /// A retry goes on from the last attempt, unless that was on another base or is tainted.
-    async fn attempt_to_build_on(&self, base: &str) -> Result<Option<Oid>> {
-        let Some(last) = self.attempt_in(self.cx.output_of("implement")?).await? else {
-            return Ok(None);
-        };
-        let protected = protect::matcher(&self.frame.rules.protect)?;
-        let changes = self.repository().changes(&last.base, &last.commit).await?;
-        let is_tainted = changes.iter().any(|change| protected.is_match(&change.path));
-        // A merged base is made anew for each attempt, so compare its files and not its id.
-        let is_moved =
-            last.base != base && !self.repository().changes(&last.base, base).await?.is_empty();
-        if !is_tainted && !is_moved {
-            return Ok(Some(last.commit));
+    async fn work_on(&self, task: &Task, base: Oid) -> Result<Attempt> {
+        let last = self.attempt_in(self.cx.output_of("implement")?).await?;
+        let is_reopened = self.cx.reopened_with::<Reopening>()?.is_some();
+        // A child that passed, and only has to move on top of its siblings, keeps its worker.
+        let is_moved = |last: &Attempt| last.base != base && is_reopened;
+        let level = last.as_ref().map_or(0, |last| last.level + u32::from(!is_moved(last)));
+        let terms = self.frame.terms_at(level, task)?;
+        let Start { commit: start, note: move_note, conflicts, original } =
+            self.start(&base, last.as_ref(), &terms).await?;
+        let mut work = Work { job: self, task, terms, base, start, move_note };
+        if let Some(left) = work.unsaved(Extent::Unfinished).await? {
+            work.start = left.commit;
         }
-        Ok(self.cx.reopened_with::<Reopening>()?.and_then(|reopening| reopening.merged))
+        let mut attempt = match (work.unsaved(Extent::Finished).await?, &work.terms.worker) {
+            (Some(attempt), _) => attempt,
+            (None, Worker::Command(script)) => work.by_command(script).await?,
+            (None, Worker::Agent(it)) if it.is_metered() => work.by_metered_agent(it).await?,
+            (None, Worker::Agent(agent)) => work.by_agent(agent).await?,
+            (None, Worker::Model) => work.by_model().await?,
+        };
+        let repository = self.repository();
+        if let Some(last) = last.filter(|last| fails_alike(last, &attempt)) {
+            attempt.is_repeat = repository.has_same_files(&last.commit, &attempt.commit).await?;
+        }
+        if work.terms.note().is_some()
+            && repository.has_same_files(&work.start, &attempt.commit).await?
+        {
+            attempt.warning.get_or_insert_with(|| "the note led to no change".to_owned());
+        }
+        Ok(Attempt {
+            worker: Some(work.worker_name()?.to_owned()),
+            earlier: Attempt::workers_up_to(self.cx.output_of("implement")?)?,
+            files: abridged(repository.changes(&attempt.base, &attempt.commit).await?),
+            level,
+            conflicts,
+            original,
+            ..attempt
+        })
     }
+}
+
+/// Digits are left out, since they are mostly times and process ids.
+fn fails_alike(one: &Attempt, other: &Attempt) -> bool {
+    let words = |it: &Attempt| it.failure.as_ref().map(|why| why.replace(char::is_numeric, ""));
+    words(one) == words(other)
+}
+
+fn abridged(mut files: Vec<Change>) -> Vec<Change> {
+    if files.len() > MAX_FILES {
+        let rest = files.split_off(MAX_FILES - 1);
+        let (added, removed) = (rest.iter().map(|it| it.added), rest.iter().map(|it| it.removed));
+        let path = format!("{} more files", rest.len());
+        files.push(Change { path, added: added.sum(), removed: removed.sum() });
+    }
+    files
 }
 
 impl Work<'_> {
     fn worker_name(&self) -> Result<&str> {
         Ok(match &self.terms.worker {
-            Worker::Command(_) => "command",
+            Worker::Command(_) => COMMAND,
             Worker::Agent(agent) => agent.name(),
             Worker::Model => {
                 let usual = self.job.frame.staff.models(Role::Implement).first();
@@ -278,23 +252,11 @@ impl Work<'_> {
     async fn commit(&self, tree: &str, ending: Ending) -> Result<Attempt> {
         let (job, base, Ending { failure, warning, output }) =
             (self.job, self.base.clone(), ending);
-        let (message, made) = (job.commit_message(self.task), job.cx.now());
+        let (message, made) = (commit_message(&job.run, self.task, None), job.cx.now());
         let commit = job.repository().commit(tree, &[&base], &message, made).await?;
         job.repository().pin(&job.run, &commit).await?;
         let output = if failure.is_none() { output } else { String::new() };
-        let (obstacle, need, worker, earlier) = Default::default();
-        Ok(Attempt {
-            base,
-            commit,
-            failure,
-            warning,
-            obstacle,
-            need,
-            output,
-            made,
-            worker,
-            earlier,
-        })
+        Ok(Attempt { base, commit, failure, warning, output, made, ..Attempt::default() })
     }
 
     /// What a command reads on its standard input.
@@ -304,7 +266,8 @@ impl Work<'_> {
         let parts = [
             ("Plan", approach_in(&plan).unwrap_or_default()),
             ("Guidance", self.job.guidance(Role::Implement)),
-            ("Findings so far", &bullets(self.job.cx.findings())),
+            ("Findings so far", &bullets(self.findings())),
+            ("Your earlier work", &self.move_note),
         ];
         for (title, part) in parts.into_iter().filter(|(_, part)| !part.is_empty()) {
             let _ = write!(text, "\n{title}:\n{}\n", part.trim_end());
@@ -321,7 +284,14 @@ impl Work<'_> {
             .with("Plan", approach_in(&plan).unwrap_or_default())
             .with("Goal of your part", self.task.goal())
             .with("Checks that your part must pass", bullets(checks.map(|(command, _)| command)))
-            .with("Faults of earlier attempts, oldest first", bullets(job.cx.findings())))
+            .with("Faults of earlier attempts, oldest first", bullets(self.findings()))
+            .with("Your earlier work", &self.move_note))
+    }
+
+    /// A person's note on the work of an earlier run, and then what the gates of this one have found.
+    fn findings(&self) -> impl Iterator<Item = String> {
+        let note = self.terms.note().map(str::to_owned);
+        note.into_iter().chain(self.job.cx.findings().iter().map(ToString::to_string))
     }
 }
 

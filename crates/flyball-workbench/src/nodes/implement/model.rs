@@ -4,14 +4,15 @@
 //! the top at no cost, and has every change back when it reaches the call that was cut off.
 
 use flyball_agent::{Agent, ErrorKind, Tool};
-use flyball_engine::{BoxError, Context, OnChange};
+use flyball_contracts::Spend;
+use flyball_engine::{BoxError, Call, Context, OnChange, Permit, ok};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::draft_commands::DraftCommands;
 use super::file_tools::Files;
 use super::{Attempt, Ending, Work};
-use crate::git::{Answer, Draft, RepoPath};
+use crate::git::{Answer, Draft};
 use crate::model::{MIN_ROOM_BYTES, UNTRUSTED, clip};
 use crate::nodes::earlier;
 use crate::nodes::opening::with_survey_except;
@@ -29,12 +30,20 @@ const NO_NETWORK: &str = " There is no network. To add a dependency, edit the ma
     setup, if it has one, then fetches it before your next command.";
 /// The file in which a project tells coding agents how it wants things done.
 const GUIDE: &str = "AGENTS.md";
+/// An edit often misses its place several times before it fits.
+const MAX_FAILED_TURNS: u32 = 12;
 
 impl Work<'_> {
     pub(super) async fn by_model(&self) -> Result<Attempt> {
         let (job, rules, pool) = (self.job, &self.job.frame.rules, &self.job.pool());
         let model = job.model_named(self.worker_name()?)?;
-        let mut room = Role::Implement.room(&model.profile());
+        // This is recorded, so that a resume with another model builds the same conversation.
+        let measure = async |permit: Permit| {
+            permit.charge(Spend::ZERO);
+            ok(Role::Implement.room(&model.profile()))
+        };
+        let call = Call::new("room").on_change(OnChange::Keep);
+        let mut room = job.cx.call(call, &(), Spend::ZERO, measure).await?;
         let files = &Files {
             draft: Draft::of(job.repository(), &self.start).await?.into(),
             protected: protect::matcher(&rules.protect)?,
@@ -44,7 +53,8 @@ impl Work<'_> {
         // A later release may word a prompt otherwise. The reply was paid for all the same.
         let mut agent = Agent::new(&**model).on_change(OnChange::Keep).max_turns(rules.max_turns);
         // One call may build on the edits of the one before.
-        agent = agent.max_parallel(1).tools(self.tools(files, commands));
+        agent =
+            agent.max_parallel(1).max_failures(MAX_FAILED_TURNS).tools(self.tools(files, commands));
         if let Some(patience) = rules.patience {
             agent = agent.patience(patience);
         }
@@ -93,10 +103,9 @@ impl Work<'_> {
             job.frame.rules.workdir.iter().map(|it| it.join(GUIDE).display().to_string());
         let guides: Vec<_> = [GUIDE.to_owned()].into_iter().chain(in_workdir).collect();
         // These are read from the user's own commit, so no worker can write its own instructions.
-        let original = Draft::of(job.repository(), &job.frame.base).await?;
-        for path in guides.iter().filter_map(|guide| RepoPath::new(guide).ok()) {
-            if let Ok(text) = original.read(&path).await? {
-                let (name, text) = (path.as_str(), clip(&text, room / 4 / guides.len()));
+        for name in &guides {
+            if let Some(text) = job.repository().text_of(&job.frame.base, name).await? {
+                let text = clip(&text, room / 4 / guides.len());
                 instructions +=
                     &format!("\n\nFollow the project's own {name}, which says:\n\n{text}");
             }

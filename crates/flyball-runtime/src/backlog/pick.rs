@@ -1,0 +1,188 @@
+//! Choosing the chores that are still to be paid for, by what earlier runs made of them.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use flyball_contracts::Task;
+use flyball_engine::{ChildState, task_order};
+use flyball_workbench::{Earlier, Name, Order, Part, Terms};
+use serde::Serialize;
+
+use super::{Backlog, Chore};
+use crate::config::TaskFile;
+use crate::runs::Project;
+use crate::views::RunStatus;
+use crate::{Error, Result};
+
+/// What to do with a chore that failed or was dropped in an earlier run, and has the same text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Failures {
+    /// Leave it out.
+    Skip,
+    /// Pay for it again.
+    Retry,
+}
+
+/// What is to be done of a backlog.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Picked {
+    /// The task to start, unless no chore is left.
+    pub task: Option<TaskFile>,
+    /// The chores that are not in it.
+    pub left_out: Vec<LeftOut>,
+    /// What else the user should know, such as which earlier runs starting it will end.
+    pub notes: Vec<String>,
+}
+
+/// A chore that is not taken.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// The id that its child would have.
+    pub id: String,
+    /// Why.
+    pub reason: String,
+}
+
+/// What earlier runs have made of a chore.
+enum Past {
+    /// It has passed, or a run is at work on it. This says which.
+    Settled(String),
+    /// It has failed or was dropped. This says where.
+    Failed(String),
+    /// A run had not finished it, and is named if it could still go on.
+    Open(Option<Name>, Option<Earlier>),
+}
+
+impl Project {
+    /// Makes the open chores of a backlog the children of a task, in place of its own. It changes nothing.
+    ///
+    /// A chore is left out if it is merged, is in review, or has passed or failed with the same text. One that a stopped
+    /// run has not finished is taken over with its files, and starting the task ends that run.
+    pub async fn pick(
+        &self,
+        backlog: &Backlog,
+        task: TaskFile,
+        failures: Failures,
+    ) -> Result<Picked> {
+        let merged: HashSet<_> =
+            self.workbench.merged_items(task.base()).await?.into_iter().collect();
+        let mut past = self.past_chores().await?;
+        let (mut parts, mut left_out, mut ended) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let (mut taken, mut unmet) = (HashSet::new(), HashSet::new());
+        for chore in in_order(&backlog.chores)? {
+            let is_merged = merged.contains(&chore.item.key);
+            let waits = chore.after.iter().find(|it| unmet.contains(it));
+            let waits = waits.map(|other| format!("it comes after {other}, which is not merged"));
+            let hindrance =
+                is_merged.then(|| "it is merged".to_owned()).or(chore.hindrance.clone());
+            let (run, earlier) = match (hindrance, past.remove(&chore.item.key), waits) {
+                (None, Some(Past::Open(run, earlier)), None) => (run, earlier),
+                (None, None, None) => (None, None),
+                (None, Some(Past::Failed(_)), None) if failures == Failures::Retry => (None, None),
+                (Some(reason), ..)
+                | (_, Some(Past::Settled(reason) | Past::Failed(reason)), _)
+                | (.., Some(reason)) => {
+                    unmet.extend((!is_merged).then_some(&chore.id));
+                    left_out.push(LeftOut { id: chore.id.to_string(), reason });
+                    continue;
+                }
+            };
+            let part =
+                Part::new(chore.id.clone(), &chore.text)?.with_item(chore.item.clone(), earlier);
+            parts.push(
+                chore
+                    .after
+                    .iter()
+                    .filter(|it| taken.contains(it))
+                    .try_fold(part, Part::with_after)?,
+            );
+            taken.insert(&chore.id);
+            ended.extend(run);
+        }
+        let endings = ended.iter().map(|run| {
+            format!("this takes over the open items of run {run}, and ends it; its branch stays")
+        });
+        let notes = backlog.notes.iter().cloned().chain(endings).collect();
+        let task = (!parts.is_empty())
+            .then(|| task.with_items(&backlog.goal, parts, Vec::from_iter(ended)));
+        Ok(Picked { task: task.transpose()?, left_out, notes })
+    }
+
+    /// By each chore's key. A later run counts, unless it only has open what an earlier one has passed.
+    async fn past_chores(&self) -> Result<HashMap<String, Past>> {
+        let (mut past, mut keys) = (HashMap::new(), HashMap::new());
+        for listed in self.list().await?.into_iter().filter(|run| run.has_backlog) {
+            let run: Name = listed.id.parse()?;
+            let report = self.backend.report(&run).await?;
+            let (order, is_live) = (
+                Order::of(&report.input()?)?,
+                listed.status == RunStatus::Running || listed.is_queued,
+            );
+            let children: HashMap<_, _> =
+                report.children().iter().map(|it| (it.id(), it)).collect();
+            let sessions = self.sessions(&run, &Vec::from_iter(children.values().copied())).await?;
+            let items = order.children().filter_map(|(task, terms): (_, Terms)| {
+                Some((task.id(), terms.item()?.key.clone()))
+            });
+            for (id, key) in items {
+                keys.insert((run.clone(), id.to_owned()), key.clone());
+                let (child, open) =
+                    (children.get(id), Some(run.clone()).filter(|_| !listed.status.is_final()));
+                let now = match child.map(|child| (child, child.state())) {
+                    Some((_, ChildState::Done)) => {
+                        Past::Settled(format!("it has passed in run {run}"))
+                    }
+                    _ if is_live => Past::Settled(format!("run {run} is at work on it")),
+                    Some((_, ChildState::Waiting)) if open.is_some() => {
+                        Past::Settled(format!("it waits for your answer in run {run}"))
+                    }
+                    Some((
+                        _,
+                        ChildState::Waiting | ChildState::Escalated(_) | ChildState::Error(_),
+                    )) => Past::Failed(format!(
+                        "it failed in run {run}, and its text has not changed"
+                    )),
+                    _ if matches!(past.get(&key), Some(Past::Settled(_))) => continue,
+                    Some((child, _)) => Past::Open(
+                        open,
+                        self.workbench.unfinished(&run, child, sessions.get(id)).await?,
+                    ),
+                    // This run stopped before it had children, so what it took over is still to be had.
+                    None => match past.remove(&key) {
+                        Some(Past::Open(_, earlier)) => Past::Open(open, earlier),
+                        _ => Past::Open(open, None),
+                    },
+                };
+                past.insert(key, now);
+            }
+            for lineage in order.lineage().iter() {
+                let first = lineage.runs.first().cloned().unwrap_or(run.clone());
+                for key in
+                    lineage.dropped.iter().filter_map(|id| keys.get(&(first.clone(), id.clone())))
+                {
+                    past.insert(
+                        key.clone(),
+                        Past::Failed(format!(
+                            "it was dropped from run {first}, and its text has not changed"
+                        )),
+                    );
+                }
+            }
+        }
+        Ok(past)
+    }
+}
+
+/// In their own order, but each after those that it names.
+fn in_order(chores: &[Chore]) -> Result<Vec<&Chore>> {
+    let task = |chore: &Chore| {
+        let task = Task::new(chore.id.as_str(), chore.id.as_str())?;
+        chore.after.iter().try_fold(task, |task, other| task.with_after(other.as_str()))
+    };
+    let tasks = chores.iter().map(task).collect::<Result<Vec<_>, _>>().map_err(Error::input)?;
+    let order = task_order(&tasks)
+        .map_err(|error| Error::input(error).with_hint("let one of these items come first"))?;
+    Ok(order.into_iter().map(|index| &chores[index]).collect())
+}

@@ -1,0 +1,61 @@
+//! Turning what reviewers have said into notes for a revision.
+
+use flyball_workbench::{Name, Order, Revision};
+
+use super::Series;
+use crate::Result;
+use crate::forge::{Forge, ORIGIN};
+use crate::runs::Project;
+use crate::views::{ChildStatus, RunView};
+
+impl Project {
+    /// Adds to a revision the comments on a run's open pull requests that no worker has been given yet, and says what it
+    /// did with each. Only those of the repository's own people count. The remote is `origin` by default.
+    pub async fn with_comments(
+        &self,
+        id: &Name,
+        remote: Option<&str>,
+        mut revision: Revision,
+    ) -> Result<(Revision, Vec<String>)> {
+        let report = self.backend.report(id).await?;
+        let (order, run) = (Order::current(&report)?, RunView::of(&report)?);
+        let forge = Forge::of(self.repository(), remote.unwrap_or(ORIGIN)).await?;
+        let (series, members) =
+            (Series::of(&report, &order, &forge).await?, forge.members().await?);
+        let is_new = |id: &String| order.lineage().is_none_or(|it| !it.comments.contains(id));
+        let mut notes = Vec::new();
+        for child in run.children.iter().map(|it| Some(it.id.as_str())).chain([None]) {
+            let Some(request) = series.request(&series.branch_of(child)).filter(|it| it.is_open())
+            else {
+                continue;
+            };
+            for (key, comment) in
+                forge.comments(request).await?.into_iter().filter(|(id, _)| is_new(id))
+            {
+                let about = format!("the comment of {} on {}", comment.author(), request.html_url);
+                notes.push(match child.or_else(|| child_for(&run, comment.path.as_deref())) {
+                    _ if !members.contains(comment.author()) => {
+                        format!("{about} is left out, as they are not of this repository")
+                    }
+                    None => format!(
+                        "{about} is left out, as it is about no one child; pass it on with --redo"
+                    ),
+                    Some(child) => {
+                        revision = revision.with_comment(key, child, comment.note());
+                        format!("{about} is a note for {child}")
+                    }
+                });
+            }
+        }
+        Ok((revision, notes))
+    }
+}
+
+/// The only child of a whole result that changed this file, or with none named, its only child.
+fn child_for<'a>(run: &'a RunView, path: Option<&str>) -> Option<&'a str> {
+    let mut children = run.children.iter().filter(|child| {
+        child.status == ChildStatus::Done
+            && path.is_none_or(|path| child.files.iter().any(|it| it.path == path))
+    });
+    children.next().filter(|_| children.next().is_none()).map(|child| child.id.as_str())
+}
