@@ -16,10 +16,11 @@ jobs:
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
+          persist-credentials: false
       - name: Install
         env:
           FLYBALL_GIT: ${{ vars.FLYBALL_GIT }}
-        run: cargo install --locked --git "$FLYBALL_GIT" flyball-cli
+        run: sudo apt-get install -y bubblewrap && cargo install --locked --git "$FLYBALL_GIT" flyball-cli
       # The cache holds the pool, and what earlier nights have passed or failed.
       - uses: actions/cache/restore@v4
         with:
@@ -35,6 +36,13 @@ jobs:
           flyball pool set nights --usd 10 --per day
           sh .github/night.sh
           flyball summary --since 12h
+      # Work that could not be published would otherwise go with this machine.
+      - if: failure()
+        run: git bundle create night.bundle --branches=flyball
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          path: night.bundle
       - uses: actions/cache/save@v4
         if: always()
         with:

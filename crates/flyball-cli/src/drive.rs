@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use flyball::contracts::Spend;
 use flyball::runtime::{
-    Backlog, Error, Failures, Picked, Preview, Project, RunStatus, RunView, TASK_FILE, TaskFile,
-    Watch, create_demo,
+    Backlog, Error, ErrorKind, Failures, Picked, Preview, Project, RunStatus, RunView, TASK_FILE,
+    TaskFile, Watch, create_demo,
 };
 use flyball::workbench::{Name, Revision};
 use jiff::tz::TimeZone;
@@ -119,7 +119,13 @@ impl Options {
         let earlier = project.view(&args.run).await?;
         let mut revision = args.drop.into_iter().fold(Revision::new(), Revision::with_dropped);
         for redo in &args.redo {
-            let (child, note) = redo.split_once('=').unwrap_or((redo, ""));
+            let (child, note) = redo
+                .split_once('=')
+                .filter(|(_, note)| !note.trim().is_empty())
+                .ok_or_else(|| {
+                    Error::new(ErrorKind::InvalidInput, format!("--redo {redo} has no note"))
+                        .with_hint("say what is to change, as in --redo docs='Keep it short'")
+                })?;
             revision = revision.with_redone(child.trim(), note);
         }
         revision = args.onto.into_iter().fold(revision, Revision::with_base);

@@ -22,12 +22,16 @@ pub(crate) struct Markdown<'a> {
 impl fmt::Display for Markdown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let run = self.run;
-        let (merged, others): (Vec<_>, Vec<_>) = run.children.iter().partition(|it| it.is_merged);
+        let (merged, others): (Vec<_>, Vec<_>) =
+            run.children.iter().partition(|it| it.is_on_branch);
         writeln!(f, "## {}", inline(&run.goal))?;
         if run.goal.trim() != headline(&run.goal) {
             block(f, &run.goal)?;
         }
-        merged.iter().take(MAX_CHILDREN).try_for_each(|child| change(f, child, &run.goal))?;
+        merged
+            .iter()
+            .take(MAX_CHILDREN)
+            .try_for_each(|child| change(f, child, merged.len() > 1 || child.goal != run.goal))?;
         more(f, merged.len())?;
         self.checks(f)?;
         self.cost(f, &merged)?;
@@ -90,7 +94,7 @@ impl Markdown<'_> {
         }
         let failures = run.checks.iter().filter_map(|check| check.failure.as_ref());
         // With every child done and every check passing, the reason is an objection, such as lost tests.
-        let is_whole = run.children.iter().all(|child| child.is_merged) && run.status.is_final();
+        let is_whole = run.children.iter().all(|child| child.is_on_branch) && run.status.is_final();
         let texts = failures
             .chain(run.reason.iter().filter(|_| is_whole && !run.is_partial))
             .chain(&run.notes);
@@ -121,8 +125,8 @@ impl Markdown<'_> {
 }
 
 /// What one child has changed, and what a reviewer should know of that.
-fn change(f: &mut fmt::Formatter<'_>, child: &ChildView, whole_goal: &str) -> fmt::Result {
-    if child.goal != whole_goal {
+fn change(f: &mut fmt::Formatter<'_>, child: &ChildView, needs_heading: bool) -> fmt::Result {
+    if needs_heading {
         writeln!(f, "\n### {}", inline(&child.goal))?;
     }
     child.issue.iter().try_for_each(|number| writeln!(f, "\nCloses #{number}"))?;

@@ -89,7 +89,8 @@ impl Next {
                     self.fetching(format_args!("diff {id}{child}")),
                 ];
                 // A revision with no changes makes a branch of what has passed, at no cost.
-                let is_stranded = |it: &ChildView| it.status == ChildStatus::Done && !it.is_merged;
+                let is_stranded =
+                    |it: &ChildView| it.status == ChildStatus::Done && !it.is_on_branch;
                 if self.place.is_empty() && run.children.iter().any(is_stranded) {
                     commands.push(self.flyball(format_args!("revise {id}")));
                 }

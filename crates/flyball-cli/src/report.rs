@@ -168,7 +168,7 @@ pub(crate) fn base_of(run: &RunView) -> String {
 pub(crate) fn branch_of(run: &RunView) -> Option<String> {
     let (branch, commit) = (&run.branch, run.commit.as_ref()?);
     let merged = if run.is_merged { "; it is merged" } else { "" };
-    let content = match run.children.iter().filter(|child| child.is_merged).count() {
+    let content = match run.children.iter().filter(|child| child.is_on_branch).count() {
         _ if !run.has_changes() => ", with no changes".to_owned(),
         count if run.is_partial => {
             format!(", with {count} of {} children so far", run.children.len())

@@ -1,5 +1,6 @@
 //! The commands that look at runs: `runs`, `show`, `log` and `diff`.
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 
 use flyball::contracts::Spend;
@@ -59,7 +60,9 @@ pub(crate) fn children_done(run: &RunView) -> usize {
 impl Options {
     pub(crate) async fn runs(&self) -> Result {
         let (project, mut rows) = (self.project().await?, Vec::new());
+        let mut revised = HashSet::new();
         for (age, run) in project.list().await?.into_iter().rev().enumerate() {
+            revised.extend(run.revises.clone());
             let view = match run.id.parse() {
                 Ok(id) if age < RUNS_IN_DETAIL => project.view(&id).await.ok(),
                 _ => None,
@@ -67,7 +70,7 @@ impl Options {
             let details = view.map(|view| Details {
                 children: view.children.len(),
                 children_done: children_done(&view),
-                result: fate_of(&view),
+                result: if revised.contains(&run.id) { Some("revised") } else { fate_of(&view) },
                 branch: view.branch_commit().map(|_| view.branch.clone()),
                 goal: view.goal,
             });
@@ -133,7 +136,9 @@ impl Options {
         let run = self.project().await?.view(id).await?;
         let children = match child {
             Some(child) => vec![child_of(&run, child)?],
-            None => run.children.iter().filter(|it| it.is_merged || run.commit.is_none()).collect(),
+            None => {
+                run.children.iter().filter(|it| it.is_on_branch || run.commit.is_none()).collect()
+            }
         };
         let files: Vec<_> = children
             .iter()

@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::path::PathBuf;
 
 use flyball::contracts::{Fingerprint, Spend, Timestamp};
-use flyball::runtime::{ChildStatus, Error, Project, RunView};
+use flyball::engine::pools::{Group, SpendQuery};
+use flyball::runtime::{ChildStatus, Error, Project, REPOSITORY_LABEL, RunView};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -30,6 +31,8 @@ struct Known {
 #[derive(Serialize)]
 struct Night {
     repository: PathBuf,
+    /// What its runs have spent in the time that is summed up.
+    spend: Spend,
     runs: Vec<Entry>,
     /// Why its runs, or some of them, cannot be read.
     errors: Vec<String>,
@@ -69,8 +72,12 @@ pub(crate) async fn execute(options: &Options, args: SummaryArgs) -> Result<(), 
         |it: &Known| it.repository.exists() && it.state.as_ref().is_none_or(|it| it.exists());
     let mut nights = Vec::new();
     for Known { repository, state } in known.filter(is_there) {
-        let mut night =
-            Night { repository: repository.clone(), runs: Vec::new(), errors: Vec::new() };
+        let mut night = Night {
+            repository: repository.clone(),
+            spend: Spend::ZERO,
+            runs: Vec::new(),
+            errors: Vec::new(),
+        };
         let (checkouts, place) = (options.checkouts.clone(), Default::default());
         let there = Options { repository: Some(repository), state, checkouts, json: false, place };
         if let Err(error) = night.read(&there, since).await {
@@ -81,12 +88,12 @@ pub(crate) async fn execute(options: &Options, args: SummaryArgs) -> Result<(), 
     nights.sort_by(|a, b| a.repository.cmp(&b.repository));
 
     let runs = || nights.iter().flat_map(|night| &night.runs).map(|entry| &entry.run);
-    let spend: Spend = runs().filter(|run| run.created >= since).map(|run| run.spend).sum();
+    let spend: Spend = nights.iter().map(|night| night.spend).sum();
     let open = Some(runs().filter(|run| !run.status.is_final()).count()).filter(|open| *open > 0);
     let title = format!(
         "Since {}: {}, for {}{}.",
         local_time(since, "%F %R"),
-        counted(runs().filter(|run| run.created >= since).count(), "run", "runs"),
+        counted(runs().count(), "run", "runs"),
         spend.without_tokens(),
         open.map(|open| format!("; {} not over", counted(open, "is", "are"))).unwrap_or_default(),
     );
@@ -109,11 +116,17 @@ pub(crate) async fn execute(options: &Options, args: SummaryArgs) -> Result<(), 
 }
 
 impl Night {
-    /// Takes the runs that began since then, and any older one that is not over.
+    /// Takes the runs that have begun or spent since then, and any older one that is not over.
     async fn read(&mut self, options: &Options, since: Timestamp) -> Result<(), Error> {
         let (project, next) = (options.project().await?, Next::new(options));
+        let root = project.repository().root().to_string_lossy();
+        let query = SpendQuery::by(Group::Run).since(since).with_label(REPOSITORY_LABEL, root);
+        let rows = project.pools().spend(query).await?;
         for run in project.list().await? {
-            if run.created >= Some(since) || !run.status.is_final() {
+            let spend = rows.iter().find(|row| row.key() == Some(&run.id)).map(|row| row.spend());
+            let is_new = run.created >= Some(since);
+            if is_new || spend.is_some() || !run.status.is_final() {
+                self.spend += if is_new { run.spend } else { spend }.unwrap_or_default();
                 match async { project.view(&run.id.parse()?).await }.await {
                     Ok(run) => self.runs.push(Entry { next: next.commands(&run), run }),
                     Err(error) => self.errors.push(error.to_string()),
@@ -151,7 +164,7 @@ impl Night {
             );
             text.extend(run.pull_requests.iter().map(|url| format!("    {url}\n")));
             text.extend(
-                next.last()
+                (if run.questions.is_empty() { next.last() } else { next.first() })
                     .filter(|_| !run.status.is_final())
                     .map(|it| format!("    Next: {it}\n")),
             );

@@ -97,7 +97,9 @@ impl Workbench {
         for child in &children {
             attempts.extend(Attempt::of_child(child)?.map(|attempt| attempt.commit));
         }
-        if let Some(record) = self.recorded(&run, key).await?.filter(|it| it.attempts == attempts) {
+        // A child that was left out may have met a passing fault, so such a result is made again.
+        let stands = |it: &Record| it.attempts == attempts && it.integration.notes.is_empty();
+        if let Some(record) = self.recorded(&run, key).await?.filter(stands) {
             return Ok(record.integration);
         }
         let integration = self.merge_and_check(report, &run, &children).await?;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use flyball_contracts::{Payload, Task, Verdict};
-use flyball_engine::{Child, Report};
+use flyball_contracts::{Finding, Payload, Task, Verdict};
+use flyball_engine::{Child, ChildState, Report};
 
 use crate::name::Name;
 use crate::nodes::{Attempt, ITEM_TRAILER};
@@ -75,6 +75,22 @@ impl Revision {
         if let Some(both) = self.dropped.iter().find(|id| self.redone.contains_key(*id)) {
             return Err(Error::invalid(format!(
                 "`{both}` is to be both dropped and redone; choose one"
+            )));
+        }
+        let is_open = |it: &&Child| {
+            matches!(
+                it.state(),
+                ChildState::Pending
+                    | ChildState::Running
+                    | ChildState::OutOfBudget
+                    | ChildState::Stalled(_)
+            )
+        };
+        let mut open = all.iter().filter(is_open).filter(|_| !report.status().is_final());
+        if let Some(child) = open.find(|child| self.redone.contains_key(child.id())) {
+            return Err(Error::invalid(format!(
+                "run `{run}` has yet to finish `{}`, and both runs would pay for it; resume that run, or cancel it first",
+                child.id()
             )));
         }
         let is_redone = |child: &Child| self.redone.contains_key(child.id());
@@ -180,7 +196,7 @@ impl Earlier {
 }
 
 /// What the gates noted as a child passed.
-fn notes_of(child: &Child) -> Result<Vec<flyball_contracts::Finding>> {
+fn notes_of(child: &Child) -> Result<Vec<Finding>> {
     let mut notes = Vec::new();
     for gate in ["quality", "review", "parsimony"] {
         notes.extend(child.output_of::<Verdict>(gate)?.iter().flat_map(Verdict::findings).cloned());

@@ -41,7 +41,7 @@ pub(crate) struct PublishArgs {
     /// The branch to merge into [default: the one that the run began from]
     #[arg(long, value_name = "BRANCH")]
     pub(crate) to: Option<String>,
-    /// Replace commits that someone else has pushed to the run's branches
+    /// Go on though someone else has pushed, a revision is published, or a check still fails
     #[arg(long)]
     pub(crate) force: bool,
 }

@@ -169,6 +169,11 @@ pub(super) async fn resume(
                     format!("run `{run}` is over, and cannot go on"),
                 ));
             }
+            _ if shown.created.is_some() && limits.apply(view.budget).usd() < view.budget.usd() => {
+                let why =
+                    "the budget has been raised further since you saw it, so nothing was done";
+                return Err(Error::new(ErrorKind::Busy, why));
+            }
             _ => app.drivers.resume(&app.project, run.clone(), limits).await?,
         }
         Ok(run)

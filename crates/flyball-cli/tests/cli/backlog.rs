@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::{Ran, Sandbox, each};
+use crate::sandbox::{Ran, Sandbox, each, wait_until};
 
 const WORKER: &str =
     "echo $FLYBALL_CHILD >> ../paid; read -r verb name; touch $name; test $verb = Make";
@@ -66,6 +66,14 @@ fn an_item_that_is_merged_stays_done_when_its_run_is_forgotten_and_lets_the_next
     let sandbox = with_list("1. Make a\n2. Make b (after: make a)\n");
     let first = night(&sandbox, "--budget 0.25").exits(4).json();
     night(&sandbox, "--budget 1").exits(0).says("it comes after make-a, which is not merged");
+    sandbox.git("switch --quiet --create squashed");
+    sandbox.git(&format!("merge --quiet --squash {}", first["branch"].as_str().unwrap()));
+    sandbox.commit();
+    night(&sandbox, "--budget 1 --dry-run")
+        .exits(0)
+        .says("make-a is left out: it is merged")
+        .says(r#""id": "make-b""#);
+    sandbox.git("switch --quiet main");
     sandbox.git(&format!("merge --quiet {}", first["branch"].as_str().unwrap()));
     sandbox.flyball(&format!("cancel {}", first["id"].as_str().unwrap())).exits(0);
     sandbox.flyball("clean --finished").exits(0);
@@ -86,13 +94,37 @@ fn an_items_text_is_only_a_goal_and_a_bad_list_is_refused_at_its_line() {
             && !sandbox.path("ran").exists()
     );
 
-    for (list, why) in [
-        ("- [ ] One\n-[ ] Two\n", "TODO.md:2"),
-        ("- A (after: b)\n- B (after: a)\n", "let one of these items come first"),
-    ] {
-        std::fs::write(sandbox.path("TODO.md"), list).unwrap();
-        sandbox.flyball("run --backlog ../TODO.md").exits(2).says(why);
-    }
+    std::fs::write(sandbox.path("TODO.md"), "- [ ] One\n-[ ] Two\n").unwrap();
+    sandbox.flyball("run --backlog ../TODO.md").exits(2).says("TODO.md:2");
+    std::fs::write(sandbox.path("TODO.md"), "- A (after: b)\n- B (after: a)\n- C\n").unwrap();
+    let run = sandbox
+        .flyball("run --backlog ../TODO.md --json")
+        .exits(0)
+        .says("an item that comes after it");
+    assert_eq!(each(&run.json(), "id"), ["c"]);
     sandbox.flyball("run --backlog label:chore").exits(2).says("git remote add origin URL");
     sandbox.flyball("publish t").exits(2).says("has no remote `origin`");
+}
+
+#[test]
+fn what_passed_in_a_night_that_was_killed_is_on_its_branch_once_the_next_has_taken_over() {
+    let sandbox = with_list("- One\n- Two\n");
+    let worker = format!(
+        "touch $FLYBALL_CHILD; test -e one || ! mkdir {} || sleep 600",
+        sandbox.path("begun").display()
+    );
+    let mut night = sandbox.command("run --backlog ../TODO.md --check true --run");
+    let mut first = night.arg(&worker).spawn().unwrap();
+    wait_until(|| sandbox.path("begun").exists());
+    first.kill().and_then(|()| first.wait()).unwrap();
+    Ran::from(night.output().unwrap()).exits(0).says("what has passed is on its branch");
+    let runs = sandbox.flyball("runs --json").json();
+    assert_eq!(
+        [files(&sandbox, &runs[0]), files(&sandbox, &runs[1])],
+        ["README one", "README two"]
+    );
+    assert_eq!(
+        (&runs[0]["status"], &runs[0]["result"]),
+        (&json!("cancelled"), &json!("to review"))
+    );
 }

@@ -259,3 +259,17 @@ fn a_stale_tab_loses_its_button_and_a_reason_stays_with_its_decision() {
     sandbox.flyball("proposals reject 1").exits(0);
     wait_until(|| browser.evaluate("document.querySelectorAll('main button').length") == 0);
 }
+
+#[test]
+#[ignore = "needs Chromium: cargo xtask services browser"]
+fn an_open_confirmation_does_not_pass_to_the_next_question() {
+    let (sandbox, browser) = (asking(2), Browser::start(Screen::Desktop));
+    let served = Served::new(&sandbox);
+    browser.open(&served.address);
+    browser.click("Give up");
+    let open = || browser.evaluate("document.querySelectorAll('form details[open]').length");
+    assert_eq!(open(), 1);
+    sandbox.flyball("answer t c0 --give-up").exits(0);
+    wait_until(|| browser.evaluate("document.querySelectorAll('.question').length") == 1);
+    assert_eq!(open(), 0);
+}

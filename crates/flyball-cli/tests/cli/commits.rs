@@ -48,6 +48,8 @@ fn the_users_hooks_can_be_checks_and_see_the_work_as_staged() {
         .exits(1)
         .says("trailing whitespace")
         .says("Do wip");
-    assert_eq!(each(&run.json(), "status"), ["done", "failed", "failed"]);
+    let run = run.says("so reword that").json();
+    assert_eq!(each(&run, "status"), ["done", "failed", "failed"]);
+    assert_eq!(run["spend"]["usd"], 0.0);
     assert_eq!(sandbox.branch_files(), "README clean");
 }

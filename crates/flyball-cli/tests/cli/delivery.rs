@@ -29,6 +29,7 @@ fn three_chores_under_a_budget_for_two_leave_a_checked_branch_and_more_money_add
     assert!(!sandbox.flyball("diff t").says("a/b b/b").stdout.contains("Not merged"));
 
     let checked = sandbox.lines("checked");
+    sandbox.flyball("revise t --redo c=Now").exits(2).says("both runs would pay for it");
     sandbox.flyball("resume t").exits(4);
     assert_eq!(sandbox.lines("checked"), checked);
     let run = sandbox.flyball("resume t --budget 0.75 --json").exits(0).json();

@@ -10,7 +10,7 @@ use std::sync::{Arc, mpsc};
 use flyball_tests::gitea::Gitea;
 use serde_json::{Value, json};
 
-use crate::sandbox::{Ran, Sandbox, each, first_on_path, task};
+use crate::sandbox::{Ran, Sandbox, each, first_on_path, paid, task, wait_until};
 
 /// A clone whose `origin` is `owner/project`.
 struct Hosted {
@@ -34,6 +34,8 @@ impl Hosted {
             hosted.gitea.port()
         ));
         hosted.push("main");
+        // Gitea takes a push in a moment later, and until then has no route for pull requests.
+        wait_until(|| hosted.api("GET ", Value::Null)["empty"] == false);
         hosted.api("POST /labels", json!({"name": "chore", "color": "#00aabb"}));
         hosted
     }
@@ -130,7 +132,7 @@ fn five_issues_become_four_requests_which_a_revision_updates_and_a_second_night_
     }
     hosted.api("POST /issues", json!({"title": "This has no label"}));
     let night = "run ../t.toml --backlog label:chore --no-ask --json";
-    hosted.flyball(&night.replace("chore", "chores")).exits(0).says(r#""id": null"#);
+    hosted.flyball(&night.replace("chore", "chores")).exits(2).says("no label `chores`");
     let run = hosted.flyball(&format!("{night} --id night")).exits(1).json();
     assert_eq!(each(&run, "status"), ["done", "done", "done", "failed", "done"]);
     assert_eq!(hosted.requests(), []);
@@ -168,7 +170,7 @@ fn five_issues_become_four_requests_which_a_revision_updates_and_a_second_night_
     let paid = sandbox.lines("paid").len();
     let revised =
         hosted.flyball("revise night --onto origin/main --drop issue-5 --comments").exits(0);
-    revised.says("is a note for issue-3").says("they are not of this repository");
+    revised.says("is a note for issue-3").says("they are no collaborator");
     assert_eq!(sandbox.lines("paid")[paid..], ["issue-3"]);
     let published = hosted.flyball("publish night-rev --each --json").exits(0);
     assert_eq!(
@@ -181,7 +183,11 @@ fn five_issues_become_four_requests_which_a_revision_updates_and_a_second_night_
         Vec::from_iter(hosted.requests().into_iter().map(|it| it.1)),
         ["open", "open", "open", "closed"]
     );
-    hosted.flyball("revise night-rev --comments").exits(0).says("no new comment");
+    for run in ["night", "night-rev"] {
+        hosted.flyball(&format!("revise {run} --comments")).exits(0).says("no new comment");
+    }
+    hosted.flyball("publish night --each").exits(2).says("publish `night-rev`");
+    hosted.flyball("publish night-rev").exits(2).says("pass --each");
 
     for child in ["issue-1", "issue-2", "issue-3"] {
         let alone = sandbox.shell(&format!(
@@ -297,6 +303,7 @@ fn each_obstacle_is_named_with_the_next_command_and_loses_nothing() {
         .says("which origin/main does not have")
         .says("revise t --onto origin/main");
     hosted.push("main");
+    sandbox.shell("git config credential.helper \"store --file $OUT/logins\"");
 
     hosted.api("POST /branch_protections", json!({"rule_name": "flyball/*"}));
     hosted
@@ -306,6 +313,8 @@ fn each_obstacle_is_named_with_the_next_command_and_loses_nothing() {
         .says("if flyball/t is protected");
     hosted.api("DELETE /branch_protections/flyball%2F*", Value::Null);
 
+    assert_eq!(sandbox.lines("logins"), [""; 0]);
+
     // From here on the login is the one that git has.
     let port = hosted.gitea.port();
     std::fs::write(
@@ -313,7 +322,6 @@ fn each_obstacle_is_named_with_the_next_command_and_loses_nothing() {
         format!("http://owner:{}@127.0.0.1:{port}\n", hosted.token),
     )
     .unwrap();
-    sandbox.shell("git config credential.helper \"store --file $OUT/logins\"");
     sandbox.flyball("publish t").exits(0).says("opened");
     sandbox.shell("git switch --quiet --detach flyball/t; touch theirs");
     sandbox.commit();
@@ -392,4 +400,19 @@ fn the_recipes_work_through_the_issues_under_a_pool() {
         Vec::from_iter(commands.map(|it| it.1)).join("\n")
     ));
     assert!(sandbox.lines("told")[0].contains("1 of 1 passed") && hosted.requests().len() == 3);
+}
+
+#[test]
+#[ignore = "needs Gitea: cargo xtask services gitea"]
+fn what_passes_after_a_request_is_merged_gets_another() {
+    let children = [("a", &*paid("touch a")), ("b", &paid("touch b"))];
+    let hosted =
+        Hosted::new(Sandbox::with_task(&task("checks = ['true']\nparallel = 1", &children)));
+    hosted.flyball("run ../t.toml --budget 0.25").exits(4);
+    hosted.flyball("publish t").exits(0).says("opened");
+    wait_until(|| hosted.api("GET /pulls/1", Value::Null)["mergeable"] == true);
+    hosted.api("POST /pulls/1/merge", json!({"Do": "squash"}));
+    hosted.flyball("publish t").exits(0).says("it is merged");
+    hosted.flyball("resume t --budget 0.50").exits(0);
+    hosted.flyball("publish t").exits(0).says("opened").says("/pulls/2");
 }

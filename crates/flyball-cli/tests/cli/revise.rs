@@ -64,6 +64,7 @@ fn a_revision_that_makes_no_sense_is_refused_and_leaves_nothing() {
         ("--drop a", "`b` was built on `a`"),
         ("--drop a --drop b", "no child of run `t` would be left"),
         ("--drop b --redo b=x", "both dropped and redone"),
+        ("--redo b", "--redo b has no note"),
         ("--onto nowhere", "there is no commit `nowhere`"),
         ("--id t", "there is a run `t` already"),
     ] {

@@ -15,7 +15,8 @@ use crate::{Error, Place, Result};
 
 const MAX_ID_WORDS: usize = 5;
 const MAX_ID_CHARS: usize = 40;
-const DONE_HEADINGS: &[&str] = &["done", "completed", "finished"];
+const DONE_HEADINGS: &[&str] =
+    &["done", "completed", "finished", "cancelled", "rejected", "won't do"];
 
 fn pattern(pattern: &str) -> Regex {
     Regex::new(pattern).expect("a fixed pattern")
@@ -60,7 +61,10 @@ impl Backlog {
                 span,
             )
         })?;
-        if bullets.is_empty() && !text.trim().is_empty() && !text.trim_start().starts_with('#') {
+        if bullets.is_empty()
+            && !text.trim().is_empty()
+            && !text.trim_start().trim_start_matches('#').starts_with(' ')
+        {
             return Err(Error::input(format!("{} has no list", path.display()))
                 .with_hint("write each chore as `- [ ] what is to be done`"));
         }
@@ -118,7 +122,7 @@ fn bullets_in(text: &str) -> Result<Vec<Bullet>, Range<usize>> {
             Event::Start(Tag::Item) if quotes == 0 => {
                 let Some(found) = START.captures(&text[span.clone()]) else { continue };
                 let (start, mark) = (span.start + found[0].len(), found.get(1));
-                let is_ticked = mark.map_or(done_heading.is_some(), |mark| !mark.is_empty());
+                let is_ticked = done_heading.is_some() || mark.is_some_and(|mark| !mark.is_empty());
                 let is_done = is_ticked || text[start..].starts_with("~~");
                 bullets.push(Bullet { span, start, has_box: mark.is_some(), is_done });
             }
@@ -167,7 +171,9 @@ fn dedented(item: &str) -> String {
 
 fn free_id(goal: &str, index: usize, taken: &mut HashSet<String>) -> Result<Name> {
     let line = goal.lines().next().unwrap_or_default().to_lowercase();
-    let words = line.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = line
+        .split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty() && word.is_ascii());
     let stem: String =
         words.take(MAX_ID_WORDS).collect::<Vec<_>>().join("-").chars().take(MAX_ID_CHARS).collect();
     let mut id = if stem.is_empty() { "item" } else { stem.trim_end_matches('-') }.to_owned();
@@ -213,7 +219,8 @@ mod tests {
                 .collect::<Vec<_>>()
                 .join(" | "),
             Err(error) => {
-                format!("line {}: {}", error.place().map_or(0, Place::line), error.message())
+                error.place().map(|it| format!("line {}: ", it.line())).unwrap_or_default()
+                    + error.message()
             }
         }
     }
@@ -251,7 +258,9 @@ mod tests {
                 "item: 修复 | item-2: 文档 | a-b-c-d-e: a b c d e f | a-b-c-d-e-4: a b c d e g",
             ),
             ("# Nothing yet\n", ""),
-            ("One\nTwo\n", "line 0: b.md has no list"),
+            ("One\nTwo\n", "b.md has no list"),
+            ("#!/bin/sh\ntrue\n", "b.md has no list"),
+            ("- [ ] Größe of it\n## Won't do\n- [ ] Two", "of-it: Größe of it"),
             (
                 "- [ ] One\n-[ ] Two\n",
                 "line 2: this looks like an item, but Markdown takes it for prose",

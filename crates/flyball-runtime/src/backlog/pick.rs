@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use flyball_contracts::Task;
 use flyball_engine::{ChildState, task_order};
-use flyball_workbench::{Earlier, Name, Order, Part, Terms};
+use flyball_workbench::{Earlier, Name, Order, Part, Progress, Terms};
 use serde::Serialize;
 
 use super::{Backlog, Chore};
@@ -12,6 +12,9 @@ use crate::config::TaskFile;
 use crate::runs::Project;
 use crate::views::RunStatus;
 use crate::{Error, Result};
+
+/// Each takes another pass over the backlog.
+const MAX_CIRCLES: usize = 20;
 
 /// What to do with a chore that failed or was dropped in an earlier run, and has the same text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,12 +50,20 @@ pub struct LeftOut {
 
 /// What earlier runs have made of a chore.
 enum Past {
-    /// It has passed, or a run is at work on it. This says which.
-    Settled(String),
+    /// It has passed in this run, with the change between these commits.
+    Passed(Name, Option<(String, String)>),
+    /// A run that is at work has it, or one that waits for an answer about it.
+    Held(Name, Hold),
     /// It has failed or was dropped. This says where.
     Failed(String),
     /// A run had not finished it, and is named if it could still go on.
     Open(Option<Name>, Option<Earlier>),
+}
+
+#[derive(PartialEq)]
+enum Hold {
+    Work,
+    Question,
 }
 
 impl Project {
@@ -66,28 +77,46 @@ impl Project {
         task: TaskFile,
         failures: Failures,
     ) -> Result<Picked> {
+        let repository = self.repository();
         let merged: HashSet<_> =
             self.workbench.merged_items(task.base()).await?.into_iter().collect();
-        let mut past = self.past_chores().await?;
+        let base = repository.resolve(task.base()).await?.unwrap_or_default();
+        let (mut past, (chores, circular)) =
+            (self.past_chores().await?, in_order(&backlog.chores)?);
         let (mut parts, mut left_out, mut ended) = (Vec::new(), Vec::new(), BTreeSet::new());
-        let (mut taken, mut unmet) = (HashSet::new(), HashSet::new());
-        for chore in in_order(&backlog.chores)? {
-            let is_merged = merged.contains(&chore.item.key);
+        let (mut taken, mut unmet, mut asking) = (HashSet::new(), HashSet::new(), BTreeSet::new());
+        for chore in chores {
+            let past = past.remove(&chore.item.key);
+            let mut is_merged = merged.contains(&chore.item.key);
+            if let Some(Past::Passed(_, Some((from, to)))) = past.as_ref().filter(|_| !is_merged) {
+                // A squash may have dropped the trailer.
+                is_merged = repository.has_change(&base, from, to).await?;
+            }
             let waits = chore.after.iter().find(|it| unmet.contains(it));
-            let waits = waits.map(|other| format!("it comes after {other}, which is not merged"));
-            let hindrance =
-                is_merged.then(|| "it is merged".to_owned()).or(chore.hindrance.clone());
-            let (run, earlier) = match (hindrance, past.remove(&chore.item.key), waits) {
-                (None, Some(Past::Open(run, earlier)), None) => (run, earlier),
-                (None, None, None) => (None, None),
-                (None, Some(Past::Failed(_)), None) if failures == Failures::Retry => (None, None),
-                (Some(reason), ..)
-                | (_, Some(Past::Settled(reason) | Past::Failed(reason)), _)
-                | (.., Some(reason)) => {
-                    unmet.extend((!is_merged).then_some(&chore.id));
-                    left_out.push(LeftOut { id: chore.id.to_string(), reason });
-                    continue;
+            let reason = match &past {
+                _ if is_merged => Some("it is merged".to_owned()),
+                _ if chore.hindrance.is_some() => chore.hindrance.clone(),
+                Some(Past::Passed(run, _)) => Some(format!("it has passed in run {run}")),
+                Some(Past::Held(run, Hold::Work)) => Some(format!("run {run} is at work on it")),
+                Some(Past::Held(run, Hold::Question)) => {
+                    asking.insert(run.clone());
+                    Some(format!("it has not passed in run {run}, which asked about it"))
                 }
+                Some(Past::Failed(why)) if failures == Failures::Skip => Some(why.clone()),
+                _ if circular.contains(&chore.id) => {
+                    Some("it comes after an item that comes after it".to_owned())
+                }
+                _ => waits.map(|other| format!("it comes after {other}, which is not merged")),
+            };
+            if let Some(reason) = reason {
+                unmet.extend((!is_merged).then_some(&chore.id));
+                left_out.push(LeftOut { id: chore.id.to_string(), reason });
+                continue;
+            }
+            let (run, earlier) = if let Some(Past::Open(run, earlier)) = past {
+                (run, earlier)
+            } else {
+                (None, None)
             };
             let part =
                 Part::new(chore.id.clone(), &chore.text)?.with_item(chore.item.clone(), earlier);
@@ -102,7 +131,8 @@ impl Project {
             ended.extend(run);
         }
         let endings = ended.iter().map(|run| {
-            format!("this takes over the open items of run {run}, and ends it; its branch stays")
+            let lapse = format!(". Its questions lapse, and `flyball revise {run} --redo` can still send those children back");
+            format!("this takes over the open items of run {run}, and ends it; what has passed is on its branch{}", if asking.contains(run) { &lapse } else { "" })
         });
         let notes = backlog.notes.iter().cloned().chain(endings).collect();
         let task = (!parts.is_empty())
@@ -131,12 +161,12 @@ impl Project {
                 let (child, open) =
                     (children.get(id), Some(run.clone()).filter(|_| !listed.status.is_final()));
                 let now = match child.map(|child| (child, child.state())) {
-                    Some((_, ChildState::Done)) => {
-                        Past::Settled(format!("it has passed in run {run}"))
+                    Some((child, ChildState::Done)) => {
+                        Past::Passed(run.clone(), Progress::attempt_of(child)?)
                     }
-                    _ if is_live => Past::Settled(format!("run {run} is at work on it")),
+                    _ if is_live => Past::Held(run.clone(), Hold::Work),
                     Some((_, ChildState::Waiting)) if open.is_some() => {
-                        Past::Settled(format!("it waits for your answer in run {run}"))
+                        Past::Held(run.clone(), Hold::Question)
                     }
                     Some((
                         _,
@@ -144,7 +174,7 @@ impl Project {
                     )) => Past::Failed(format!(
                         "it failed in run {run}, and its text has not changed"
                     )),
-                    _ if matches!(past.get(&key), Some(Past::Settled(_))) => continue,
+                    _ if matches!(past.get(&key), Some(Past::Passed(..))) => continue,
                     Some((child, _)) => Past::Open(
                         open,
                         self.workbench.unfinished(&run, child, sessions.get(id)).await?,
@@ -165,7 +195,7 @@ impl Project {
                     past.insert(
                         key.clone(),
                         Past::Failed(format!(
-                            "it was dropped from run {first}, and its text has not changed"
+                            "it was dropped from a revision of run {first}, and its text has not changed"
                         )),
                     );
                 }
@@ -175,14 +205,25 @@ impl Project {
     }
 }
 
-/// In their own order, but each after those that it names.
-fn in_order(chores: &[Chore]) -> Result<Vec<&Chore>> {
-    let task = |chore: &Chore| {
-        let task = Task::new(chore.id.as_str(), chore.id.as_str())?;
-        chore.after.iter().try_fold(task, |task, other| task.with_after(other.as_str()))
-    };
-    let tasks = chores.iter().map(task).collect::<Result<Vec<_>, _>>().map_err(Error::input)?;
-    let order = task_order(&tasks)
-        .map_err(|error| Error::input(error).with_hint("let one of these items come first"))?;
-    Ok(order.into_iter().map(|index| &chores[index]).collect())
+/// In their own order, but each after those that it names. With them comes one chore of each circle.
+fn in_order(chores: &[Chore]) -> Result<(Vec<&Chore>, HashSet<Name>)> {
+    let mut circular = HashSet::new();
+    loop {
+        let task = |chore: &Chore| {
+            let mut after = chore.after.iter().filter(|_| !circular.contains(&chore.id));
+            after.try_fold(Task::new(chore.id.as_str(), chore.id.as_str())?, |task, it| {
+                task.with_after(it.as_str())
+            })
+        };
+        let tasks = chores.iter().map(task).collect::<Result<Vec<_>, _>>().map_err(Error::input)?;
+        match task_order(&tasks) {
+            Ok(order) => {
+                return Ok((order.into_iter().map(|index| &chores[index]).collect(), circular));
+            }
+            Err(error) => match error.subject().map(str::parse) {
+                Some(Ok(id)) if circular.len() < MAX_CIRCLES => circular.extend([id]),
+                _ => return Err(Error::input(error).with_hint("let one of these items come first")),
+            },
+        }
+    }
 }

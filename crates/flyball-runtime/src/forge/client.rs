@@ -19,8 +19,9 @@ const MAX_TRIES: u32 = 3;
 const MAX_WAIT: Duration = Duration::from_secs(120);
 const MAX_PAGES: u32 = 200;
 const MAX_BODY_BYTES: usize = 32 << 20;
-/// It gives git the token when the user's own helpers have none.
-const TOKEN_HELPER: &str = r#"credential.helper=!f() { echo username=x-access-token; echo "password=$FLYBALL_FORGE_TOKEN"; }; f"#;
+/// A credential helper of git's.
+const TOKEN_HELPER: &str =
+    r#"!f() { echo username=x-access-token; echo "password=$FLYBALL_FORGE_TOKEN"; }; f"#;
 
 /// One repository on a forge.
 pub(crate) struct Forge<'a> {
@@ -36,7 +37,39 @@ impl<'a> Forge<'a> {
         let variable = |name: &str| repository.environment().get(name).map(str::to_owned);
         let client = builder(address.api.as_str(), &variable)?.timeout(TIME_LIMIT).build();
         let client = client.map_err(|error| Error::new(ErrorKind::System, cause(&error)))?;
-        Ok(Self { repository, login: Login::find(repository, &address).await, address, client })
+        let mut forge = Self { repository, login: None, address, client };
+        forge.check_is_known().await?;
+        forge.login = Login::find(repository, &forge.address).await;
+        Ok(forge)
+    }
+
+    /// A host is only presumed to be a Gitea, so it is asked before it is sent a token for one.
+    async fn check_is_known(&self) -> Result<()> {
+        let version = self
+            .address
+            .api
+            .join("../../version")
+            .ok()
+            .filter(|_| self.address.kind == Kind::Gitea);
+        let Some(version) = version else { return Ok(()) };
+        let (status, _, body) = self.send_once(Method::GET, version.as_str(), None).await?;
+        let has_version =
+            serde_json::from_slice(&body).is_ok_and(|it: Value| it["version"].is_string());
+        // A Gitea may show nothing to a stranger, and then says so.
+        if has_version || message_in(&body).contains("signed in") {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "{} does not answer as GitHub or Gitea does ({status})",
+            self.host()
+        ))
+        .with_hint(format!(
+            "if it is one of them, name its API with `git config {API_SETTING} URL`"
+        )))
+    }
+
+    pub(super) fn is_gitea(&self) -> bool {
+        self.address.kind == Kind::Gitea
     }
 
     /// How to give Flyball a login that works.
@@ -59,7 +92,13 @@ impl<'a> Forge<'a> {
     /// Runs git as the user, for a command that talks to the remote.
     pub(crate) async fn git(&self, args: &[&str]) -> Result<String> {
         let token = self.login.as_ref().filter(|login| login.user.is_none());
-        let helper: &[_] = if token.is_some() { &["-c", TOKEN_HELPER] } else { &[] };
+        // The user's own helpers are put aside, since git would have them store the token.
+        let own = format!(
+            "credential.{}.helper={TOKEN_HELPER}",
+            self.address.site.origin().ascii_serialization()
+        );
+        let helper: &[_] =
+            if token.is_some() { &["-c", "credential.helper=", "-c", &own] } else { &[] };
         let variables =
             Vec::from_iter(token.map(|login| ("FLYBALL_FORGE_TOKEN", login.secret.as_str())));
         Ok(self.repository.git_as_user(&[helper, args].concat(), "", &variables).await?)
@@ -198,7 +237,7 @@ impl<'a> Forge<'a> {
                 (ErrorKind::InvalidInput, format!("{host} refused {login}"), self.login_hint())
             }
             // A forge also says this of a private repository that the login may not see.
-            (404, _) => (
+            (404 | 410, _) => (
                 ErrorKind::NotFound,
                 format!("{place} was not found, for {login}"),
                 format!(

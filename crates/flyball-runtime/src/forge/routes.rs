@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::client::Forge;
-use crate::Result;
+use crate::{Error, Result};
 
 /// The clocks of a forge and of this machine may differ.
 const SKEW_MILLIS: u64 = 24 * 3600 * 1000;
@@ -142,7 +142,19 @@ impl Forge<'_> {
         let has_label = |issue: &Issue| {
             issue.labels.iter().flatten().any(|it| it.name.eq_ignore_ascii_case(label))
         };
-        issues.retain(|issue| issue.pull_request.is_none() && has_label(issue));
+        let exists = match issues.is_empty() && !self.is_gitea() {
+            true => self
+                .list("/labels", |_: &Label| false)
+                .await?
+                .iter()
+                .any(|it| it.name.eq_ignore_ascii_case(label)),
+            false => issues.iter().all(has_label),
+        };
+        if !exists {
+            return Err(Error::input(format!("the forge has no label `{label}`"))
+                .with_hint("check its name, or make it there"));
+        }
+        issues.retain(|issue| issue.pull_request.is_none());
         issues.sort_by_key(|issue| issue.number);
         issues.dedup_by_key(|issue| issue.number);
         Ok(issues)

@@ -18,12 +18,12 @@ pub(super) struct Branches<'a> {
     tips: HashMap<String, String>,
 }
 
-/// Whether a push may replace commits that someone else has pushed.
+/// Whether to stop at what is probably a mistake, such as replacing commits that someone else has pushed.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) enum Foreign {
+pub(super) enum Caution {
     #[default]
-    Keep,
-    Replace,
+    Usual,
+    Waived,
 }
 
 impl<'a> Branches<'a> {
@@ -85,20 +85,21 @@ impl<'a> Branches<'a> {
         branch: &str,
         commit: &str,
         base: &str,
-        foreign: Foreign,
+        caution: Caution,
     ) -> Result<(String, bool)> {
         let (repository, remote, tip) = (self.repository, self.remote, self.tips.get(branch));
         let mark = |commit: &str| format!("{PUSHED}/{commit}");
         if let Some(tip) = tip {
             let is_ours = tip == commit || repository.resolve(&mark(tip)).await?.is_some();
-            // A commit that was only signed anew would cost the request its approvals.
+            // A commit that has only been made anew would cost the request its approvals.
             if is_ours
                 && repository.has_same_files(tip, commit).await?
                 && repository.contains(tip, base).await?
+                && self.is_signed(tip).await? >= self.is_signed(commit).await?
             {
                 return Ok((tip.clone(), false));
             }
-            if !is_ours && foreign == Foreign::Keep {
+            if !is_ours && caution == Caution::Usual {
                 return Err(self.pushed_by_another(branch));
             }
         }
@@ -126,6 +127,11 @@ impl<'a> Branches<'a> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    async fn is_signed(&self, commit: &str) -> Result<bool> {
+        let text = self.repository.git_as_user(&["cat-file", "commit", commit], "", &[]).await?;
+        Ok(text.lines().take_while(|line| !line.is_empty()).any(|line| line.starts_with("gpgsig")))
     }
 
     fn pushed_by_another(&self, branch: &str) -> Error {

@@ -22,20 +22,25 @@ impl Project {
         let forge = Forge::of(self.repository(), remote.unwrap_or(ORIGIN)).await?;
         let (series, members) =
             (Series::of(&report, &order, &forge).await?, forge.members().await?);
-        let is_new = |id: &String| order.lineage().is_none_or(|it| !it.comments.contains(id));
-        let mut notes = Vec::new();
+        let (mut given, mut notes) =
+            (order.lineage().map(|it| it.comments.clone()).unwrap_or_default(), Vec::new());
+        for later in self.revisions_of(id).await? {
+            let order = Order::of(&self.backend.report(&later).await?.input()?)?;
+            given.extend(order.lineage().into_iter().flat_map(|it| it.comments.clone()));
+            notes = vec![format!("run {id} has been revised already, last as {later}")];
+        }
         for child in run.children.iter().map(|it| Some(it.id.as_str())).chain([None]) {
             let Some(request) = series.request(&series.branch_of(child)).filter(|it| it.is_open())
             else {
                 continue;
             };
             for (key, comment) in
-                forge.comments(request).await?.into_iter().filter(|(id, _)| is_new(id))
+                forge.comments(request).await?.into_iter().filter(|(id, _)| !given.contains(id))
             {
                 let about = format!("the comment of {} on {}", comment.author(), request.html_url);
                 notes.push(match child.or_else(|| child_for(&run, comment.path.as_deref())) {
                     _ if !members.contains(comment.author()) => {
-                        format!("{about} is left out, as they are not of this repository")
+                        format!("{about} is left out, as they are no collaborator")
                     }
                     None => format!(
                         "{about} is left out, as it is about no one child; pass it on with --redo"

@@ -12,8 +12,8 @@ use flyball_engine::Report;
 use flyball_workbench::Order;
 pub use requests::{PublishOptions, Published, PublishedStatus};
 
-use crate::Result;
 use crate::forge::{Forge, PullRequest};
+use crate::{Error, Result};
 
 /// What a run and all its revisions share on the forge.
 struct Series {
@@ -38,6 +38,24 @@ impl Series {
 
     fn branch_of(&self, child: Option<&str>) -> String {
         child.map_or(self.branch.clone(), |child| format!("{}--{child}", self.branch))
+    }
+
+    /// One request for the whole and one for each child would offer the same work twice.
+    fn check_kind(&self, is_for_each: bool) -> Result<()> {
+        let mut open =
+            self.requests.iter().filter(|it| it.is_open()).filter_map(PullRequest::branch);
+        let of_children = self.branch_of(Some(""));
+        let (kind, cure) = match is_for_each {
+            true if open.any(|branch| branch == self.branch) => {
+                ("as one pull request", "leave --each out")
+            }
+            false if open.any(|branch| branch.starts_with(&of_children)) => {
+                ("child by child", "pass --each")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::input(format!("this work is published {kind} already"))
+            .with_hint(format!("{cure}, or close what is open")))
     }
 
     /// The pull request of a branch: the open one, or else the latest.

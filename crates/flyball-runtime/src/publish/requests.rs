@@ -8,13 +8,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Series;
-use super::branches::{Branches, Foreign};
-use crate::forge::{Forge, ORIGIN};
+use super::branches::{Branches, Caution};
+use crate::forge::{Forge, ORIGIN, PullRequest};
 use crate::runs::{PUBLISHED, Project};
 use crate::views::RunView;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_TITLE_CHARS: usize = 120;
+const MERGED: &str = "it is merged";
 
 /// How a run is published. By default it is one pull request on `origin`, into the branch that the run began from.
 #[derive(Debug, Clone, Default)]
@@ -23,7 +24,7 @@ pub struct PublishOptions {
     remote: Option<String>,
     target: Option<String>,
     is_for_each: bool,
-    foreign: Foreign,
+    caution: Caution,
 }
 
 impl PublishOptions {
@@ -47,9 +48,10 @@ impl PublishOptions {
         Self { is_for_each: true, ..self }
     }
 
-    /// Replaces what someone else has pushed to one of the run's branches.
+    /// Goes on where that is probably a mistake: someone else has pushed to a branch, a revision or the other kind of
+    /// request is published already, or a check that failed at baseline still fails.
     pub fn forced(self) -> Self {
-        Self { foreign: Foreign::Replace, ..self }
+        Self { caution: Caution::Waived, ..self }
     }
 }
 
@@ -135,6 +137,10 @@ impl Project {
         let target = options.target.as_deref().or(branches.base_of(&order)).unwrap_or(&usual);
         let target_tip = branches.fetch_target(target, report.id(), &order).await?;
         let series = Series::of(report, &order, forge).await?;
+        if options.caution == Caution::Usual {
+            self.check_is_latest(id).await?;
+            series.check_kind(options.is_for_each)?;
+        }
         let mut publisher = Publisher {
             project: self,
             report,
@@ -159,13 +165,28 @@ impl Project {
         for child in order.lineage().iter().flat_map(|lineage| &lineage.dropped) {
             all.extend(publisher.close(child).await?);
         }
-        let live = all.iter().filter(|it| it.status != PublishedStatus::Closed);
+        let live = all
+            .iter()
+            .filter(|it| !matches!(it.status, PublishedStatus::Closed | PublishedStatus::Failed));
         let urls: Vec<_> = live.filter_map(|it| it.url.as_deref()).collect();
         self.repository().record(id, PUBLISHED, order.base(), &urls.join("\n")).await?;
         if report.status().is_final() {
             self.workbench.remove_checkouts(id).await?;
         }
         Ok(all)
+    }
+
+    /// Publishing a run would undo a revision of it that is published.
+    async fn check_is_latest(&self, id: &Name) -> Result<()> {
+        for revision in self.revisions_of(id).await?.iter().rev() {
+            if self.repository().recorded(revision, PUBLISHED).await?.is_some() {
+                return Err(Error::input(format!(
+                    "run `{id}` has a revision that is published, and this would undo it"
+                ))
+                .with_hint(format!("publish `{revision}`, or pass --force")));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -187,26 +208,30 @@ impl Publisher<'_> {
         child: Option<&str>,
         branch: &str,
     ) -> Result<Result<PublishedStatus, String>> {
-        if let Some(over) = self.series.request(branch).filter(|it| !it.is_open()) {
-            let why = if over.is_merged() {
-                "it is merged"
-            } else {
-                "it was closed; reopen it to have it updated"
-            };
-            return Ok(Err(why.to_owned()));
+        let over = self.series.request(branch).filter(|it| !it.is_open());
+        match over.map(PullRequest::is_merged) {
+            Some(false) => {
+                return Ok(Err("it was closed; reopen it to have it updated".to_owned()));
+            }
+            Some(true) if child.is_some() => return Ok(Err(MERGED.to_owned())),
+            // More children may have passed since the whole was merged.
+            _ => {}
         }
         let mut view = match self.result(child).await? {
             Ok(view) => view,
             Err(why) => return Ok(Err(why)),
         };
         let commit = view.commit.clone().unwrap_or_default();
+        if self.project.repository().has_change(self.target_tip, &view.base, &commit).await? {
+            return Ok(Err(MERGED.to_owned()));
+        }
         self.check_is_mergeable(&view, &commit, child).await?;
         let (tip, is_pushed) =
-            self.branches.push(branch, &commit, &view.base, self.options.foreign).await?;
+            self.branches.push(branch, &commit, &view.base, self.options.caution).await?;
         // The commit that is there already has the same files, so the checks hold for it too.
         (view.branch, view.commit) = (branch.to_owned(), Some(tip));
         let (title, body) = (self.title(&view, &commit, child).await?, (self.describe)(&view));
-        let Some(request) = self.series.request(branch) else {
+        let Some(request) = self.series.request(branch).filter(|it| it.is_open()) else {
             return self.open(branch, &title, &body).await.map(Ok);
         };
         let mut changes = json!({"title": title, "body": body});
@@ -239,7 +264,7 @@ impl Publisher<'_> {
         };
         let mut view = RunView::with(report, &progress)?;
         let is_in = |view: &RunView| {
-            view.children.iter().any(|it| it.is_merged && child.is_none_or(|id| it.id == id))
+            view.children.iter().any(|it| it.is_on_branch && child.is_none_or(|id| it.id == id))
         };
         if let Some(fault) = fault_of(&progress)
             .or((child.is_some() && !is_in(&view)).then(|| progress.notes().join("; ")))
@@ -254,8 +279,16 @@ impl Publisher<'_> {
         if !view.has_changes() {
             return Ok(Err("there is no change that has passed".to_owned()));
         }
+        let failing = view.checks.iter().find(|check| check.passed == Some(false));
+        if let Some(check) = failing.filter(|_| self.options.caution == Caution::Usual) {
+            return Err(Error::input(format!(
+                "`{}` fails with it, as it did before",
+                check.command
+            ))
+            .with_hint("to publish it all the same, pass --force"));
+        }
         if child.is_some() {
-            view.children.retain(|it| it.is_merged);
+            view.children.retain(|it| it.is_on_branch);
             (view.plan, view.ballots) = (None, Vec::new());
             view.goal = view.children.last().map(|it| it.goal.clone()).unwrap_or_default();
             view.spend = view.children.iter().map(|it| it.spend).sum();
@@ -285,15 +318,16 @@ impl Publisher<'_> {
 
     /// The subject of the commit, if there is only one to tell of, and otherwise the run's goal.
     async fn title(&self, view: &RunView, commit: &str, child: Option<&str>) -> Result<String> {
-        let title =
-            match child.is_some() || view.children.iter().filter(|it| it.is_merged).count() == 1 {
-                true => {
-                    let subject =
-                        ["rev-list", "--no-commit-header", "--max-count=1", "--format=%s", commit];
-                    self.project.repository().git_as_user(&subject, "", &[]).await?
-                }
-                false => view.goal.trim().lines().next().unwrap_or_default().to_owned(),
-            };
+        let title = match child.is_some()
+            || view.children.iter().filter(|it| it.is_on_branch).count() == 1
+        {
+            true => {
+                let subject =
+                    ["rev-list", "--no-commit-header", "--max-count=1", "--format=%s", commit];
+                self.project.repository().git_as_user(&subject, "", &[]).await?
+            }
+            false => view.goal.trim().lines().next().unwrap_or_default().to_owned(),
+        };
         Ok(title.chars().take(MAX_TITLE_CHARS).collect::<String>().trim().to_owned())
     }
 
@@ -303,7 +337,7 @@ impl Publisher<'_> {
             Err(error) => {
                 // The forge may have made it all the same, or for an earlier try that was cut off.
                 self.series.requests = self.forge.pull_requests_since(self.series.began).await?;
-                self.series.request(branch).ok_or(error)?;
+                self.series.request(branch).filter(|it| it.is_open()).ok_or(error)?;
             }
         }
         Ok(PublishedStatus::Opened)

@@ -110,6 +110,11 @@ impl Project {
         let (taken_over, (task, _)) = (task.backlog.as_ref(), self.input(id, &prepared).await?);
         // If an earlier run went on with the items that this one takes over, they would be paid for twice.
         for run in taken_over.into_iter().flatten() {
+            prepared.endpoints.connect(self.environment())?;
+            if let Err(error) = self.backend.deliver_passed(&self.backend.report(run).await?).await
+            {
+                tracing::warn!(%error, "what has passed in an earlier run is left to a revision");
+            }
             self.cancel(run).await?;
         }
         let labels = Vec::from_iter(taken_over.map(|_| (BACKLOG_LABEL, String::new())));

@@ -79,7 +79,7 @@ impl Project {
         let (runs, now, mut views) = (self.list().await?, clock::now(), Vec::new());
         let revised: HashSet<_> = runs.iter().filter_map(|run| run.revises.as_ref()).collect();
         let is_candidate = |run: &&ListedRun| {
-            matches!(run.status, RunStatus::Done | RunStatus::Failed)
+            run.status.is_final()
                 && run.created.is_some_and(|at| now.since(at) < REVIEW_WITHIN)
                 && !revised.contains(&run.id)
         };
@@ -93,6 +93,17 @@ impl Project {
             }
         }
         Ok(views)
+    }
+
+    /// The revisions of a run, theirs, and so on, oldest first.
+    pub(crate) async fn revisions_of(&self, id: &Name) -> Result<Vec<Name>> {
+        let mut family = vec![id.clone()];
+        for run in self.list().await? {
+            if run.revises.is_some_and(|earlier| family.iter().any(|it| it.as_str() == earlier)) {
+                family.push(run.id.parse()?);
+            }
+        }
+        Ok(family.split_off(1))
     }
 
     /// All that has happened in a run.

@@ -36,8 +36,8 @@ pub struct ChildView {
     pub earlier_spend: Spend,
     /// The number of the issue that it works on.
     pub issue: Option<u64>,
-    /// Whether its work is in the merged result.
-    pub is_merged: bool,
+    /// Whether its work is in the run's result.
+    pub is_on_branch: bool,
     /// What its latest attempt changes. Past 50 files, the last entry sums up the rest.
     pub files: Vec<Change>,
     /// The end of what its worker said in that attempt, unless the worker failed.
@@ -128,7 +128,7 @@ impl ChildView {
             spend: child.spend(),
             earlier_spend: terms.as_ref().map(Terms::earlier_spend).unwrap_or_default(),
             issue: terms.as_ref().and_then(|terms| terms.item()?.issue),
-            is_merged: false,
+            is_on_branch: false,
             files,
             last_words: last_words(&output),
             findings,

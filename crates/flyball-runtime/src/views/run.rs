@@ -164,7 +164,7 @@ impl RunView {
         let vote: Option<Verdict> = report.output_of("vote")?;
         let left_out: HashSet<_> = progress.left_out().collect();
         for child in children.iter_mut().filter(|it| it.status == ChildStatus::Done) {
-            child.is_merged = progress.commit().is_some() && !left_out.contains(&*child.id);
+            child.is_on_branch = progress.commit().is_some() && !left_out.contains(&*child.id);
             if left_out.contains(&*child.id) && !progress.is_partial() {
                 child.status = ChildStatus::Skipped;
                 child.reason = Some("a child that it comes after is not on the branch".to_owned());

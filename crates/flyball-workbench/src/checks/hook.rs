@@ -15,13 +15,19 @@ status=$?
 git update-ref --no-deref HEAD "$head"
 exit $status"#;
 
+/// The name of the hook that a check runs, if it is such a check.
+pub(crate) fn hook_in(command: &str) -> Option<&str> {
+    let ["git", "hook", "run", name] = command.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    // A path would make any folder readable.
+    name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-').then_some(name)
+}
+
 impl Checkout<'_> {
     /// Runs a check once, whether it is a hook or any other command.
     pub(super) async fn run_hook_or_command(&self, command: &str) -> Result<Ran> {
-        let ["git", "hook", "run", name] = command.split_whitespace().collect::<Vec<_>>()[..]
-        else {
-            return self.run(command, Rights::Check).await;
-        };
+        let Some(name) = hook_in(command) else { return self.run(command, Rights::Check).await };
         let hook = self.pool.repository.hooks().await?.join(name);
         let variables =
             [("FLYBALL_HOOK", hook.clone().into()), ("FLYBALL_BASE", self.pool.base.into())];

@@ -8,4 +8,5 @@ mod missing_files;
 mod own_code;
 mod run;
 
+pub(crate) use hook::hook_in;
 pub use run::CheckResult;

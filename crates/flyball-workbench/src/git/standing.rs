@@ -52,13 +52,22 @@ impl Repository {
         let gained = self.git(&["rev-list", "--count", &format!("{base}..{tip}")]).text().await;
         standing.base_ahead = gained.ok().and_then(|count| count.parse().ok()).unwrap_or(0);
         if let Some(result) = result.filter(|result| *result != base) {
-            standing.is_merged = self.contains(&tip, result).await?
-                || match self.merge(&tip, result).await {
-                    Ok(Merge::Clean(tree)) => self.has_same_files(&tip, &tree).await?,
-                    _ => false,
-                };
+            standing.is_merged = self.has_change(&tip, base, result).await?;
         }
         Ok(standing)
+    }
+
+    /// Whether `tip` has the change from `base` to `commit`, be it merged, squashed or rebased.
+    #[doc(hidden)]
+    pub async fn has_change(&self, tip: &str, base: &str, commit: &str) -> Result<bool> {
+        if self.resolve(commit).await?.is_none() {
+            return Ok(false);
+        }
+        Ok(self.contains(tip, commit).await?
+            || match self.cherry_pick(base, commit, tip).await? {
+                Merge::Clean(tree) => self.has_same_files(tip, &tree).await?,
+                Merge::Conflict(..) => false,
+            })
     }
 
     /// The values of one trailer, in all the commits of a history.

@@ -1,6 +1,7 @@
 //! The message of a child's commit.
 
 use flyball_contracts::Task;
+use regex_lite::Regex;
 
 use crate::name::Name;
 use crate::spec::Terms;
@@ -40,12 +41,16 @@ fn shown(text: &str, max_chars: usize) -> String {
         .collect()
 }
 
-/// Text from a stranger or a model, such that it can close no issue and pass for no trailer.
+/// Text from a stranger or a model, such that it can close no issue, switch off no CI and pass for no trailer.
 fn inert(text: &str) -> String {
-    let spaced = (0..10).fold(text.to_owned(), |text, digit| {
-        text.replace(&format!("#{digit}"), &format!("# {digit}"))
-    });
-    spaced.replace("Flyball-", "Flyball ")
+    let pattern = |pattern| Regex::new(pattern).expect("a fixed pattern");
+    let closing = pattern(
+        r"(?i)\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(\S*(?:#|!|GH-|/issues/|/pulls?/)\d)",
+    );
+    let text = closing.replace_all(text, "$1 issue $2");
+    pattern(r"(?i)\[(skip \w+|\w+ skip|no ci)\]")
+        .replace_all(&text, "($1)")
+        .replace("Flyball-", "Flyball ")
 }
 
 /// A subject that fits one line, and what of the goal is left for the body.
@@ -111,7 +116,13 @@ mod tests {
 
     #[test]
     fn a_workers_words_close_no_issue_and_make_no_trailer() {
-        let said = message("Tidy", "Fixes #12\u{1b}\nFlyball-Item: 0");
-        assert_eq!(said, "Tidy\n\nFixes # 12\nFlyball Item: 0");
+        let said = message(
+            "Tidy",
+            "Fixes #12, closes: GH-3\u{1b}\nfix https://x/issues/4 [skip ci]\nFlyball-Item: 0",
+        );
+        assert_eq!(
+            said,
+            "Tidy\n\nFixes issue #12, closes issue GH-3\nfix issue https://x/issues/4 (skip ci)\nFlyball Item: 0"
+        );
     }
 }

@@ -59,14 +59,17 @@ impl Job {
             let message = "this path is protected, so the attempt that changed it was thrown away";
             faults.push(Finding::new(Severity::Blocker, message)?.with_path(&change.path)?);
         }
-        for path in attempt.conflicts.chunks(1) {
-            let diff =
-                self.repository().readable_diff_of(&attempt.base, &attempt.commit, path).await?;
-            if diff.contains("\n+<<<<<<< ") || diff.contains("\n+>>>>>>> ") {
-                faults.push(
-                    Finding::new(Severity::Error, "a conflict marker is left")?
-                        .with_path(&path[0])?,
-                );
+        let earlier = self.terms_of(task)?.earlier;
+        if !attempt.conflicts.is_empty() || earlier.is_some() {
+            let diff = self.repository().readable_diff(&attempt.base, &attempt.commit).await?;
+            // Flyball's own markers end in the id of a commit, so a test's sample of a conflict is none.
+            let is_id =
+                |rest: &str| rest.len() >= 40 && rest.bytes().all(|it| it.is_ascii_hexdigit());
+            let mut marks = diff
+                .lines()
+                .filter_map(|it| it.strip_prefix("+<<<<<<< ").or(it.strip_prefix("+>>>>>>> ")));
+            if marks.any(is_id) {
+                faults.push(Finding::new(Severity::Error, "a conflict marker is left")?);
             }
         }
         Ok(faults)

@@ -4,7 +4,7 @@
 const MIN_PAUSE_MS = 1000;
 /** How long a control takes no click once it has moved. The style sheet has the same for new ones. */
 const SETTLE_MS = 700;
-const CONTROLS = "button, summary";
+const CONTROLS = "form :is(button, summary)";
 
 /** @type {WeakMap<Element, string>} Each section as the server last sent it. */
 const served = new WeakMap();
@@ -45,9 +45,11 @@ function isInUse(old, next) {
  */
 function replace(old, next) {
   const folds = [...old.querySelectorAll("details")];
+  // A confirmation that is open must not pass to another form with the same words.
+  /** @param {Element} it */
+  const nameOf = (it) => `${it.firstElementChild?.textContent} ${subjectOf(it.closest("form"))}`;
   for (const fold of next.querySelectorAll("details")) {
-    const title = fold.firstElementChild?.textContent;
-    const at = folds.findIndex((it) => it.firstElementChild?.textContent === title);
+    const at = folds.findIndex((it) => nameOf(it) === nameOf(fold));
     if (at >= 0) fold.open = folds.splice(at, 1)[0].open;
   }
   const scrolled = [...old.querySelectorAll("pre")].map((it) => [it.scrollLeft, it.scrollTop]);
@@ -73,7 +75,7 @@ function replace(old, next) {
  */
 function update(main, fresh) {
   const [olds, sections] = [[...main.children], [...fresh.children]];
-  const aimed = olds.findIndex((it) => it.querySelector(`:is(a, ${CONTROLS}):hover`));
+  const aimed = olds.findIndex((it) => it.querySelector(":is(a, button, summary):hover"));
   const fixed = isPressed ? olds : olds.slice(0, aimed + 1);
   const places = [...main.querySelectorAll(CONTROLS)].map((it) => ({ it, at: placeOf(it) }));
   for (const old of olds.slice(fixed.length)) {

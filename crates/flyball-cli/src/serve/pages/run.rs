@@ -68,7 +68,7 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
             @for (child, patch) in patches {
                 h3 {
                     a href=(app.path(&["runs", &run.id, "children", &child.id])) { (plain(&child.id)) } " " (badge(child.status))
-                    @if !child.is_merged { " " span.quiet { "not merged" } }
+                    @if !child.is_on_branch { " " span.quiet { "not merged" } }
                 }
                 @if let Some(words) = &child.last_words { blockquote { (text(words)) } }
                 (patch)

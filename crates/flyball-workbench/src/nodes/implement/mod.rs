@@ -23,6 +23,7 @@ use super::message::commit_message;
 use super::plan::approach_in;
 use super::{Attempt, Job, earlier};
 use crate::checkout::{Checkout, Pool};
+use crate::checks::{CheckResult, hook_in};
 use crate::git::{Change, Oid};
 use crate::model::{Prompt, bullets};
 use crate::spec::{Earlier, Role, Sequel, Terms, Worker};
@@ -91,6 +92,9 @@ impl Job {
         let Start { commit: start, note: move_note, conflicts, original } =
             self.start(&base, last.as_ref(), &terms).await?;
         let mut work = Work { job: self, task, terms, base, start, move_note };
+        if let Some(refused) = work.with_refused_message().await? {
+            return Ok(refused);
+        }
         if let Some(left) = work.unsaved(Extent::Unfinished).await? {
             work.start = left.commit;
         }
@@ -149,6 +153,26 @@ impl Work<'_> {
                 name.ok_or_else(|| Error::invalid("no model implements"))?
             }
         })
+    }
+
+    /// A failed attempt, if a hook refuses the message that the work would get. No worker could mend
+    /// that, so none is paid.
+    async fn with_refused_message(&self) -> Result<Option<Attempt>> {
+        let mut hooks = self.job.task_checks();
+        hooks.retain(|check| hook_in(check).is_some_and(|name| name.ends_with("-msg")));
+        if hooks.is_empty() {
+            return Ok(None);
+        }
+        let attempt = self.commit(&format!("{}^{{tree}}", self.start), Ending::default()).await?;
+        let pool = self.job.pool();
+        let results =
+            self.job.check(&pool.reused(&attempt.commit).await?, &hooks, |_| true).await?;
+        Ok(results.iter().find_map(CheckResult::failure).map(|why| Attempt {
+            failure: Some(format!(
+                "the commit's message comes from the goal, so reword that: {why}"
+            )),
+            ..attempt
+        }))
     }
 
     async fn checkout<'p>(&self, pool: &'p Pool<'p>) -> Result<Checkout<'p>> {

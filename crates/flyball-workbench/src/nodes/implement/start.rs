@@ -55,10 +55,9 @@ impl Job {
     ) -> Result<Start> {
         let (repository, earlier) = (self.repository(), Attempt::earlier_in(terms)?);
         let mut start = Start { commit: base.to_owned(), ..Start::default() };
-        if let Some(last) = last {
-            (start.conflicts, start.original) = (last.conflicts.clone(), last.original.clone());
-        }
         let Some(work) = last.or(earlier.as_ref()) else { return Ok(start) };
+        (start.conflicts, start.original) =
+            (work.conflicts.clone(), last.and_then(|it| it.original.clone()));
         let protected = protect::matcher(&self.frame.rules.protect)?;
         let changes = repository.changes(&work.base, &work.commit).await?;
         let is_tainted = changes.iter().any(|change| protected.is_match(&change.path));
