@@ -5,6 +5,7 @@ mod cluster;
 mod commands;
 mod coworker;
 mod drive;
+mod folders;
 mod help;
 mod host;
 mod live;

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use etcetera::BaseStrategy;
 use flyball::runtime::{Error, ErrorKind, Project, RunView};
 use flyball::workbench::{Environment, Repository};
 use serde::Serialize;
 
 use crate::args::Options;
 use crate::cluster;
+use crate::folders::user_cache;
 use crate::next::Next;
 use crate::pool_store::pools;
 use crate::report::Report;
@@ -28,12 +28,11 @@ impl Options {
     }
 
     pub(crate) async fn project(&self) -> Result<Project> {
-        let cache = || Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("flyball"));
         let homeless = || {
             Error::new(ErrorKind::InvalidInput, "there is no home folder to work in")
                 .with_hint("pass --checkouts")
         };
-        let checkouts = self.checkouts.clone().or_else(cache).ok_or_else(homeless)?;
+        let checkouts = self.checkouts.clone().or_else(user_cache).ok_or_else(homeless)?;
         let new_state = self.state.as_ref().filter(|state| !state.exists());
         let (dir, state) = (self.dir(), self.state.as_deref());
         let project = Project::open_with_pools(dir, state, checkouts, environment(), pools());
@@ -69,9 +68,4 @@ impl Options {
 
 pub(crate) fn environment() -> Environment {
     Environment::new(std::env::vars_os())
-}
-
-/// The folder for what all of the user's repositories share.
-pub(crate) fn user_state() -> Option<PathBuf> {
-    Some(etcetera::choose_base_strategy().ok()?.state_dir()?.join("flyball"))
 }

@@ -9,7 +9,7 @@ use flyball::engine::pools::{Error, ErrorKind, PoolStore, Pools, Result, SpendQu
 use flyball::engine::store::SqliteStore;
 use tokio::sync::OnceCell;
 
-use crate::options::user_state;
+use crate::folders::user_state;
 
 /// It names a SQLite file, or holds the URL of a Postgres database.
 const VARIABLE: &str = "FLYBALL_POOLS";

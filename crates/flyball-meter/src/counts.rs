@@ -151,6 +151,32 @@ mod tests {
     }
 
     #[test]
+    fn a_count_stands_only_for_the_conversation_and_the_settings_that_it_counted() {
+        let long = "word ".repeat(2000);
+        let mark = json!({"type": "ephemeral"});
+        let first = json!({"system": long, "messages": [{"role": "user", "content": [{"type": "text", "text": long, "cache_control": mark}]}]});
+        let (first, mut counts) = (first.to_string(), Counts::new(200_000));
+        counts.note(
+            Outline::of(&Request::read(Wire::Messages, Some("m"), first.as_bytes()).unwrap()),
+            Usage::new(4000, 100),
+        );
+        let bound = |body: Value| {
+            let json = body.to_string();
+            let request = Request::read(Wire::Messages, Some("m"), json.as_bytes()).unwrap();
+            counts.input_bound(&request, &Outline::of(&request)) - MARGIN_TOKENS
+        };
+        let (old, new) =
+            (json!({"role": "user", "content": long}), json!({"role": "user", "content": "More"}));
+        assert_eq!(bound(json!({"system": long, "messages": [old, new]})), 4100 + 32);
+        assert_eq!(bound(json!({"system": [long, long], "messages": [old]})), 4100 + 10_002);
+        assert!(bound(json!({"system": long, "messages": [new, old]})) > 20_000);
+        assert!(
+            bound(json!({"system": long, "messages": [old], "thinking": {"type": "adaptive"}}))
+                > 20_000
+        );
+    }
+
+    #[test]
     fn an_old_message_that_has_grown_is_not_taken_as_counted() {
         let call = |arguments: Value| json!([{"type": "function_call", "arguments": arguments}]);
         assert!(bound_after(call(json!([])), call(json!([]))) <= 100);

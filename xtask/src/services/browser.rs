@@ -17,7 +17,7 @@ pub(super) fn run() -> Result<()> {
         "@biomejs/biome@2.6.11",
         &format!("biome ci --error-on-warnings --indent-style=space --line-width=100 {ASSETS}"),
     )?;
-    let strictly = "--noEmit --strict --allowJs --checkJs --target es2022 --module es2022 --moduleDetection force";
+    let strictly = "--noEmit --strict --allowJs --checkJs --target es2023 --module es2022 --moduleDetection force";
     npx("typescript@7.1.2", &format!("tsc {strictly} {ASSETS}/live.js"))?;
     succeed(&mut ignored_tests("browser::"))
 }

@@ -23,7 +23,8 @@ use summary::Summary;
 
 use crate::args::Options;
 use crate::args::meter::MeterArgs;
-use crate::options::{environment, user_state};
+use crate::folders::user_state;
+use crate::options::environment;
 use crate::pool_store::pools;
 use crate::report::local_time;
 use crate::terminal::{plain, print, tell};

@@ -1,6 +1,5 @@
 use flyball_contracts::Usd;
-use flyball_contracts::model::Usage;
-use flyball_models::metering::{MARGIN_TOKENS, Tariff};
+use flyball_models::metering::Tariff;
 use flyball_models::{Endpoint, Rates};
 use flyball_tests::fuzz::fuzz;
 use flyball_tests::server::{Received, Say};
@@ -8,7 +7,6 @@ use serde_json::{Value, json};
 
 use super::Wire::{Chat, Gemini, Messages, Responses};
 use super::*;
-use crate::counts::{Counts, Outline};
 
 fn tariff(wire: Wire, provider: &str) -> Tariff {
     let endpoint =
@@ -153,29 +151,6 @@ fn only_the_cap_and_what_the_bound_needs_are_changed() {
     );
     let routing = json!({"sort": "latency", "require_parameters": true, "max_price": {"prompt": 1.0, "completion": 10.0}});
     assert_eq!(routed.unwrap().parse::<Value>().unwrap()["provider"], routing);
-}
-
-#[test]
-fn a_count_stands_only_for_the_conversation_and_the_settings_that_it_counted() {
-    let long = "word ".repeat(2000);
-    let mark = json!({"type": "ephemeral"});
-    let first = json!({"system": long, "messages": [{"role": "user", "content": [{"type": "text", "text": long, "cache_control": mark}]}]});
-    let (first, mut counts) = (first.to_string(), Counts::new(200_000));
-    counts.note(Outline::of(&read(Messages, &first).unwrap()), Usage::new(4000, 100));
-    let bound = |body: Value| {
-        let json = body.to_string();
-        let request = read(Messages, &json).unwrap();
-        counts.input_bound(&request, &Outline::of(&request)) - MARGIN_TOKENS
-    };
-    let (old, new) =
-        (json!({"role": "user", "content": long}), json!({"role": "user", "content": "More"}));
-    assert_eq!(bound(json!({"system": long, "messages": [old, new]})), 4100 + 32);
-    assert_eq!(bound(json!({"system": [long, long], "messages": [old]})), 4100 + 10_002);
-    assert!(bound(json!({"system": long, "messages": [new, old]})) > 20_000);
-    assert!(
-        bound(json!({"system": long, "messages": [old], "thinking": {"type": "adaptive"}}))
-            > 20_000
-    );
 }
 
 #[test]
