@@ -9,15 +9,6 @@ pub(crate) fn cut(text: &str, max_chars: usize) -> String {
     text.chars().take(max_chars).collect()
 }
 
-/// The same for a person to read: it ends after a word, with a mark that more is left out.
-pub(crate) fn shortened(text: &str, max_chars: usize) -> String {
-    if text.chars().nth(max_chars).is_none() {
-        return text.to_owned();
-    }
-    let start = cut(text, max_chars.saturating_sub(1));
-    format!("{}…", start.rsplit_once(' ').map_or(&*start, |(words, _)| words))
-}
-
 pub(crate) fn chars_as_json(value: &impl serde::Serialize) -> usize {
     serde_json::json!(value).to_string().chars().count()
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Attempt;
 use crate::decision::{MAX_MESSAGE_CHARS, MAX_TITLE_CHARS};
-use crate::text::shortened;
+use crate::text::cut;
 use crate::{Code, Decision, Method, Next, Progress, Result, Review, Source, Stage};
 
 /// Decides on one message, or none. Whatever it returns is [checked](Decision::check).
@@ -78,6 +78,15 @@ impl Reviewer for Rules {
         Ok(Decision::message(title, message, sources, attempt.now() + Self::LIFETIME)
             .with_reason("this is new or has changed, and you have not been told of it"))
     }
+}
+
+/// Text that is too long ends after a word, with a mark that more is left out.
+fn shortened(text: &str, max_chars: usize) -> String {
+    if text.chars().nth(max_chars).is_none() {
+        return text.to_owned();
+    }
+    let start = cut(text, max_chars.saturating_sub(1));
+    format!("{}…", start.rsplit_once(' ').map_or(&*start, |(words, _)| words))
 }
 
 /// A reviewer that asks a model, and saves each reply before it pays for the next.
