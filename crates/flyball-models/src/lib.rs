@@ -21,6 +21,9 @@
 //! The default feature `http` adds `HttpModel`, a [`Model`](flyball_contracts::model::Model) for
 //! servers with either of OpenAI's APIs, or with Anthropic's. It needs a tokio runtime.
 
+// Some items are public only for the meter, which reaches them through the HTTP client's module.
+#![cfg_attr(not(feature = "http"), allow(unreachable_pub))]
+
 mod api;
 mod endpoint;
 mod error;
