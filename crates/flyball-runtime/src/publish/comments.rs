@@ -30,8 +30,7 @@ impl Project {
             notes = vec![format!("run {id} has been revised already, last as {later}")];
         }
         for child in run.children.iter().map(|it| Some(it.id.as_str())).chain([None]) {
-            let Some(request) = series.request(&series.branch_of(child)).filter(|it| it.is_open())
-            else {
+            let Some(request) = series.open_request(&series.branch_of(child)) else {
                 continue;
             };
             for (key, comment) in

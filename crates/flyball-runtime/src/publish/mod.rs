@@ -62,4 +62,8 @@ impl Series {
     fn request(&self, branch: &str) -> Option<&PullRequest> {
         self.requests.iter().filter(|it| it.branch() == Some(branch)).min_by_key(|it| !it.is_open())
     }
+
+    fn open_request(&self, branch: &str) -> Option<&PullRequest> {
+        self.request(branch).filter(|it| it.is_open())
+    }
 }

@@ -53,6 +53,10 @@ impl PublishOptions {
     pub fn forced(self) -> Self {
         Self { caution: Caution::Waived, ..self }
     }
+
+    fn remote(&self) -> &str {
+        self.remote.as_deref().unwrap_or(ORIGIN)
+    }
 }
 
 /// What has become of one pull request.
@@ -128,8 +132,7 @@ impl Project {
         if report.status() == Status::Running {
             return Err(busy(format!("run `{id}` is still running")));
         }
-        let (order, remote) =
-            (Order::current(report)?, options.remote.as_deref().unwrap_or(ORIGIN));
+        let (order, remote) = (Order::current(report)?, options.remote());
         let forge = &Forge::of(self.repository(), remote).await?;
         forge.require_login()?;
         let usual = forge.default_branch().await?;
@@ -231,7 +234,7 @@ impl Publisher<'_> {
         // The commit that is there already has the same files, so the checks hold for it too.
         (view.branch, view.commit) = (branch.to_owned(), Some(tip));
         let (title, body) = (self.title(&view, &commit, child).await?, (self.describe)(&view));
-        let Some(request) = self.series.request(branch).filter(|it| it.is_open()) else {
+        let Some(request) = self.series.open_request(branch) else {
             return self.open(branch, &title, &body).await.map(Ok);
         };
         let mut changes = json!({"title": title, "body": body});
@@ -306,7 +309,7 @@ impl Publisher<'_> {
         if paths.is_empty() {
             return Ok(());
         }
-        let onto = format!("{}/{}", self.options.remote.as_deref().unwrap_or(ORIGIN), self.target);
+        let onto = format!("{}/{}", self.options.remote(), self.target);
         let why = format!(
             "{} conflicts with {onto} in {}",
             child.unwrap_or("the result"),
@@ -337,7 +340,7 @@ impl Publisher<'_> {
             Err(error) => {
                 // The forge may have made it all the same, or for an earlier try that was cut off.
                 self.series.requests = self.forge.pull_requests_since(self.series.began).await?;
-                self.series.request(branch).filter(|it| it.is_open()).ok_or(error)?;
+                self.series.open_request(branch).ok_or(error)?;
             }
         }
         Ok(PublishedStatus::Opened)
@@ -345,7 +348,7 @@ impl Publisher<'_> {
 
     async fn close(&self, child: &str) -> Result<Option<Published>> {
         let branch = self.series.branch_of(Some(child));
-        let Some(request) = self.series.request(&branch).filter(|it| it.is_open()) else {
+        let Some(request) = self.series.open_request(&branch) else {
             return Ok(None);
         };
         self.forge.edit(request, json!({"state": "closed"})).await?;
