@@ -17,8 +17,8 @@ use crate::options::environment;
 use crate::report::Report;
 use crate::terminal::{plain, print};
 use crate::{
-    cluster, coworker, help, host, log, mcp, meter, pools, prices, proposals, publish, serve,
-    summary,
+    cases, cluster, compare, coworker, help, host, log, mcp, meter, pools, prices, proposals,
+    publish, serve, summary,
 };
 
 const MAX_RECORDING_BYTES: u64 = 512 << 20;
@@ -51,6 +51,8 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         Command::Revise(args) => return options.revise(args).await,
         Command::Publish(args) => return publish::execute(&options, args).await,
         Command::Meter(args) => return meter::execute(&options, args).await,
+        Command::Cases(command) => return cases::execute(&options, command).await,
+        Command::Compare(args) => return compare::execute(&options, args).await,
         Command::Proposals(command) => return proposals::execute(&options, command).await,
         Command::Coworker(command) => return coworker::execute(&options, command).await,
         Command::Pool(command) => pools::execute(&options, command).await?,

@@ -217,13 +217,7 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     let goal = args.goal.as_ref().or(args.backlog.as_ref().filter(|_| !args.check.is_empty()));
     let mut task = match goal {
         None => TaskFile::read(path)?,
-        Some(goal) if path.exists() => {
-            tell(format_args!(
-                "note: of {TASK_FILE}, only `protect`, `pool`, `shell`, [confine], [models] and [agents] apply"
-            ));
-            TaskFile::new(goal, &args.check)?.with_shared_settings(path)?
-        }
-        Some(goal) => TaskFile::new(goal, &args.check)?,
+        Some(goal) => task_with(goal, &args.check, path)?,
     };
     if let Some(base) = &args.base {
         task = task.with_base(base);
@@ -249,13 +243,20 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     if let Some(max) = args.max_usd {
         task = task.with_max_usd(max)?;
     }
-    task = args.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
-    task = args.setup.iter().try_fold(task, |task, command| task.with_setup(command))?;
-    task = args.copy.iter().try_fold(task, |task, path| task.with_copy(path))?;
-    if let Some(folder) = &args.workdir {
-        task = task.with_workdir(folder)?;
-    }
+    task = args.checkout.applied_to(task)?;
     Ok(if args.no_ask { task.without_asking() } else { task })
+}
+
+/// A task from the flags, with the settings of the task file that hold for any task.
+pub(crate) fn task_with(goal: &str, checks: &[String], path: &Path) -> Result<TaskFile> {
+    let task = TaskFile::new(goal, checks)?;
+    if !path.exists() {
+        return Ok(task);
+    }
+    tell(format_args!(
+        "note: of {TASK_FILE}, only `protect`, `pool`, `shell`, [confine], [models] and [agents] apply"
+    ));
+    task.with_shared_settings(path)
 }
 
 /// What the id of a run's revision starts with. It does not grow with each one.

@@ -1,8 +1,10 @@
 //! The `flyball` program.
 
 mod args;
+mod cases;
 mod cluster;
 mod commands;
+mod compare;
 mod coworker;
 mod drive;
 mod folders;

@@ -152,3 +152,13 @@ pub(crate) fn more_room(run: &RunView) -> Vec<(&'static str, String)> {
         _ => Vec::new(),
     }
 }
+
+/// How to go on with a command that resumes when it is run again. It is empty if that is done.
+pub(crate) fn run_again(status: RunStatus) -> String {
+    let advice = match status {
+        RunStatus::Done => return String::new(),
+        RunStatus::OutOfBudget => " with a higher --budget",
+        _ => "",
+    };
+    format!("\nNext     run this again{advice}; finished work is kept\n")
+}

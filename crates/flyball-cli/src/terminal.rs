@@ -66,6 +66,10 @@ pub(crate) fn tell(line: impl std::fmt::Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
+pub(crate) fn tell_notes(notes: &[String]) {
+    notes.iter().for_each(|note| tell(format_args!("note: {}", plain(note))));
+}
+
 pub(crate) fn error(error: &Error) {
     let message = plain(error.message());
     match error.place() {

@@ -27,10 +27,11 @@ pub enum ErrorKind {
     NewerFormat,
     /// SQLite or the disk failed.
     Storage,
+    /// A setting is out of its range.
+    InvalidInput,
 }
 
 impl Error {
-    #[cfg_attr(not(feature = "sqlite"), expect(dead_code))]
     pub(crate) fn new(kind: ErrorKind, id: Option<i64>, message: impl fmt::Display) -> Self {
         Self { kind, id, message: message.to_string() }
     }

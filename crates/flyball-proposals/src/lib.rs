@@ -24,6 +24,7 @@
 
 mod entry;
 mod error;
+mod sequential;
 mod statistics;
 #[cfg(feature = "sqlite")]
 mod store;
@@ -32,7 +33,8 @@ mod trial;
 pub use entry::{Change, Entry, Note, Transition};
 pub use error::{Error, ErrorKind};
 pub use flyball_contracts as contracts;
-pub use statistics::{Comparison, Effect};
+pub use sequential::SequentialTest;
+pub use statistics::{Advantage, Comparison, Effect};
 #[cfg(feature = "sqlite")]
 pub use store::{Imported, Page, ProposalStore, Query};
 pub use trial::{Arm, Dropped, Pair, Trial};

@@ -6,16 +6,16 @@ use serde::Serialize;
 
 /// Two-sided, so a change with no effect is called better in at most half of that share of trials.
 const SIGNIFICANCE: f64 = 0.05;
-const POWER: f64 = 0.8;
+pub(crate) const POWER: f64 = 0.8;
 
 /// What a trial shows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Effect {
-    /// More tasks succeed with the change than chance explains.
+    /// The change has an [advantage](Comparison::advantage) that chance does not explain.
     Better,
-    /// Fewer do.
+    /// Fewer tasks succeed with it than chance explains.
     Worse,
     /// Chance could explain the difference. That is no proof that there is none.
     Inconclusive,
@@ -25,6 +25,17 @@ impl fmt::Display for Effect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
+}
+
+/// The way in which a change is better.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Advantage {
+    /// More tasks succeed.
+    SolvesMore,
+    /// It costs less, and as many succeed, within a [margin](crate::SequentialTest::with_margin).
+    CostsLess,
 }
 
 /// The results of tasks that were each run without a change and with it.
@@ -50,29 +61,45 @@ pub struct Comparison {
     pub both: u32,
     /// Those that failed both times.
     pub neither: u32,
-    /// How likely a split as one-sided is, in either direction, if the change has no effect.
+    /// How likely evidence this strong is, at most, if the change has no effect.
     pub p_value: f64,
+    /// The way in which it is better, if it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advantage: Option<Advantage>,
 }
 
 impl Comparison {
     /// With fewer tasks than this, every trial is inconclusive.
     pub const MIN_TASKS: u32 = 6;
 
+    /// The exact test for a number of tasks that was fixed beforehand. To stop as soon as there is a
+    /// result, or to count a saving, use [`SequentialTest`](crate::SequentialTest).
+    ///
     /// Each item says whether a task succeeded without the change, and with it.
     pub fn of(results: impl IntoIterator<Item = (bool, bool)>) -> Self {
-        let mut counts = [[0; 2]; 2];
-        for (without, with) in results {
-            counts[usize::from(without)][usize::from(with)] += 1;
+        let (effect, [gained, lost, both, neither]) = (Effect::Inconclusive, [0; 4]);
+        let mut it = Self { effect, gained, lost, both, neither, p_value: 1.0, advantage: None };
+        results.into_iter().for_each(|(without, with)| it.count(without, with));
+        let tail = binomial(it.gained + it.lost, 0.5).take(it.gained.min(it.lost) as usize + 1);
+        it.p_value = (2.0 * tail.sum::<f64>()).min(1.0);
+        match it.p_value <= SIGNIFICANCE {
+            true if it.gained > it.lost => it.better(Advantage::SolvesMore, it.p_value),
+            true => Self { effect: Effect::Worse, ..it },
+            false => it,
         }
-        let [[neither, gained], [lost, both]] = counts;
-        let tail: f64 = binomial(gained + lost, 0.5).take(gained.min(lost) as usize + 1).sum();
-        let p_value = (2.0 * tail).min(1.0);
-        let effect = match p_value <= SIGNIFICANCE {
-            true if gained > lost => Effect::Better,
-            true => Effect::Worse,
-            false => Effect::Inconclusive,
-        };
-        Self { effect, gained, lost, both, neither, p_value }
+    }
+
+    pub(crate) fn count(&mut self, without: bool, with: bool) {
+        match (without, with) {
+            (false, true) => self.gained += 1,
+            (true, false) => self.lost += 1,
+            (true, true) => self.both += 1,
+            (false, false) => self.neither += 1,
+        }
+    }
+
+    pub(crate) fn better(self, advantage: Advantage, p_value: f64) -> Self {
+        Self { effect: Effect::Better, advantage: Some(advantage), p_value, ..self }
     }
 
     /// How many tasks it takes for four trials in five to find a gain of this many points in the rate
@@ -100,7 +127,7 @@ impl Comparison {
 }
 
 /// The chance of 0, 1, 2 … hits in `tries`. It works in logarithms, as the ends are tiny.
-fn binomial(tries: u32, chance: f64) -> impl Iterator<Item = f64> {
+pub(crate) fn binomial(tries: u32, chance: f64) -> impl Iterator<Item = f64> {
     let odds = (chance / (1.0 - chance)).ln();
     (0..=tries).scan(f64::from(tries) * (1.0 - chance).ln(), move |log, hits| {
         let this = log.exp();

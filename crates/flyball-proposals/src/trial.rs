@@ -1,7 +1,8 @@
 use flyball_contracts::{Playbook, Spend, Timestamp, Usd};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::Comparison;
+use crate::{Comparison, Effect, SequentialTest};
 
 /// A measurement of one proposal's change. Its tasks are fixed before the first is run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -27,6 +28,12 @@ pub struct Trial {
     /// Whether it last stopped because its next call did not fit its budget.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_out_of_budget: bool,
+    /// The test by which it stops as soon as it has a result. Without one, it runs every task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sequential: Option<SequentialTest>,
+    /// Data of your own, such as what is needed to run its tasks; or `null`.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    pub detail: Value,
 }
 
 /// One task, run both ways.
@@ -82,12 +89,16 @@ impl Trial {
             pairs,
             dropped,
             is_out_of_budget: false,
+            sequential: None,
+            detail: Value::Null,
         }
     }
 
     /// The task to run next; `None` once it is finished.
     pub fn next_task(&self) -> Option<&str> {
-        self.tasks.get(self.pairs.len() + self.dropped.len()).map(String::as_str)
+        let is_decided = self.sequential.is_some() && self.so_far().effect != Effect::Inconclusive;
+        let next = self.tasks.get(self.pairs.len() + self.dropped.len());
+        next.filter(|_| !is_decided).map(String::as_str)
     }
 
     /// What the tasks before that one have cost.
@@ -96,11 +107,19 @@ impl Trial {
         pairs.chain(self.dropped.iter().map(|dropped| dropped.spend)).sum()
     }
 
-    /// What it shows, once it is finished. There is no result before that, since stopping at a
-    /// moment that looks good would spoil the test.
+    /// What it shows, once it is finished: a sequential test has decided, or every task is run.
     pub fn comparison(&self) -> Option<Comparison> {
-        let results = self.pairs.iter().map(|pair| (pair.without.succeeded, pair.with.succeeded));
-        self.next_task().is_none().then(|| Comparison::of(results))
+        self.next_task().is_none().then(|| self.so_far())
+    }
+
+    fn so_far(&self) -> Comparison {
+        let pairs = self.pairs.iter().map(|pair| (pair.without, pair.with));
+        match self.sequential {
+            Some(test) => test.compare(pairs),
+            None => {
+                Comparison::of(pairs.map(|(without, with)| (without.succeeded, with.succeeded)))
+            }
+        }
     }
 }
 

@@ -23,7 +23,10 @@
 
 mod backend;
 mod backlog;
+mod bench;
+mod cases;
 mod clock;
+mod compare;
 mod config;
 mod coworker;
 mod error;
@@ -33,10 +36,15 @@ mod improve;
 mod open;
 mod publish;
 mod runs;
+mod stored;
 mod views;
 
 pub use backend::{REPOSITORY_LABEL, Watch, suspend};
 pub use backlog::{Backlog, Failures, LeftOut, Picked};
+pub use cases::{Contender, Examined, FindOptions, FoundCases};
+pub use compare::{
+    CaseResults, CompareOptions, ComparisonView, ContenderView, EscalationOrder, Interval,
+};
 pub use config::{
     ForkChanges, NewLimits, PLAYBOOK_FILE, ResumeChanges, TASK_FILE, TaskFile, create_demo,
     price_list, read_steps, update_prices, write_task_file, write_task_file_for,
@@ -44,8 +52,8 @@ pub use config::{
 pub use coworker::{COWORKER_FILE, CoworkerFile};
 pub use error::{Error, ErrorKind, Place};
 pub use improve::{
-    Drafted, ListedProposal, Proof, ProposalView, Proposals, Submission, Totals, TrialOptions,
-    TrialView,
+    DraftResult, Drafted, ListedProposal, Proof, ProposalView, Proposals, SearchOptions,
+    SearchView, Submission, Totals, TrialOptions, TrialView, TriedDraft,
 };
 pub use publish::{PublishOptions, Published, PublishedStatus};
 pub use runs::{AtRisk, Hosted, Project, ReservedName};

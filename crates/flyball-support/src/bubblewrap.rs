@@ -24,8 +24,8 @@ pub struct View {
     pub hidden: Vec<PathBuf>,
     /// The folder that it finds at `/tmp`, unless any of the others is in `/tmp`. Then that starts empty.
     pub tmp: Option<PathBuf>,
-    /// Its home. If that is not readable it is an empty folder, which goes when the command ends.
-    pub home: Option<PathBuf>,
+    /// Folders, such as its home, that start empty and go when the command ends, unless they are named as readable.
+    pub scratch: Vec<PathBuf>,
 }
 
 /// Inside a readable or a writable folder, only a later one of these changes anything, or `Hidden`.
@@ -52,7 +52,7 @@ impl Bubblewrap {
     }
 
     fn works(&self) -> bool {
-        let allowance = Allowance { writable: Vec::new(), has_network: false };
+        let allowance = Allowance::default();
         let view = View { readable: vec!["/".into()], ..View::default() };
         let mut command = self.command(&allowance, &view, Path::new("/"));
         command.args(["/bin/sh", "-c", ":"]).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
@@ -116,7 +116,7 @@ fn mounts(allowance: &Allowance, view: &View) -> BTreeMap<PathBuf, Mount> {
     for (paths, mount) in [
         (&allowance.writable[..], Mount::Writable),
         (&view.readable, Mount::Readable),
-        (view.home.as_slice(), Mount::Scratch),
+        (&view.scratch, Mount::Scratch),
         (&view.hidden, Mount::Hidden),
     ] {
         for (path, real) in paths.iter().filter_map(|it| Some((it, it.canonicalize().ok()?))) {
@@ -158,7 +158,7 @@ fn only_mounts_that_change_something_are_made() {
         std::fs::create_dir_all(path).unwrap();
     }
     std::os::unix::fs::symlink(top.join("cache"), top.join("tools/link")).unwrap();
-    let allowance = Allowance { writable: paths(&["work", "tools/link"]), has_network: false };
+    let allowance = Allowance { writable: paths(&["work", "tools/link"]), ..Allowance::default() };
     let readable = paths(&["tools", "tools/lib", "tools/own/bin", "work/tools", "missing"]);
     let view = View { readable, hidden: paths(&["tools/own", "private"]), ..View::default() };
     let made = mounts(&allowance, &view).into_iter().filter_map(|(path, mount)| {

@@ -1,15 +1,32 @@
 //! Confining a command with Landlock, on Linux.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
-/// What a confined command may still do. It can read whatever its user can.
-#[derive(Debug, Clone)]
+/// What a confined command may still do.
+#[derive(Debug, Clone, Default)]
 pub struct Allowance {
     /// The folders and files that it may write. Those that do not exist are passed over.
     pub writable: Vec<PathBuf>,
     /// Whether it may use TCP.
     pub has_network: bool,
+    /// The only folders and files that it may read. With `None`, it can read whatever its user can.
+    pub readable: Option<Vec<PathBuf>>,
+}
+
+/// The folders and files that together are all of the file system but `hidden`.
+///
+/// Landlock can only allow, so this lists what is beside each hidden path and each folder above it.
+/// A file that is later made right in one of those folders is not among them.
+pub fn all_but(hidden: &[PathBuf]) -> Vec<PathBuf> {
+    let hidden: Vec<_> = hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let above: BTreeSet<_> = hidden.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let entries = above.iter().flat_map(std::fs::read_dir).flatten().flatten();
+    // A rule for a link would be one for wherever it leads.
+    let paths = entries.map(|entry| entry.path()).filter(|path| !path.is_symlink());
+    let is_hidden = |path: &PathBuf| hidden.iter().any(|it| path.starts_with(it));
+    paths.filter(|path| !above.contains(path.as_path()) && !is_hidden(path)).collect()
 }
 
 /// How much this system can confine.
@@ -74,6 +91,9 @@ mod system {
             let writes = AccessFs::from_write(OLDEST) | AccessFs::IoctlDev;
             let mut rules =
                 Ruleset::default().handle_access(writes)?.scope(Scope::from_all(ABI::V6))?;
+            if allowance.readable.is_some() {
+                rules = rules.handle_access(AccessFs::ReadFile)?;
+            }
             if !allowance.has_network {
                 rules = rules.handle_access(AccessNet::BindTcp | AccessNet::ConnectTcp)?;
             }
@@ -82,6 +102,10 @@ mod system {
             (rules.create()?)
                 .add_rules(path_beneath_rules(DEVICES, allowed))?
                 .add_rules(path_beneath_rules(&allowance.writable, allowed))?
+                .add_rules(path_beneath_rules(
+                    allowance.readable.iter().flatten(),
+                    AccessFs::ReadFile,
+                ))?
                 .restrict_self()
         };
         match reach() {

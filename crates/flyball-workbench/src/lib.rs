@@ -38,6 +38,7 @@ mod assembly;
 mod checkout;
 mod checks;
 mod error;
+mod examine;
 mod files;
 mod git;
 mod model;
@@ -54,16 +55,17 @@ pub use agent::Launch;
 pub use agent::{Agent, AgentSpec};
 pub use checks::CheckResult;
 pub use error::{Error, ErrorKind};
-#[doc(hidden)]
-pub use git::Standing;
+pub use examine::{NoCase, NoCaseReason};
 pub use git::{Change, Repository};
+#[doc(hidden)]
+pub use git::{PastCommit, Standing};
 pub use name::Name;
 pub use progress::Progress;
 pub use revision::Revision;
 pub use sandbox::{Confined, Confinement, Environment};
-pub use spec::{Assignment, Models, Order, Part, Role, Staff, Terms, Worker};
+pub use spec::{Assignment, Case, Models, Order, Part, Role, Staff, Terms, Worker};
 #[doc(hidden)]
-pub use spec::{Earlier, Item, Lineage, Overrides};
+pub use spec::{CaseRules, Earlier, Item, Lineage, Overrides};
 pub use workbench::Workbench;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

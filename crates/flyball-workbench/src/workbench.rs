@@ -33,6 +33,13 @@ impl Workbench {
         Ok(Self { workspace: Workspace::temporary(repository, parent.as_ref())? })
     }
 
+    /// Names a folder that holds what other runs have done, such as their journals. No command of a
+    /// [case](crate::Case) can see it.
+    pub fn with_private_folder(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.workspace.private.push(folder.into());
+        self
+    }
+
     /// The standard loop as the workbench runs it: escalations become questions, and `vote` and
     /// `review` are skipped unless the staff has a model for them.
     pub fn graph(config: &LoopConfig, staff: &Staff) -> Result<GraphBuilder> {

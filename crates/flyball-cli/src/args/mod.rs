@@ -2,6 +2,7 @@
 //!
 //! This folder must not know what any command does.
 
+pub(crate) mod cases;
 mod cluster;
 pub(crate) mod coworker;
 pub(crate) mod mcp;
@@ -17,7 +18,7 @@ use clap::{Parser, Subcommand};
 pub(crate) use cluster::{Following, Place, WorkerArgs};
 use flyball::contracts::Usd;
 use flyball::engine::Decision;
-use flyball::runtime::{Error, NewLimits, ResumeChanges};
+use flyball::runtime::{Error, NewLimits, ResumeChanges, TaskFile};
 use flyball::workbench::Name;
 use serde_json::Value;
 
@@ -159,6 +160,11 @@ pub(crate) enum Command {
     /// Show or refresh the list of what models cost
     #[command(subcommand)]
     Prices(prices::Command),
+    /// Turn this repository's past commits into tasks with known answers
+    #[command(subcommand)]
+    Cases(cases::Command),
+    /// Try models, agents and commands on the same cases, under one budget; run it again to go on
+    Compare(cases::CompareArgs),
     /// Draft, measure, approve and apply changes to the playbook
     #[command(subcommand)]
     Proposals(proposals::Command),
@@ -273,18 +279,8 @@ pub(crate) struct RunArgs {
     /// Give up wherever the run would ask a person
     #[arg(long)]
     pub(crate) no_ask: bool,
-    /// A path that no child may change; may be repeated
-    #[arg(long, value_name = "PATTERN")]
-    pub(crate) protect: Vec<String>,
-    /// A command that prepares each checkout; may be repeated
-    #[arg(long, value_name = "CMD")]
-    pub(crate) setup: Vec<String>,
-    /// An ignored file or folder to bring into each checkout; may be repeated
-    #[arg(long, value_name = "PATH")]
-    pub(crate) copy: Vec<PathBuf>,
-    /// The folder in which commands start, from the top of the repository [default: the top]
-    #[arg(long, value_name = "DIR")]
-    pub(crate) workdir: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) checkout: CheckoutArgs,
     /// How long a call to a model waits out an outage or a rate limit [default: 480]
     #[arg(long, value_name = "N")]
     pub(crate) patience_minutes: Option<f64>,
@@ -319,6 +315,32 @@ pub(crate) struct RunArgs {
     /// How long a worker may be silent before its node goes to another [default: 30]
     #[arg(long, value_name = "SECONDS", requires = "temporal", value_parser = clap::value_parser!(u32).range(1..), help_heading = "On Temporal")]
     heartbeat: Option<u32>,
+}
+
+/// How checkouts are prepared, and what in them must not change.
+#[derive(clap::Args)]
+pub(crate) struct CheckoutArgs {
+    /// A path that no child may change; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    protect: Vec<String>,
+    /// A command that prepares each checkout; may be repeated
+    #[arg(long, value_name = "CMD")]
+    setup: Vec<String>,
+    /// An ignored file or folder to bring into each checkout; may be repeated
+    #[arg(long, value_name = "PATH")]
+    copy: Vec<PathBuf>,
+    /// The folder in which commands start, from the top of the repository [default: the top]
+    #[arg(long, value_name = "DIR")]
+    workdir: Option<PathBuf>,
+}
+
+impl CheckoutArgs {
+    pub(crate) fn applied_to(&self, mut task: TaskFile) -> Result<TaskFile, Error> {
+        task = self.protect.iter().try_fold(task, |task, pattern| task.with_protect(pattern))?;
+        task = self.setup.iter().try_fold(task, |task, command| task.with_setup(command))?;
+        task = self.copy.iter().try_fold(task, TaskFile::with_copy)?;
+        self.workdir.iter().try_fold(task, TaskFile::with_workdir)
+    }
 }
 
 #[derive(clap::Args)]

@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use flyball::contracts::{Playbook, Usd};
 use flyball::engine::BoxError;
 
+use super::cases::CaseWorker;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// List the proposals that await review or are approved, newest first
@@ -44,22 +46,10 @@ pub(crate) enum Command {
         #[arg(long, value_name = "RUN")]
         from: Vec<String>,
     },
-    /// Run past tasks without a proposal's change and with it; run it again to go on
-    Trial {
-        id: i64,
-        /// The most that the whole trial may spend
-        #[arg(long, value_name = "USD", allow_negative_numbers = true)]
-        budget: Option<Usd>,
-        /// How many of the latest tasks a new trial takes [default: 120]
-        #[arg(long, value_name = "N")]
-        tasks: Option<usize>,
-        /// Begin a new trial, in place of the last
-        #[arg(long)]
-        again: bool,
-        /// Leave out the task at which the trial stopped
-        #[arg(long, conflicts_with = "again")]
-        skip: bool,
-    },
+    /// Run cases and past tasks without a proposal's change and with it; run it again to go on
+    Trial(TrialArgs),
+    /// Draft changes from failures on some cases, and judge the best on the others; run it again to go on
+    Search(SearchArgs),
     /// Say that you want a proposal
     Approve(Decision),
     /// Say that you do not
@@ -79,6 +69,52 @@ pub(crate) enum Command {
         #[arg(value_name = "FILE.db")]
         file: PathBuf,
     },
+}
+
+#[derive(clap::Args)]
+pub(crate) struct TrialArgs {
+    pub(crate) id: i64,
+    /// The most that the whole trial may spend
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    pub(crate) budget: Option<Usd>,
+    /// How many of the latest tasks a new trial takes [default: 120]
+    #[arg(long, value_name = "N")]
+    pub(crate) tasks: Option<usize>,
+    /// A model to work on the cases. If a worker is named, past runs are left out
+    #[arg(long, value_name = "M", group = "worker")]
+    pub(crate) model: Option<String>,
+    #[command(flatten)]
+    pub(crate) worker: CaseWorker,
+    /// A cheaper change wins if it is shown to lose less than this many points of success [default: 25]
+    #[arg(long, value_name = "POINTS")]
+    pub(crate) margin: Option<u8>,
+    /// Begin a new trial, in place of the last
+    #[arg(long)]
+    pub(crate) again: bool,
+    /// Leave out the task at which the trial stopped
+    #[arg(long, conflicts_with = "again")]
+    pub(crate) skip: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct SearchArgs {
+    /// The most that the whole search may spend; half is kept for the trial of the winner
+    #[arg(long, value_name = "USD", allow_negative_numbers = true)]
+    pub(crate) budget: Usd,
+    /// The model that drafts; it also works on the cases if nothing else does [default: draft by rules]
+    #[arg(long, value_name = "M")]
+    pub(crate) model: Option<String>,
+    #[command(flatten)]
+    pub(crate) worker: CaseWorker,
+    /// How many drafts to try [default: 6]
+    #[arg(long, value_name = "N")]
+    pub(crate) rounds: Option<u32>,
+    /// A cheaper change wins if it is shown to lose less than this many points of success [default: 25]
+    #[arg(long, value_name = "POINTS")]
+    pub(crate) margin: Option<u8>,
+    /// Begin a new search, in place of going on with the last
+    #[arg(long)]
+    pub(crate) again: bool,
 }
 
 #[derive(clap::Args)]

@@ -1,14 +1,13 @@
 //! `flyball proposals`.
 
+mod measure;
 pub(crate) mod text;
 
 use std::process::ExitCode;
 
 use flyball::contracts::ProposalStatus;
 use flyball::proposals::Query;
-use flyball::runtime::{
-    Error, PLAYBOOK_FILE, Project, Proof, Proposals, Submission, TrialOptions, TrialView, Watch,
-};
+use flyball::runtime::{Error, PLAYBOOK_FILE, Project, Proof, Proposals, Submission, Watch};
 use serde_json::json;
 
 use crate::args::Options;
@@ -59,23 +58,8 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<ExitC
                 .say(&drafted, || text::drafted(&drafted, &next))
                 .map(|()| exit_code(drafted.status));
         }
-        Command::Trial { id, budget, tasks, again, skip } => {
-            let mut how = TrialOptions::new();
-            if let Some(budget) = budget {
-                how = how.with_budget(budget)?;
-            }
-            if let Some(tasks) = tasks {
-                how = how.with_max_tasks(tasks)?;
-            }
-            let how = if skip { how.skipping_next() } else { how };
-            let trial = proposals
-                .trial(id, if again { how.afresh() } else { how }, interrupted()?, progress())
-                .await?;
-            let proposal = proposals.view(id)?;
-            let words =
-                || format!("{}{}", text::trial(&trial), text::next_after(&trial, &proposal, &next));
-            return options.say(&trial, words).map(|()| exit_code(trial.status));
-        }
+        Command::Trial(args) => return measure::trial(options, &proposals, args).await,
+        Command::Search(args) => return measure::search(options, &proposals, args).await,
         Command::Import { file } => return import(options, &proposals, &file),
     };
     options.say(&changed, || text::proposal(&changed, &next)).map(|()| ExitCode::SUCCESS)
@@ -99,21 +83,6 @@ pub(crate) fn query(all: bool, limit: u32, after: Option<i64>) -> Query {
         query = query.with_after(id);
     }
     query
-}
-
-fn progress() -> impl FnMut(&TrialView) {
-    let mut is_first = true;
-    move |trial| {
-        if std::mem::take(&mut is_first) {
-            trial.notes.iter().for_each(|note| tell(format_args!("note: {}", plain(note))));
-        }
-        tell(format_args!(
-            "trial: {} of {} tasks run both ways; {} spent",
-            trial.pairs.len(),
-            trial.tasks,
-            trial.spend
-        ));
-    }
 }
 
 fn import(

@@ -3,12 +3,15 @@
 use std::fmt::Write;
 
 use flyball::contracts::{Playbook, ProposalStatus, Timestamp};
-use flyball::proposals::{Effect, Entry};
-use flyball::runtime::{Drafted, ListedProposal, ProposalView, RunStatus, TrialView};
+use flyball::proposals::{Advantage, Effect, Entry};
+use flyball::runtime::{
+    DraftResult, Drafted, ListedProposal, ProposalView, RunStatus, SearchView, TrialView,
+    TriedDraft,
+};
 use serde_json::{Map, Value};
 
-use crate::next::Next;
-use crate::report::local_time;
+use crate::next::{Next, run_again};
+use crate::report::{local_time, spaced};
 use crate::terminal::{headline, plain};
 
 pub(super) fn list(proposals: &[ListedProposal], is_all: bool) -> String {
@@ -97,10 +100,7 @@ pub(super) fn proposal(view: &ProposalView, next: &Next) -> String {
         ("Reflected", in_words(&it.reflections)),
         ("Hypothesis", in_words(&it.hypotheses)),
         ("Validation, as its author gives it", in_words(&it.validations)),
-        (
-            "Suggested by the runs",
-            change.iter().flat_map(|change| change.evidence.clone()).collect(),
-        ),
+        ("Suggested by", change.iter().flat_map(|change| change.evidence.clone()).collect()),
         ("Cannot be applied", Vec::from_iter(view.conflict.clone())),
         ("History", history.collect::<Vec<_>>()),
     ];
@@ -124,19 +124,7 @@ pub(super) fn trial(trial: &TrialView) -> String {
             totals.attempts, totals.spend
         );
     }
-    let _ = match trial.comparison {
-        Some(it) => writeln!(
-            text,
-            "  gained {}, lost {}; p = {:.4} by the exact paired test",
-            it.gained, it.lost, it.p_value
-        ),
-        None => writeln!(
-            text,
-            "  {} of {} tasks are run; there is no result until all are",
-            trial.pairs.len(),
-            trial.tasks
-        ),
-    };
+    let _ = writeln!(text, "  {}", finding(trial));
     let budget = trial.budget.map(|usd| format!(", of {usd}")).unwrap_or_default();
     let _ = writeln!(
         text,
@@ -149,6 +137,52 @@ pub(super) fn trial(trial: &TrialView) -> String {
         .chain(&trial.notes)
         .for_each(|note| text += &format!("  {}\n", plain(note)));
     text
+}
+
+/// What a trial has shown, in a sentence.
+pub(crate) fn finding(trial: &TrialView) -> String {
+    let (pairs, tasks) = (trial.pairs.len(), trial.tasks);
+    let Some(it) = trial.comparison else {
+        return format!("{pairs} of {tasks} tasks are run, and there is no result yet.");
+    };
+    let (claim, test) = match (it.advantage, trial.margin) {
+        (Some(Advantage::CostsLess), Some(margin)) => {
+            (format!("It costs less, and solves as many to within {margin} points. "), "sequential")
+        }
+        (_, margin) => {
+            (String::new(), if margin.is_some() { "sequential" } else { "exact paired" })
+        }
+    };
+    let stop = if pairs < tasks && it.effect != Effect::Inconclusive {
+        format!(", which stopped after {pairs} of {tasks} tasks")
+    } else {
+        String::new()
+    };
+    format!(
+        "{claim}Tasks gained: {}. Lost: {}. p = {:.4} by the {test} test{stop}.",
+        it.gained, it.lost, it.p_value
+    )
+}
+
+pub(super) fn tried_draft(index: usize, draft: &TriedDraft, search: &SearchView) -> String {
+    let result = match draft.result {
+        DraftResult::Kept(solved) => format!("solves {solved} of {}", search.seen),
+        DraftResult::NoHelp => "did not help".to_owned(),
+        _ => "was not tried".to_owned(),
+    };
+    format!("draft {} {result}: {}", index + 1, headline(&draft.summary))
+}
+
+pub(super) fn search(search: &SearchView, next: &Next) -> String {
+    let mut text = format!("Search {}: {}\n", search.number, spaced(search.status));
+    let drafts = search.drafts.iter().enumerate().map(|(index, it)| tried_draft(index, it, search));
+    let totals = format!("spent {}, of {}", search.spend, search.budget);
+    let notes = search.reason.iter().chain(&search.notes).map(|note| plain(note));
+    drafts.chain([totals]).chain(notes).for_each(|line| text += &format!("  {line}\n"));
+    match &search.proposal {
+        Some(winner) if search.status == RunStatus::Done => text + "\n" + &proposal(winner, next),
+        _ => text + &run_again(search.status),
+    }
 }
 
 pub(super) fn next_after(trial: &TrialView, view: &ProposalView, next: &Next) -> String {
@@ -196,11 +230,5 @@ pub(super) fn drafted(drafted: &Drafted, next: &Next) -> String {
         drafted.reason.as_ref().map(|reason| format!("Nothing was drafted: {}\n", plain(reason))),
     );
     parts.extend((!drafted.spend.is_zero()).then(|| format!("Spent    {}\n", drafted.spend)));
-    let advice =
-        if drafted.status == RunStatus::OutOfBudget { " with a higher --budget" } else { "" };
-    parts.extend(
-        (drafted.status != RunStatus::Done)
-            .then(|| format!("Next     run this again{advice}; what was paid for is kept\n")),
-    );
-    parts.join("\n")
+    parts.join("\n") + &run_again(drafted.status)
 }

@@ -67,6 +67,7 @@ fn routes(app: &Arc<App>) -> Router {
         .route("/runs/{run}/revise", post(actions::revise))
         .route("/messages", get(pages::messages))
         .route("/spend", get(pages::spend))
+        .route("/comparisons", get(pages::comparisons))
         .route("/proposals", get(pages::proposals))
         .route("/proposals/{id}", get(pages::proposal).post(actions::decide))
         .route("/messages/{id}/dismiss", post(actions::dismiss))

@@ -79,8 +79,8 @@ impl Project {
     ) -> Result<Picked> {
         let repository = self.repository();
         let merged: HashSet<_> =
-            self.workbench.merged_items(task.base()).await?.into_iter().collect();
-        let base = repository.resolve(task.base()).await?.unwrap_or_default();
+            self.workbench.merged_items(task.assignment().base()).await?.into_iter().collect();
+        let base = repository.resolve(task.assignment().base()).await?.unwrap_or_default();
         let (mut past, (chores, circular)) =
             (self.past_chores().await?, in_order(&backlog.chores)?);
         let (mut parts, mut left_out, mut ended) = (Vec::new(), Vec::new(), BTreeSet::new());

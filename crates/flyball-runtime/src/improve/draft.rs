@@ -2,20 +2,18 @@
 
 use flyball_contracts::{Budget, Fingerprint, Playbook, Spend, Usd};
 use flyball_engine::Status;
-use flyball_proposals::Change;
-use flyball_reasoning::Cycle;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::model::{change_in, walk};
+use super::idea::Idea;
+use super::model::{idea_in, walk};
 use super::past::PastTask;
-use super::rules::{self, Idea};
+use super::rules;
 use super::{ProposalView, Proposals};
+use crate::Result;
 use crate::backend::Watch;
-use crate::clock::now;
 use crate::config::loop_config;
 use crate::views::RunStatus;
-use crate::{Error, Result};
 
 const RECENT_TASKS: usize = 100;
 const MAX_TASKS_SHOWN: usize = 8;
@@ -73,8 +71,7 @@ impl Proposals<'_> {
                 "there are no past runs to learn from".into(),
             );
         }
-        let retries = loop_config(&Value::Null, &playbook)?.max_retries();
-        let records = json!({"playbook": playbook, "max_retries": retries, "runs": tasks.iter().map(record_of).collect::<Value>()});
+        let records = records_of(&tasks, &playbook, 300)?;
 
         let id = Fingerprint::of(json!([records, endpoints]).to_string()).to_string();
         let engine = self.project.apart("drafts")?.engine;
@@ -85,18 +82,11 @@ impl Proposals<'_> {
             return Ok(Drafted { status, reason, spend: report.spend(), proposals: Vec::new() });
         }
         let evidence = tasks.into_iter().map(|past| past.view.id).collect();
-        let (idea, why_none) = match report.output::<Result<[Value; 4], String>>()? {
-            Ok(outputs) => (
-                Some(Idea {
-                    change: change_in(&outputs[2], &playbook).map_err(Error::input)?,
-                    outputs,
-                    evidence,
-                }),
-                String::new(),
-            ),
-            Err(flaw) => (None, format!("the model gave no usable draft: {flaw}")),
+        let (idea, why_none) = match idea_in(&report, &playbook, evidence)? {
+            Ok(idea) => (vec![idea], String::new()),
+            Err(flaw) => (Vec::new(), flaw),
         };
-        self.record(idea.into_iter().collect(), &playbook, report.spend(), why_none)
+        self.record(idea, &playbook, report.spend(), why_none)
     }
 
     fn record(
@@ -112,14 +102,8 @@ impl Proposals<'_> {
             "all that was found has been proposed before".into()
         };
         let mut proposals = Vec::new();
-        for Idea { outputs, change, evidence } in ideas {
-            let mut cycle = Cycle::start();
-            for (step, output) in Cycle::steps().iter().zip(outputs) {
-                cycle.complete(step.name(), Some(output), now()).map_err(Error::input)?;
-            }
-            let mut change = Change::new(change, base);
-            change.evidence = evidence;
-            let Some(proposal) = Cycle::proposal(&cycle, now()) else { continue };
+        for idea in ideas {
+            let (proposal, change) = idea.into_proposal(base)?;
             if let Some(id) = self.store.record_if_new(
                 &proposal,
                 &change,
@@ -137,20 +121,31 @@ impl Proposals<'_> {
     }
 }
 
-fn trouble_in(past: &PastTask) -> (bool, u32) {
+pub(super) fn trouble_in(past: &PastTask) -> (bool, u32) {
     let retries = past.view.children.iter().map(|child| child.attempts.saturating_sub(1)).sum();
     (past.view.status != RunStatus::Done, retries)
 }
 
-fn record_of(past: &PastTask) -> Value {
-    let cut = |text: &str| text.chars().take(300).collect::<String>();
-    let mut children: Vec<_> = past.view.children.iter().collect();
-    children.sort_by_key(|child| std::cmp::Reverse(child.attempts));
-    let children = children.iter().take(3).map(|child| {
-        let findings: Vec<_> =
-            child.findings.iter().take(3).map(|it| cut(&it.to_string())).collect();
-        json!({"status": child.status, "attempts": child.attempts, "findings": findings})
-    });
-    let (view, children) = (&past.view, children.collect::<Value>());
-    json!({"goal": cut(&view.goal), "status": view.status, "spend": view.spend, "children": children})
+/// What a model is shown in order to draft. Each text is cut to `max_chars`.
+pub(super) fn records_of(
+    tasks: &[PastTask],
+    playbook: &Playbook,
+    max_chars: usize,
+) -> Result<Value> {
+    let cut = |text: &str| text.chars().take(max_chars).collect::<String>();
+    let record_of = |past: &PastTask| {
+        let mut children: Vec<_> = past.view.children.iter().collect();
+        children.sort_by_key(|child| std::cmp::Reverse(child.attempts));
+        let children = children.iter().take(3).map(|child| {
+            let findings: Vec<_> =
+                child.findings.iter().take(3).map(|it| cut(&it.to_string())).collect();
+            json!({"status": child.status, "attempts": child.attempts, "findings": findings})
+        });
+        let (view, children) = (&past.view, children.collect::<Value>());
+        json!({"goal": cut(&view.goal), "status": view.status, "spend": view.spend, "children": children})
+    };
+    let retries = loop_config(&Value::Null, playbook)?.max_retries();
+    Ok(
+        json!({"playbook": playbook, "max_retries": retries, "runs": tasks.iter().map(record_of).collect::<Value>()}),
+    )
 }

@@ -1,13 +1,14 @@
 //! The closed loop: draft a proposal, measure it, approve it, apply it, and undo it.
 //!
-//! This folder builds on `runs`, and must not know the co-worker.
+//! This folder builds on `runs`, `cases` and `bench`, and must not know the co-worker.
 
 mod apply;
-mod bench;
 mod draft;
+mod idea;
 mod model;
 mod past;
 mod rules;
+mod search;
 mod selection;
 mod submission;
 mod trial;
@@ -19,6 +20,7 @@ pub use apply::Proof;
 pub use draft::Drafted;
 use flyball_contracts::ProposalStatus;
 use flyball_proposals::{Entry, Imported, Note, ProposalStore, Query};
+pub use search::{DraftResult, SearchOptions, SearchView, TriedDraft};
 pub use submission::Submission;
 pub use trial::TrialOptions;
 pub use view::{ListedProposal, ProposalView, Totals, TrialView};

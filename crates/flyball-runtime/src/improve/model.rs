@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use flyball_contracts::model::{Message, Model, Reply, Request};
 use flyball_contracts::{Playbook, Timestamp};
-use flyball_engine::{BoxError, Call, Context, OnChange};
+use flyball_engine::{BoxError, Call, Context, OnChange, Report};
 use flyball_reasoning::{Cycle, Steps};
 use flyball_support::repair::Repairs;
 use flyball_workbench::Role;
 use serde_json::{Value, json};
 
+use super::idea::Idea;
 use crate::Result;
 use crate::config::{loop_config, playbook};
 
@@ -91,8 +92,21 @@ pub(super) async fn walk(
     Ok(Ok(steps.outputs().map(|(_, output)| output.clone()).collect()))
 }
 
+/// The draft of a [`walk`] that has completed, or why it has none.
+pub(super) fn idea_in(
+    report: &Report,
+    playbook: &Playbook,
+    evidence: Vec<String>,
+) -> Result<Result<Idea, String>> {
+    let outputs = report.output::<Result<[Value; 4], String>>()?;
+    let idea = outputs.and_then(|outputs| {
+        Ok(Idea { change: change_in(&outputs[2], playbook)?, outputs, evidence })
+    });
+    Ok(idea.map_err(|flaw| format!("the model gave no usable draft: {flaw}")))
+}
+
 /// The change in an answer to `hypothesize`, or what is wrong with it.
-pub(super) fn change_in(answer: &Value, playbook: &Playbook) -> Result<Playbook, String> {
+fn change_in(answer: &Value, playbook: &Playbook) -> Result<Playbook, String> {
     let mut change = Playbook::default();
     let [node, added] =
         ["guidance_for", "guidance"].map(|key| answer[key].as_str().unwrap_or_default().trim());

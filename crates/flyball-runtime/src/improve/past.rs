@@ -13,9 +13,9 @@ use crate::{Error, Result};
 const RECENT_RUNS: usize = 1000;
 
 /// The latest run of one task.
+#[derive(Clone)]
 pub(super) struct PastTask {
     pub(super) report: Report,
-    pub(super) task: Task,
     pub(super) order: Order,
     pub(super) view: RunView,
     /// A fingerprint that is the same for every run of one task from one commit.
@@ -27,13 +27,7 @@ impl PastTask {
         let report = project.engine.report(run).await?;
         let task = report.input()?;
         let order = Order::of(&task)?;
-        Ok(Self {
-            identity: identity(&task, &order)?,
-            view: RunView::of(&report)?,
-            order,
-            task,
-            report,
-        })
+        Ok(Self { identity: identity(&task, &order)?, view: RunView::of(&report)?, order, report })
     }
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use flyball_contracts::{Finding, Playbook, Severity};
 use flyball_engine::LoopConfig;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::idea::Idea;
 use super::past::PastTask;
 use crate::config::own_settings;
 use crate::views::{ChildStatus, ChildView};
@@ -17,19 +18,11 @@ const MIN_CHILDREN: usize = 2;
 const MAX_EVIDENCE: usize = 3;
 const MAX_RETRIES: u32 = 10;
 
-/// What a rule has found.
-pub(super) struct Idea {
-    /// What to give the four steps of the cycle.
-    pub(super) outputs: [Value; 4],
-    pub(super) change: Playbook,
-    pub(super) evidence: Vec<String>,
-}
-
 /// The children that show a pattern, each by its task.
-type Cases<'a> = Vec<&'a PastTask>;
+type Matches<'a> = Vec<&'a PastTask>;
 
 pub(super) fn ideas(tasks: &[PastTask], playbook: &Playbook) -> Result<Vec<Idea>> {
-    let (mut last_gasps, mut by_advice) = (Cases::new(), BTreeMap::<_, Cases<'_>>::new());
+    let (mut last_gasps, mut by_advice) = (Matches::new(), BTreeMap::<_, Matches<'_>>::new());
     let mut children = 0;
     for past in tasks {
         let retries = retries_of(past)?;
@@ -44,7 +37,8 @@ pub(super) fn ideas(tasks: &[PastTask], playbook: &Playbook) -> Result<Vec<Idea>
                 .for_each(|advice| by_advice.entry(advice).or_default().push(past));
         }
     }
-    let is_common = |cases: &Cases<'_>| cases.len() >= MIN_CHILDREN && cases.len() * 4 >= children;
+    let is_common =
+        |matches: &Matches<'_>| matches.len() >= MIN_CHILDREN && matches.len() * 4 >= children;
     let mut ideas = Vec::new();
 
     if is_common(&last_gasps) {
@@ -77,7 +71,7 @@ pub(super) fn ideas(tasks: &[PastTask], playbook: &Playbook) -> Result<Vec<Idea>
         ideas.extend(is_more.then(|| idea(&last_gasps, children, words, change)));
     }
     let guidance = playbook.guidance("implement").unwrap_or_default().trim_end();
-    for ((pattern, advice), cases) in by_advice.iter().filter(|(_, cases)| is_common(cases)) {
+    for ((pattern, advice), matches) in by_advice.iter().filter(|(_, matches)| is_common(matches)) {
         let text = format!("{guidance}\n{advice}").trim().to_owned();
         let change = Playbook::default().with_guidance("implement", text).map_err(Error::input)?;
         let words = [
@@ -85,7 +79,7 @@ pub(super) fn ideas(tasks: &[PastTask], playbook: &Playbook) -> Result<Vec<Idea>
             "Workers learn this only by using up an attempt.",
             &format!("Tell workers: {advice}"),
         ];
-        ideas.extend((!guidance.contains(advice)).then(|| idea(cases, children, words, change)));
+        ideas.extend((!guidance.contains(advice)).then(|| idea(matches, children, words, change)));
     }
     Ok(ideas)
 }
@@ -119,16 +113,16 @@ fn advice_for(child: &ChildView, past: &PastTask) -> Vec<(String, String)> {
 }
 
 fn idea(
-    cases: &Cases<'_>,
+    matches: &Matches<'_>,
     children: usize,
     [pattern, cause, remedy]: [&str; 3],
     change: Playbook,
 ) -> Idea {
-    let mut evidence: Vec<_> = cases.iter().map(|past| past.view.id.clone()).collect();
+    let mut evidence: Vec<_> = matches.iter().map(|past| past.view.id.clone()).collect();
     evidence.dedup();
     evidence.truncate(MAX_EVIDENCE);
     let outputs = [
-        json!({"summary": format!("{} of {children} children {pattern}.", cases.len()), "children": children, "affected": cases.len()}),
+        json!({"summary": format!("{} of {children} children {pattern}.", matches.len()), "children": children, "affected": matches.len()}),
         json!({"summary": cause}),
         json!({"summary": remedy}),
         json!({"plan": "Run other past tasks without the change and with it, and compare how many are done."}),

@@ -1,18 +1,17 @@
-//! Running past tasks again, without a change and with it.
+//! Running cases and past tasks, without a change and with it.
 
-use std::pin::pin;
-use std::task::Poll;
-
-use flyball_contracts::{ProposalStatus, Usd};
-use flyball_proposals::{Change, Dropped, Trial};
+use flyball_contracts::{Playbook, ProposalStatus, Usd};
+use flyball_proposals::{Arm, Change, Dropped, Pair, SequentialTest, Trial};
+use serde::Deserialize;
 
 use super::apply::check_replaces;
-use super::bench::{Bench, Halt};
 use super::past::PastTask;
+use super::selection::{CASE_PREFIX, TrialCases};
 use super::{Proposals, TrialView};
+use crate::bench::{Bench, Halt, Subject, lasting};
+use crate::cases::{CaseSet, Contender};
 use crate::clock::now;
 use crate::config::{dollars, within};
-use crate::runs::TRIALS;
 use crate::views::RunStatus;
 use crate::{Error, ErrorKind, Result};
 
@@ -21,13 +20,25 @@ use crate::{Error, ErrorKind, Result};
 pub struct TrialOptions {
     pub(super) budget: Option<Usd>,
     pub(super) max_tasks: usize,
+    pub(super) worker: Option<Contender>,
+    /// If this is set, the trial takes these cases and no past runs.
+    pub(super) only: Option<CaseSet>,
+    pub(super) test: SequentialTest,
     is_afresh: bool,
     skips_next: bool,
 }
 
 impl Default for TrialOptions {
     fn default() -> Self {
-        Self { budget: None, max_tasks: 120, is_afresh: false, skips_next: false }
+        Self {
+            budget: None,
+            max_tasks: 120,
+            worker: None,
+            only: None,
+            test: SequentialTest::new(),
+            is_afresh: false,
+            skips_next: false,
+        }
     }
 }
 
@@ -45,6 +56,16 @@ impl TrialOptions {
     /// Sets how many of the latest tasks a new trial takes.
     pub fn with_max_tasks(self, tasks: usize) -> Result<Self> {
         Ok(Self { max_tasks: within("tasks", tasks, 1..=1000)?, ..self })
+    }
+
+    /// Says who works on the cases of a new trial. By default it is the worker of the repository's task file.
+    pub fn with_worker(self, worker: Contender) -> Self {
+        Self { worker: Some(worker), ..self }
+    }
+
+    /// Sets [the margin](SequentialTest::with_margin) of a new trial.
+    pub fn with_margin(self, points: u8) -> Result<Self> {
+        Ok(Self { test: self.test.with_margin(points)?, ..self })
     }
 
     /// Begins a new trial, where the last would be resumed or reported again.
@@ -73,31 +94,22 @@ impl Proposals<'_> {
             Error::new(ErrorKind::Busy, format!("a trial of proposal {id} is running"))
                 .with_hint("wait for it")
         })?;
-        let mut trial = self.trial_to_run(id, &change, &options).await?;
+        let (mut trial, mut notes) = self.trial_to_run(id, &change, &options).await?;
         let was_finished = trial.next_task().is_none();
-        let bench = Bench::new(self.project.apart(TRIALS)?, id, &trial);
-        // An interruption is remembered, since it may come just as a run ends by itself.
-        let (mut interrupt, mut is_interrupted) = (pin!(interrupt), false);
-        let mut interrupt = pin!(std::future::poll_fn(move |task| {
-            is_interrupted = is_interrupted || interrupt.as_mut().poll(task).is_ready();
-            if is_interrupted { Poll::Ready(()) } else { Poll::Pending }
-        }));
+        let prefix = format!("trial.{id}.{}.", trial.number);
+        let bench = Bench::new(self.project, prefix, trial.budget, lasting(interrupt))?;
         let mut skips_next = options.skips_next;
         while let Some(task) = trial.next_task().map(str::to_owned) {
             trial.is_out_of_budget = false;
             self.store.save_trial(id, &trial)?;
-            on_progress(&TrialView::new(id, trial.clone()));
-            let result = match PastTask::of(self.project, &task).await {
-                _ if std::mem::take(&mut skips_next) => {
-                    Err(Halt::Dropped("it was skipped by hand".to_owned()))
-                }
-                Ok(past) => bench.pair(&trial, &past, &change.playbook, interrupt.as_mut()).await?,
-                Err(error) if error.kind() != ErrorKind::System => {
-                    Err(Halt::Dropped(error.message().to_owned()))
-                }
-                Err(error) => return Err(error),
+            let mut view = TrialView::new(id, trial.clone());
+            view.notes.append(&mut notes);
+            on_progress(&view);
+            let result = match std::mem::take(&mut skips_next) {
+                true => Err(Halt::Dropped("it was skipped by hand".to_owned())),
+                false => self.next_pair(&bench, &trial, &task, &change.playbook).await?,
             };
-            let spend = bench.spend_on_next(&trial).await?;
+            let spend = bench.spend(&format!("{}.", place_of_next(&trial))).await?;
             trial.spend = trial.spend_so_far() + spend;
             match result {
                 Ok(pair) => trial.pairs.push(pair),
@@ -118,6 +130,31 @@ impl Proposals<'_> {
         Ok(view)
     }
 
+    async fn next_pair(
+        &self,
+        bench: &Bench<'_>,
+        trial: &Trial,
+        task: &str,
+        change: &Playbook,
+    ) -> Result<Result<Pair, Halt>> {
+        let Some(id) = task.strip_prefix(CASE_PREFIX) else {
+            return match PastTask::of(self.project, task).await {
+                Ok(past) => pair(bench, trial, task, Subject::Past(&past.report), change).await,
+                Err(error) if error.kind() == ErrorKind::System => Err(error),
+                Err(error) => Ok(Err(Halt::Dropped(error.message().to_owned()))),
+            };
+        };
+        let damaged = |why: &dyn std::fmt::Display| {
+            Error::new(ErrorKind::Corrupt, format!("the trial's cases cannot be read: {why}"))
+                .with_hint("begin a new trial with --again")
+        };
+        let TrialCases { set, worker } =
+            TrialCases::deserialize(&trial.detail).map_err(|error| damaged(&error))?;
+        let case = set.cases.iter().find(|case| case.id() == id).ok_or_else(|| damaged(&task))?;
+        let workers = worker.task(self.project.repository().root())?;
+        pair(bench, trial, task, Subject::Case(&set.rules, case, &workers), change).await
+    }
+
     fn change_to_try(&self, id: i64) -> Result<Change> {
         let entry = self.entry(id)?;
         let status = entry.proposal.status;
@@ -134,25 +171,55 @@ impl Proposals<'_> {
         })
     }
 
-    /// The last trial, unless that is finished and was of another playbook; or else a new one.
+    /// The last trial, unless that is finished and was of another playbook; or else a new one, with notes on its tasks.
     async fn trial_to_run(
         &self,
         id: i64,
         change: &Change,
         options: &TrialOptions,
-    ) -> Result<Trial> {
+    ) -> Result<(Trial, Vec<String>)> {
         let (last, baseline) = (self.store.trials(id)?.pop(), self.project.playbook()?);
         let stands = |last: &Trial| last.next_task().is_some() || last.baseline == baseline;
         let number = last.as_ref().map_or(1, |last| last.number + 1);
         if let Some(mut trial) = last.filter(|last| stands(last) && !options.is_afresh) {
             trial.budget = options.budget.filter(|_| trial.next_task().is_some()).or(trial.budget);
-            return Ok(trial);
+            return Ok((trial, Vec::new()));
         }
 
         check_replaces(id, change, &baseline)?;
-        let tasks = self.tasks_for(id, change, &baseline, options).await?;
-        let mut trial = Trial::new(number, now(), baseline, tasks);
-        trial.budget = options.budget;
-        Ok(trial)
+        let selection = self.tasks_for(id, change, &baseline, options).await?;
+        let mut trial = Trial::new(number, now(), baseline, selection.tasks);
+        (trial.budget, trial.sequential) = (options.budget, Some(options.test));
+        trial.detail = serde_json::to_value(selection.cases).map_err(Error::input)?;
+        Ok((trial, selection.notes))
     }
+}
+
+/// The place of a trial's next task, from 1.
+fn place_of_next(trial: &Trial) -> usize {
+    trial.pairs.len() + trial.dropped.len() + 1
+}
+
+async fn pair(
+    bench: &Bench<'_>,
+    trial: &Trial,
+    task: &str,
+    subject: Subject<'_>,
+    change: &Playbook,
+) -> Result<Result<Pair, Halt>> {
+    let (place, changed) = (place_of_next(trial), trial.baseline.clone().changed_by(change));
+    let mut sides = [("without", &trial.baseline), ("with", &changed)];
+    // The two sides take turns to go first, so that neither always finds the caches warm.
+    let turn = (place - 1) % 2;
+    sides.rotate_left(turn);
+    let mut arms = Vec::new();
+    for (side, playbook) in sides {
+        let run = match bench.run(&format!("{place}.{side}"), subject, playbook).await? {
+            Ok(run) => run,
+            Err(halt) => return Ok(Err(halt)),
+        };
+        let attempts = run.view.children.iter().map(|child| child.attempts).sum();
+        arms.push(Arm::new(run.is_solved, attempts, run.view.spend));
+    }
+    Ok(Ok(Pair::new(task, arms[turn], arms[1 - turn])))
 }

@@ -1,9 +1,10 @@
 //! Proposals and trials as their user sees them. These types are the command line's JSON.
 
 use flyball_contracts::{Playbook, Spend, Timestamp, Usd};
-use flyball_proposals::{Arm, Comparison, Effect, Entry, Pair, Transition, Trial};
+use flyball_proposals::{Arm, Comparison, Effect, Entry, Pair, SequentialTest, Transition, Trial};
 use serde::Serialize;
 
+use super::selection::CASE_PREFIX;
 use crate::views::RunStatus;
 
 /// A proposal in a listing.
@@ -98,11 +99,13 @@ pub struct TrialView {
     pub began: Timestamp,
     /// The version of the playbook without the change.
     pub playbook: String,
-    /// How many tasks it is to run.
+    /// How many tasks it has. It stops sooner if it has a result.
     pub tasks: usize,
     /// What it shows, once it is done.
     #[serde(flatten)]
     pub comparison: Option<Comparison>,
+    /// The margin of its sequential test, in points. A trial with none runs every task.
+    pub margin: Option<u8>,
     /// The runs without the change, added up.
     pub without: Totals,
     /// Those with it.
@@ -138,12 +141,11 @@ impl TrialView {
         };
         let comparison = trial.comparison();
         let is_open = comparison.is_none_or(|it| it.effect == Effect::Inconclusive);
-        let too_few =
-            too_few(trial.tasks.len().saturating_sub(trial.dropped.len())).filter(|_| is_open);
-        let dropped = trial
-            .dropped
-            .iter()
-            .map(|it| format!("the task of run {} is left out: {}", it.task, it.why));
+        let too_few = too_few(&trial).filter(|_| is_open);
+        let dropped = trial.dropped.iter().map(|it| match it.task.strip_prefix(CASE_PREFIX) {
+            Some(case) => format!("case {case} is left out: {}", it.why),
+            None => format!("the task of run {} is left out: {}", it.task, it.why),
+        });
         Self {
             proposal,
             number: trial.number,
@@ -153,6 +155,7 @@ impl TrialView {
             playbook: trial.baseline.version(),
             tasks: trial.tasks.len(),
             comparison,
+            margin: trial.sequential.map(SequentialTest::margin),
             without: trial.pairs.iter().map(|pair| pair.without).fold(Totals::default(), add),
             with: trial.pairs.iter().map(|pair| pair.with).fold(Totals::default(), add),
             spend: trial.spend,
@@ -171,9 +174,14 @@ fn status_of(trial: &Trial) -> RunStatus {
     }
 }
 
-fn too_few(tasks: usize) -> Option<String> {
-    let (least, large, modest) =
-        (Comparison::MIN_TASKS, Comparison::tasks_needed(40)?, Comparison::tasks_needed(20)?);
+fn too_few(trial: &Trial) -> Option<String> {
+    let tasks = trial.tasks.len().saturating_sub(trial.dropped.len());
+    let needed = if trial.sequential.is_some() {
+        SequentialTest::pairs_needed
+    } else {
+        Comparison::tasks_needed
+    };
+    let (least, large, modest) = (Comparison::MIN_TASKS, needed(40)?, needed(20)?);
     let needed = format!(
         "Finding a gain of 40 points takes about {large} tasks, and of 20 points about {modest}"
     );

@@ -18,7 +18,7 @@ use crate::config::{
 use crate::views::{BACKLOG_LABEL, Preview, RunStatus, RunView};
 use crate::{Error, Result};
 
-/// The folder of the trials' runs, inside the state.
+/// The folder of the runs of trials, comparisons and searches, inside the state.
 pub(crate) const TRIALS: &str = "trials";
 
 /// A repository and its runs.
@@ -38,7 +38,11 @@ impl Project {
     /// project's state. They have pools of their own.
     pub(crate) fn apart(&self, folder: &str) -> Result<Self> {
         let checkouts = self.own_checkouts.with_file_name("");
-        Self::with_state(self.repository().clone(), self.state.join(folder), &checkouts, None)
+        let apart =
+            Self::with_state(self.repository().clone(), self.state.join(folder), &checkouts, None)?;
+        let workbench =
+            apart.workbench.with_private_folder(&self.state).with_private_folder(checkouts);
+        Ok(Self { workbench, ..apart })
     }
 
     pub(crate) fn with_state(

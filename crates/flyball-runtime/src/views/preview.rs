@@ -126,6 +126,7 @@ impl Preview {
         let max_attempts = prepared.config.max_retries().saturating_add(1);
         let name_of = |terms: &Terms| match terms.worker() {
             Worker::Agent(agent) => agent.name().to_owned(),
+            Worker::Command(command) => command.clone(),
             _ => terms.model().unwrap_or_default().to_owned(),
         };
         let escalate: Vec<_> = order.escalation().iter().map(name_of).collect();

@@ -4,6 +4,7 @@
 //! This folder must not know what a command's result means for the run.
 
 mod copy;
+mod hiding;
 mod lent_git_dir;
 mod pool;
 pub(crate) mod python;

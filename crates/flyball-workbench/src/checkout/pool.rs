@@ -25,6 +25,8 @@ pub(crate) struct Pool<'a> {
     pub(crate) confinement: Option<&'a Confinement>,
     /// What confines its commands, if that is not Landlock.
     pub(crate) bubblewrap: Option<&'a Bubblewrap>,
+    /// The folders that no command may see, not even the user's own. Only a case has any.
+    pub(crate) hidden: &'a [PathBuf],
     pub(crate) overlaps: &'a Overlaps,
     pub(crate) dir: PathBuf,
 }

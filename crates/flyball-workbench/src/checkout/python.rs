@@ -66,7 +66,9 @@ impl Checkout<'_> {
     pub(crate) fn doubt_of_removal(&self, changes: &[Change], checks: &[&str]) -> Option<String> {
         let paths = changes.iter().map(|change| &change.path).filter(|it| it.ends_with(".py"));
         let removed: Vec<_> = paths.filter(|path| !self.tree().join(path).exists()).collect();
-        let installs = if removed.is_empty() { Vec::new() } else { self.likely_installs(checks) };
+        // In a case, the user's copy is hidden.
+        let is_moot = removed.is_empty() || !self.pool.hidden.is_empty();
+        let installs = if is_moot { Vec::new() } else { self.likely_installs(checks) };
         installs.into_iter().find_map(|(file, install)| {
             let (Install::From(folder) | Install::Shared(folder)) = install else { return None };
             let path = removed.iter().find(|path| self.tree().join(path).starts_with(&folder))?;

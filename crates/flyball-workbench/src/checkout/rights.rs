@@ -56,14 +56,28 @@ impl Checkout<'_> {
         }
     }
 
+    /// What a command may write and reach, and what it sees if it is isolated. `None` if it has all of the
+    /// user's rights.
+    pub(super) fn limits(&self, rights: Rights<'_>) -> Result<Option<(Allowance, View)>> {
+        // Only bubblewrap needs the view, which takes some time to work out.
+        let view = || self.pool.bubblewrap.map(|_| self.view(rights)).unwrap_or_default();
+        let mut limits = self.allowance(rights).map(|allowance| (allowance, view()));
+        if !self.pool.hidden.is_empty() {
+            limits = Some(self.hiding(limits));
+        }
+        if limits.is_some() {
+            std::fs::create_dir_all(self.tmp()).at(&self.dir)?;
+        }
+        Ok(limits)
+    }
+
     /// What an isolated command can read.
-    pub(super) fn view(&self, rights: Rights<'_>) -> View {
+    fn view(&self, rights: Rights<'_>) -> View {
         let (repository, environment) = (self.pool.repository, &self.pool.repository.environment);
         // An agent that is not metered works with the user's own settings and logins, wherever they are.
         if let Rights::Agent(_, None) = rights {
             return View { readable: vec!["/".into()], ..View::default() };
         }
-        let home = environment.expand("~/");
         let mut readable = environment.toolchains();
         readable.retain(|path| path != repository.root());
         let mut hidden = vec![repository.root().into(), repository.git_dir().into()];
@@ -85,17 +99,22 @@ impl Checkout<'_> {
             true => readable.extend(environment.registry_settings()),
             false => hidden.extend(environment.registry_settings()),
         }
-        View { readable, hidden, tmp: Some(self.tmp()), home }
+        View {
+            readable,
+            hidden,
+            tmp: Some(self.tmp()),
+            scratch: Vec::from_iter(environment.expand("~/")),
+        }
     }
 
     /// `None` if the command is not confined.
-    pub(super) fn allowance(&self, rights: Rights<'_>) -> Result<Option<Allowance>> {
-        let Some(confinement) = self.pool.confinement else { return Ok(None) };
+    fn allowance(&self, rights: Rights<'_>) -> Option<Allowance> {
+        let confinement = self.pool.confinement?;
         let environment = &self.pool.repository.environment;
         let mut writable = vec![self.tree(), self.tmp()];
         writable.extend(confinement.writable.iter().filter_map(|path| environment.expand(path)));
         match rights {
-            Rights::User => return Ok(None),
+            Rights::User => return None,
             _ if self.fetches_packages(rights) => writable.extend(environment.package_caches()),
             Rights::Check | Rights::Hook(_) | Rights::Setup | Rights::Shell => {}
             Rights::Agent(agent, behind) => {
@@ -110,9 +129,8 @@ impl Checkout<'_> {
                 }
             }
         }
-        std::fs::create_dir_all(self.tmp()).at(&self.dir)?;
         let has_network =
             confinement.has_network || matches!(rights, Rights::Setup | Rights::Agent(..));
-        Ok(Some(Allowance { writable, has_network }))
+        Some(Allowance { writable, has_network, readable: None })
     }
 }

@@ -106,7 +106,7 @@ impl<'a> Checkout<'a> {
         if !self.is_set_up_for(commit).await? {
             // Setup is prepared in that directory from outside the confinement, so no link may be left there.
             remove_git_dir(&self.tree()).await?;
-            self.lend_git_dir(commit)?;
+            self.lend_git_dir(commit).await?;
             self.run_setup(commit).await?;
         }
         Ok(())

@@ -120,10 +120,11 @@ impl Checkout<'_> {
         let (environment, workdir) = (&self.pool.repository.environment, self.workdir());
         // If a worker has removed it, the checks are to fail and not to be unable to start.
         let _ = std::fs::create_dir_all(&workdir);
-        let allowance = self.allowance(rights)?;
-        let mut command = match allowance.as_ref().zip(self.pool.bubblewrap) {
-            Some((allowance, bubblewrap)) => {
-                let mut command = bubblewrap.command(allowance, &self.view(rights), &workdir);
+        let limits = self.limits(rights)?;
+        let allowance = limits.as_ref().map(|(allowance, _)| allowance);
+        let mut command = match limits.as_ref().zip(self.pool.bubblewrap) {
+            Some(((allowance, view), bubblewrap)) => {
+                let mut command = bubblewrap.command(allowance, view, &workdir);
                 command.arg("/bin/sh");
                 command
             }
@@ -151,7 +152,7 @@ impl Checkout<'_> {
         }
         let is_cut_off = rights.own_network().is_some()
             && self.pool.confinement.is_some_and(|it| it.reach.is_empty());
-        if is_cut_off || allowance.as_ref().is_some_and(|allowance| !allowance.has_network) {
+        if is_cut_off || allowance.is_some_and(|allowance| !allowance.has_network) {
             // For a dependency that is new, Cargo would not otherwise use what setup has fetched.
             command.env("CARGO_NET_OFFLINE", "true");
         }
@@ -170,7 +171,7 @@ impl Checkout<'_> {
             is_whole &= surplus == 0;
         };
         // Landlock would keep bubblewrap from mounting anything.
-        let allowance = allowance.as_ref().filter(|_| self.pool.bubblewrap.is_none());
+        let allowance = allowance.filter(|_| self.pool.bubblewrap.is_none());
         let input = input.as_bytes();
         let (limit, lock) = (self.pool.rules.command_limit, &self.lock);
         let exit = match rights {

@@ -89,7 +89,9 @@ impl<'a> Checkout<'a> {
             &[&global.unwrap_or_default(), &b"\n"[..], NEVER_ADDED.as_bytes()].concat(),
         )?;
         append_excluded(&self.excludes(), &self.pool.rules.copy)?;
-        self.note_refs().await?;
+        if self.pool.rules.case.is_none() {
+            self.note_refs().await?;
+        }
         self.switch_to(commit).await?;
         append_excluded(&self.excludes(), self.cargo_root().map(|it| it.join("target/")).as_slice())
     }
@@ -101,7 +103,7 @@ impl<'a> Checkout<'a> {
         self.git(&["clean", "-ffdq"])?.bytes().await?;
         self.fill_submodules().await?;
         self.copy_ignored_files().await?;
-        self.lend_git_dir(commit)
+        self.lend_git_dir(commit).await
     }
 
     /// Makes some of the files those of another commit, until the next switch.

@@ -80,9 +80,9 @@ impl Git {
     }
 
     /// Gives it text on its standard input.
-    pub(crate) fn reading(self, text: &str) -> Result<Self> {
+    pub(crate) fn reading(self, text: impl AsRef<[u8]>) -> Result<Self> {
         let file = tempfile::tempfile().and_then(|mut file| {
-            file.write_all(text.as_bytes()).and_then(|()| file.rewind()).map(|()| file)
+            file.write_all(text.as_ref()).and_then(|()| file.rewind()).map(|()| file)
         });
         Ok(self.holding(file.at(&std::env::temp_dir())?))
     }

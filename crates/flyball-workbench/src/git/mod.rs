@@ -5,6 +5,7 @@
 mod command;
 mod conversion;
 mod draft;
+mod history;
 mod lfs;
 mod ref_names;
 mod refs;
@@ -16,6 +17,7 @@ mod user;
 pub(crate) use command::{Git, Oid};
 pub(crate) use conversion::Conversion;
 pub(crate) use draft::{Answer, Draft, RepoPath};
+pub use history::PastCommit;
 pub(crate) use lfs::is_lfs_pointer;
 pub(crate) use ref_names::branch;
 pub(crate) use remote::BRIEFLY;

@@ -291,7 +291,7 @@ impl Repository {
     /// The text of a file in a commit. A link is followed, as long as it stays among the commit's files.
     pub(crate) async fn text_of(&self, commit: &str, path: &str) -> Result<Option<String>> {
         let read = self.git(&["cat-file", "--batch=%(objecttype)", "--follow-symlinks"]);
-        let found = read.reading(&format!("{commit}:{path}\n"))?.text().await?;
+        let found = read.reading(format!("{commit}:{path}\n"))?.text().await?;
         Ok(found.strip_prefix("blob\n").filter(|text| !text.contains('\0')).map(str::to_owned))
     }
 

@@ -17,6 +17,7 @@ mod stack_cache;
 mod vote;
 mod workspace;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use attempt::Attempt;
@@ -90,6 +91,7 @@ struct Job {
     root: Task,
     frame: Frame,
     bubblewrap: Option<Bubblewrap>,
+    hidden: Vec<PathBuf>,
 }
 
 impl Job {
@@ -102,7 +104,8 @@ impl Job {
         }
         let bubblewrap = frame.bubblewrap(&workspace.repository.environment)?;
         workspace.repository.obtain(&run, [&frame.base]).await?;
-        Ok(Self { workspace, models, cx, run, root, frame, bubblewrap })
+        let hidden = workspace.hidden(&frame.rules).await?;
+        Ok(Self { workspace, models, cx, run, root, frame, bubblewrap, hidden })
     }
 
     fn repository(&self) -> &Repository {
@@ -130,7 +133,8 @@ impl Job {
     }
 
     fn pool(&self) -> Pool<'_> {
-        self.workspace.pool(&self.run, &self.frame, self.bubblewrap.as_ref())
+        let pool = self.workspace.pool(&self.run, &self.frame, self.bubblewrap.as_ref());
+        Pool { hidden: &self.hidden, ..pool }
     }
 
     /// The model for a role, if it has any. A panel's voters take the role's models in turn, each by

@@ -12,7 +12,7 @@ use crate::checks::CheckResult;
 use crate::files::remove_folder;
 use crate::git::{Draft, RepoPath};
 use crate::model::{Prompt, clip};
-use crate::spec::{Order, Role};
+use crate::spec::{CaseStart, Order, Role};
 use crate::{Error, Result};
 
 const BASELINE: &str = "baseline";
@@ -93,10 +93,15 @@ impl Job {
         }
         let baseline = checkout.check(&checks, |_| true).await?;
         checkout.require_own_code(&self.frame.base, &checks).await?;
-        checkout.require_ignored_files(&self.frame.base, &baseline).await?;
-        if let Some(why) =
-            baseline.iter().filter(|check| check.could_not_run).find_map(CheckResult::failure)
-        {
+        let case = self.frame.rules.case;
+        if case.is_none() {
+            checkout.require_ignored_files(&self.frame.base, &baseline).await?;
+        } else if baseline.iter().all(CheckResult::passed) {
+            return Err(Error::system("its checks now pass before any work"));
+        }
+        let is_broken =
+            |check: &&CheckResult| check.could_not_run && case != Some(CaseStart::CannotRun);
+        if let Some(why) = baseline.iter().filter(is_broken).find_map(CheckResult::failure) {
             return Err(Error::system(format!(
                 "a check cannot run, so no work was started (a run keeps its checks and its commit, so to mend either, start a new one): {why}"
             )));
@@ -107,8 +112,9 @@ impl Job {
         let checkout = checkout.set_up_in(&pool, &self.frame.base).await?;
         let confined = checkout.check(&checks, |_| true).await?;
         for (free, confined) in baseline.iter().zip(&confined) {
-            let is_worse =
-                free.passed() || confined.could_not_run || confined.passes_fewer_than(free);
+            let is_worse = free.passed()
+                || (confined.could_not_run && !free.could_not_run)
+                || confined.passes_fewer_than(free);
             if let Some(why) = confined.failure().filter(|_| is_worse) {
                 return Err(Error::system(format!(
                     "a check does worse when it is confined, so no work was started; under [confine], \

@@ -165,11 +165,13 @@ impl Job {
             None => format!("before the work, `{}` passes", check.command()),
         });
         let workdir = self.frame.rules.workdir.as_ref().map(|folder| folder.display().to_string());
+        let tests = self.frame.rules.case.map(|_| "every test file; do not add any either");
+        let protected = self.frame.rules.protect.iter().map(String::as_str).chain(tests);
         Ok(Prompt::default()
             .with("Goal", self.root.goal())
             .with("Folder in which commands start", workdir.unwrap_or_default())
             .with("Checks that must pass in the end", bullets(checks))
-            .with("Paths that must not change", bullets(&self.frame.rules.protect))
+            .with("Paths that must not change", bullets(protected))
             .with("Guidance", self.guidance(role)))
     }
 

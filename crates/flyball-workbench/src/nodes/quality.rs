@@ -8,7 +8,7 @@ use super::{Attempt, Job, findings};
 use crate::checkout::Checkout;
 use crate::checks::CheckResult;
 use crate::git::Change;
-use crate::spec::{Sequel, protect};
+use crate::spec::Sequel;
 use crate::{Error, Result};
 
 pub(super) const MAX_PATHS_NAMED: usize = 20;
@@ -53,7 +53,7 @@ impl Job {
         if changes.is_empty() && faults.is_empty() && !self.terms_of(task)?.allow_empty {
             faults.push(Finding::new(Severity::Error, "the attempt changed nothing")?);
         }
-        let protected = protect::matcher(&self.frame.rules.protect)?;
+        let protected = self.frame.rules.protected()?;
         let touched = changes.iter().filter(|change| protected.is_match(&change.path));
         for change in touched.take(MAX_PATHS_NAMED) {
             let message = "this path is protected, so the attempt that changed it was thrown away";

@@ -12,23 +12,25 @@ use crate::files::remove_folder;
 use crate::git::Repository;
 use crate::name::Name;
 use crate::sandbox::Overlaps;
-use crate::spec::Frame;
+use crate::spec::{Frame, Rules};
 
 /// What all the nodes of one workbench share: the repository, and the folder for checkouts of it.
 #[derive(Debug, Clone)]
 pub(crate) struct Workspace {
     pub(crate) repository: Repository,
     checkouts: PathBuf,
+    /// Folders of the caller's that hold the work of other runs.
+    pub(crate) private: Vec<PathBuf>,
     _temporary: Option<Arc<TempDir>>,
     pub(super) stacked: Arc<StackCache>,
-    pub(super) overlaps: Arc<Overlaps>,
+    pub(crate) overlaps: Arc<Overlaps>,
 }
 
 impl Workspace {
     pub(crate) fn new(repository: Repository, checkouts: PathBuf) -> Self {
         let checkouts = std::path::absolute(&checkouts).unwrap_or(checkouts);
         let (stacked, overlaps) = Default::default();
-        Self { repository, checkouts, _temporary: None, stacked, overlaps }
+        Self { repository, checkouts, private: Vec::new(), _temporary: None, stacked, overlaps }
     }
 
     /// Keeps the checkouts in a new folder inside `parent`, which goes when the last clone is dropped.
@@ -40,6 +42,15 @@ impl Workspace {
             _temporary: Some(folder.clone()),
             ..Self::new(repository, folder.path().join("runs"))
         })
+    }
+
+    /// The folders in which the answer to a case might be found. For any other task there are none.
+    pub(crate) async fn hidden(&self, rules: &Rules) -> Result<Vec<PathBuf>> {
+        if rules.case.is_none() {
+            return Ok(Vec::new());
+        }
+        let own = self.private.iter().chain([&self.checkouts]).cloned();
+        Ok(self.repository.copies().await?.into_iter().chain(own).collect())
     }
 
     pub(crate) fn pool<'a>(
@@ -54,6 +65,7 @@ impl Workspace {
             rules: &frame.rules,
             confinement: frame.rules.confinement.as_ref(),
             bubblewrap,
+            hidden: &[],
             overlaps: &self.overlaps,
             dir: self.checkouts_of(run),
         }

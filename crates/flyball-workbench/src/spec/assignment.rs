@@ -63,6 +63,7 @@ impl Assignment {
             workdir: None,
             patience: None,
             shell: None,
+            case: None,
         };
         let (budget, authority, parts, staff, max_usd, attachment) = Default::default();
         Ok(Self {
@@ -290,7 +291,8 @@ impl Assignment {
         };
         let mut children = Vec::new();
         // A fork may add specialists, so a staff that could write code counts.
-        let mut runs_model_code = self.staff.can_implement() || !self.staff.escalation.is_empty();
+        let mut runs_model_code = self.staff.can_implement()
+            || self.staff.escalation.iter().any(|it| !matches!(it, Successor::Command(_)));
         for part in parts {
             // An item is judged alike whether or not others happen to be left.
             let is_only_child = parts.len() == 1 && part.item.is_none();
@@ -312,9 +314,10 @@ impl Assignment {
             let (worker, model) = match successor {
                 Successor::Model(name) => (Worker::Model, Some(name.clone())),
                 Successor::Agent(agent) => (Worker::Agent(agent.clone()), None),
+                Successor::Command(command) => (Worker::Command(command.clone()), None),
             };
             let mut part = whole.clone();
-            part.worker = Some(worker);
+            (part.worker, part.max_usd) = (Some(worker), self.max_usd);
             Ok(Terms { model, ..self.terms_of(&part, all_children)? })
         });
         let (staff, escalation) = (self.staff.clone(), escalation.collect::<Result<_>>()?);

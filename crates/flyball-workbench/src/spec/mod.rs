@@ -3,6 +3,7 @@
 //! This folder must not know how the work is done: it uses no checkout and asks no model.
 
 mod assignment;
+mod case;
 mod doubts;
 mod order;
 mod overrides;
@@ -10,12 +11,14 @@ mod part;
 pub(crate) mod protect;
 mod rules;
 mod staff;
+pub(crate) mod test_files;
 
 pub use assignment::Assignment;
+pub use case::{Case, CaseRules};
 pub(crate) use order::{Frame, renamed};
 pub use order::{Lineage, Order};
 pub use overrides::Overrides;
 pub use part::{Earlier, Item, Part, Terms, Worker};
 pub(crate) use part::{Sequel, adopt, adopt_after, check_command};
-pub(crate) use rules::Rules;
+pub(crate) use rules::{CaseStart, Rules};
 pub use staff::{Models, Role, Staff};

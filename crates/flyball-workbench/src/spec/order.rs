@@ -57,7 +57,10 @@ impl Frame {
     /// What isolates the run's commands. A run keeps the means that its baseline was measured with, so
     /// this fails on a system that lacks them.
     pub(crate) fn bubblewrap(&self, environment: &Environment) -> Result<Option<Bubblewrap>> {
-        let bubblewrap = self.confined.is_isolated().then(|| environment.bubblewrap()).flatten();
+        // A case hides its answer even from commands that are not confined.
+        let is_wanted =
+            self.confined.is_isolated() || (self.rules.case.is_some() && !self.confined.holds());
+        let bubblewrap = is_wanted.then(|| environment.bubblewrap()).flatten();
         if self.confined.is_isolated() && bubblewrap.is_none() {
             return Err(Error::system(
                 "the run began isolated, and `bwrap` does not work here; install bubblewrap, and resume",

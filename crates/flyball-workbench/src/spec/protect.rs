@@ -1,9 +1,22 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
+use super::test_files::is_test_or_data;
 use crate::{Error, Result};
 
 pub(crate) const GLOBS_A_PATTERN: usize = 2;
 pub(crate) const MAX_PATTERNS: usize = 1_000;
+
+/// The paths that no worker may change.
+pub(crate) struct Protected {
+    pub(super) patterns: GlobSet,
+    pub(super) has_all_tests: bool,
+}
+
+impl Protected {
+    pub(crate) fn is_match(&self, path: &str) -> bool {
+        self.patterns.is_match(path) || (self.has_all_tests && is_test_or_data(path))
+    }
+}
 
 /// Patterns read as in `.gitignore`: one without a slash matches at any depth, and one that matches
 /// a folder matches all that is in it.

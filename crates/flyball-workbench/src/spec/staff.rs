@@ -8,6 +8,8 @@ use flyball_models::PriceList;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::part::check_command;
+use crate::Result;
 use crate::agent::Agent;
 
 /// A node that a model can serve.
@@ -59,6 +61,7 @@ pub struct Staff {
 pub(super) enum Successor {
     Model(String),
     Agent(Agent),
+    Command(String),
 }
 
 impl Staff {
@@ -101,6 +104,13 @@ impl Staff {
         self
     }
 
+    /// The same for a command, one attempt of which may cost the assignment's
+    /// [`max_usd`](crate::Assignment::with_max_usd). Fails if it is blank.
+    pub fn with_escalation_to_command(mut self, command: impl Into<String>) -> Result<Self> {
+        self.escalation.push(Successor::Command(check_command(command.into())?));
+        Ok(self)
+    }
+
     /// Says how often a voter, such as `security`, has been right.
     pub fn with_track_record(mut self, voter: impl Into<String>, record: TrackRecord) -> Self {
         self.track_records.insert(voter.into(), record);
@@ -122,7 +132,7 @@ impl Staff {
     pub fn all_models(&self) -> impl Iterator<Item = &String> {
         let successors = self.escalation.iter().filter_map(|it| match it {
             Successor::Model(name) => Some(name),
-            Successor::Agent(_) => None,
+            Successor::Agent(_) | Successor::Command(_) => None,
         });
         self.models.values().flatten().chain(successors)
     }
@@ -130,14 +140,14 @@ impl Staff {
     pub(super) fn models_mut(&mut self) -> impl Iterator<Item = &mut String> {
         let successors = self.escalation.iter_mut().filter_map(|it| match it {
             Successor::Model(name) => Some(name),
-            Successor::Agent(_) => None,
+            Successor::Agent(_) | Successor::Command(_) => None,
         });
         self.models.values_mut().flatten().chain(successors)
     }
 
     pub(super) fn agents_mut(&mut self) -> impl Iterator<Item = &mut Agent> {
         let successors = self.escalation.iter_mut().filter_map(|it| match it {
-            Successor::Model(_) => None,
+            Successor::Model(_) | Successor::Command(_) => None,
             Successor::Agent(agent) => Some(agent),
         });
         self.agent.iter_mut().chain(successors)

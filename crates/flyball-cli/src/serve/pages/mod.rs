@@ -1,6 +1,7 @@
 //! The pages. Each child of `main` has an id, by which the script replaces it when it changes.
 
 mod child;
+mod comparison;
 mod diff;
 mod forms;
 mod home;
@@ -16,6 +17,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 pub(super) use child::child;
+pub(super) use comparison::comparisons;
 pub(super) use diff::patch;
 use flyball::runtime::{Error, ErrorKind};
 use flyball::workbench::Name;
@@ -57,6 +59,7 @@ fn page(app: &App, title: &str, updates: Updates, content: Markup) -> Markup {
                         a href=(app.path(&[])) { "Needs you" }
                         a href=(app.path(&["runs"])) { "Runs" }
                         a href=(app.path(&["spend"])) { "Spend" }
+                        a href=(app.path(&["comparisons"])) { "Comparisons" }
                         a href=(app.path(&["proposals"])) { "Proposals" }
                         a href=(app.path(&["messages"])) { "Messages" }
                     }

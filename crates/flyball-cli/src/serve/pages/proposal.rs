@@ -5,12 +5,13 @@ use axum::response::Response;
 use flyball::contracts::{Playbook, ProposalStatus};
 use flyball::proposals::{Arm, Change, Effect};
 use flyball::runtime::{Error, ListedProposal, PLAYBOOK_FILE, ProposalView, TrialView};
+use flyball::workbench::Name;
 use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::parts::{badge, moment, prose, text};
 use super::{Updates, page};
-use crate::proposals::text::{in_words, title};
+use crate::proposals::text::{finding, in_words, title};
 use crate::proposals::{of_user, query};
 use crate::report::spaced;
 use crate::serve::app::{App, State};
@@ -150,7 +151,7 @@ fn content(app: &App, view: &ProposalView, is_committed: bool) -> Markup {
                 p {
                     "It has not been measured."
                     @if matches!(it.status, ProposalStatus::PendingReview | ProposalStatus::Approved) {
-                        " " code { "flyball proposals trial " (entry.id) } " runs past tasks with it and without."
+                        " " code { "flyball proposals trial " (entry.id) } " runs cases and past tasks with it and without."
                     }
                 }
             } @else if view.trials.is_empty() { p.quiet { "There is nothing to measure." } }
@@ -204,11 +205,16 @@ fn change(app: &App, change: &Change, replaces_now: Option<&Playbook>) -> Markup
         }
         @if !change.evidence.is_empty() {
             p.quiet {
-                "Suggested by the runs"
-                @for run in &change.evidence { " " a href=(app.path(&["runs", run])) { (plain(run)) } }
+                "Suggested by"
+                @for it in &change.evidence { " " (task(app, it)) }
             }
         }
     }
+}
+
+/// A run has a page to link to, and a case has none.
+fn task(app: &App, id: &str) -> Markup {
+    html! { @if id.parse::<Name>().is_ok() { a href=(app.path(&["runs", id])) { (plain(id)) } } @else { (plain(id)) } }
 }
 
 fn trial(app: &App, trial: &TrialView) -> Markup {
@@ -217,11 +223,7 @@ fn trial(app: &App, trial: &TrialView) -> Markup {
         article.card {
             h3 { "Trial " (trial.number) " " (badge(trial.comparison.map_or(spaced(trial.status), |it| it.effect.to_string()))) }
             p {
-                @if let Some(it) = trial.comparison {
-                    "Tasks gained: " (it.gained) ". Lost: " (it.lost) ". By the exact paired test, p = " (format!("{:.4}", it.p_value)) "."
-                } @else {
-                    (trial.pairs.len()) " of " (trial.tasks) " tasks are run; there is no result until all are."
-                }
+                (finding(trial))
                 " It spent " (trial.spend.to_string()) "."
             }
             table {
@@ -241,11 +243,11 @@ fn trial(app: &App, trial: &TrialView) -> Markup {
             details {
                 summary { "Each task, with its attempts" }
                 table {
-                    thead { tr { th { "Task of run" } th { "Without" } th { "With" } } }
+                    thead { tr { th { "Run or case" } th { "Without" } th { "With" } } }
                     tbody {
                         @for pair in &trial.pairs {
                             tr {
-                                th scope="row" { a href=(app.path(&["runs", &pair.task])) { (plain(&pair.task)) } }
+                                th scope="row" { (task(app, &pair.task)) }
                                 (arm(pair.without)) (arm(pair.with))
                             }
                         }

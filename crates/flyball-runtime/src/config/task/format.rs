@@ -10,7 +10,7 @@ use serde_json::Value;
 use toml::Spanned;
 
 use super::TaskFile;
-use super::workers::{ModelTable, RoleTable, WorkerConfig};
+use super::workers::{ModelTable, RoleTable, SuccessorEntry, WorkerConfig};
 use crate::config::limits::{
     NewLimits, dollars, duration, not_blank, parallel_children, patience, within,
 };
@@ -86,7 +86,7 @@ struct File {
     model: Option<Text>,
     agent: Option<Text>,
     #[serde(default)]
-    escalate: Vec<Text>,
+    escalate: Vec<Spanned<SuccessorEntry>>,
     shell: Option<bool>,
     max_turns: Option<Spanned<u32>>,
     pool: Option<Text>,
@@ -187,7 +187,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     workers = source
         .fold(workers, file.agent, WorkerConfig::with_agent)?
         .with_roles(source, file.model_for)?;
-    workers = source.fold(workers, file.escalate, WorkerConfig::with_successor)?;
+    workers = source.fold(workers, file.escalate, WorkerConfig::with_entry)?;
 
     let misplaced = |why| Error::input(why).with_hint("move this key into a [[child]]");
     let whole = file
@@ -203,7 +203,7 @@ pub(super) fn parse(source: &TomlFile) -> Result<TaskFile> {
     let max_usd = file
         .max_usd
         .map(|max| {
-            source.convert(max, |max| match has_command && !workers.has_agent() {
+            source.convert(max, |max| match has_command && !workers.uses_max_usd() {
                 true => Err(misplaced("this `max_usd` is for agents, and does not reach a `run`")),
                 false => dollars(max),
             })

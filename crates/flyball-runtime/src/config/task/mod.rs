@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use flyball_contracts::{Budget, BudgetMode, Playbook, Usd};
 use flyball_engine::{Graph, LoopConfig, OnEscalation};
 use flyball_models::Endpoint;
-use flyball_workbench::{Agent, Assignment, Environment, Name, Part, Staff, Workbench};
+use flyball_workbench::{
+    Agent, Assignment, Case, CaseRules, Environment, Name, Part, Repository, Staff, Workbench,
+};
 use serde_json::Value;
 use workers::{Successor, WorkerConfig};
 
@@ -103,6 +105,11 @@ impl TaskFile {
         Ok(Self { workers: self.workers.with_model(name.to_owned())?, ..self })
     }
 
+    /// Has a model implement, and gives it no other role.
+    pub(crate) fn with_implementer(self, name: &str) -> Result<Self> {
+        Ok(Self { workers: self.workers.with_implementer(name.to_owned())?, ..self })
+    }
+
     /// Replaces `agent`. Fails unless it is a preset or a name under `[agents]`.
     pub fn with_agent(self, name: &str) -> Result<Self> {
         Ok(Self { workers: self.workers.with_agent(name.to_owned())?, ..self })
@@ -156,8 +163,28 @@ impl TaskFile {
         Self { assignment: self.assignment.with_base(revision), ..self }
     }
 
-    pub(crate) fn base(&self) -> &str {
-        self.assignment.base()
+    pub(crate) fn assignment(&self) -> &Assignment {
+        &self.assignment
+    }
+
+    /// The same workers for a case, in place of the task's own goal, checks and children.
+    pub(crate) async fn for_case(
+        &self,
+        repository: &Repository,
+        rules: &CaseRules,
+        case: &Case,
+    ) -> Result<Self> {
+        let assignment = rules.assignment(repository, case, self.assignment.clone()).await?;
+        let part = Part::whole(case.goal())?;
+        let whole = self.whole.as_ref().map(|whole| part.with_worker_of(whole));
+        Ok(Self { assignment, whole, parts: Vec::new(), ..self.clone() })
+    }
+
+    /// Whether it has a worker for a goal that is not one of its own children.
+    pub(crate) fn has_general_worker(&self) -> bool {
+        self.whole.is_some()
+            || self.workers.agent.is_some()
+            || self.workers.staff(false).can_implement()
     }
 
     /// The same workers and rules for the items of a backlog, in place of the task's own goal and children.
@@ -232,6 +259,7 @@ impl TaskFile {
             staff = match successor {
                 Successor::Model(name) => staff.with_escalation_to_model(name),
                 Successor::Agent(agent) => staff.with_escalation_to_agent(with_billing(agent)),
+                Successor::Command(command) => staff.with_escalation_to_command(command)?,
             };
         }
         if self.whole.is_none() && self.parts.is_empty() && !staff.can_implement() {

@@ -67,11 +67,20 @@ pub(crate) struct WorkerConfig {
     pub(super) escalation: Vec<Successor>,
 }
 
-/// One name under `escalate`.
+/// One entry under `escalate`, as it is written.
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "expected a name, or { run = \"COMMAND\" }")]
+pub(super) enum SuccessorEntry {
+    Name(String),
+    Command { run: String },
+}
+
+/// The worker that such an entry stands for.
 #[derive(Debug, Clone)]
 pub(super) enum Successor {
     Model(String),
     Agent(Agent),
+    Command(String),
 }
 
 impl WorkerConfig {
@@ -94,6 +103,22 @@ impl WorkerConfig {
     pub(super) fn with_model(self, name: String) -> Result<Self> {
         self.endpoint(&name)?;
         Ok(Self { model: Some(name), ..self })
+    }
+
+    pub(super) fn with_implementer(mut self, name: String) -> Result<Self> {
+        self.endpoint(&name)?;
+        self.model_for.insert(Role::Implement, vec![name]);
+        Ok(self)
+    }
+
+    pub(super) fn with_entry(mut self, entry: SuccessorEntry) -> Result<Self> {
+        match entry {
+            SuccessorEntry::Name(name) => return self.with_successor(name),
+            SuccessorEntry::Command { run } => {
+                self.escalation.push(Successor::Command(not_blank("command", run)?));
+            }
+        }
+        Ok(self)
     }
 
     pub(super) fn with_agent(self, name: String) -> Result<Self> {
@@ -123,8 +148,8 @@ impl WorkerConfig {
         Ok(self)
     }
 
-    pub(super) fn has_agent(&self) -> bool {
-        self.agent.is_some() || self.escalation.iter().any(|it| matches!(it, Successor::Agent(_)))
+    pub(super) fn uses_max_usd(&self) -> bool {
+        self.agent.is_some() || self.escalation.iter().any(|it| !matches!(it, Successor::Model(_)))
     }
 
     pub(super) fn with_roles(mut self, source: &TomlFile, table: RoleTable) -> Result<Self> {

@@ -4,13 +4,13 @@
 
 use std::fmt::Write;
 
-use globset::GlobSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
 use crate::git::{Answer, Draft, RepoPath};
 use crate::model::clip;
+use crate::spec::protect::Protected;
 
 const MAX_LINE_BYTES: usize = 1000;
 
@@ -51,7 +51,7 @@ pub(super) struct Delete {
 
 pub(super) struct Files<'a> {
     pub(super) draft: Mutex<Draft<'a>>,
-    pub(super) protected: GlobSet,
+    pub(super) protected: Protected,
     /// About the most that a result may take.
     pub(super) page_bytes: usize,
 }

@@ -106,7 +106,9 @@ impl Job {
             (None, Worker::Model) => work.by_model().await?,
         };
         let repository = self.repository();
-        if let Some(last) = last.filter(|last| fails_alike(last, &attempt)) {
+        // A worker that has just taken over has not yet repeated itself.
+        let has_same_worker = self.frame.terms_at(level.saturating_sub(1), task)? == work.terms;
+        if let Some(last) = last.filter(|last| has_same_worker && fails_alike(last, &attempt)) {
             attempt.is_repeat = repository.has_same_files(&last.commit, &attempt.commit).await?;
         }
         if work.terms.note().is_some()

@@ -16,7 +16,7 @@ use crate::git::{Answer, Draft};
 use crate::model::{MIN_ROOM_BYTES, UNTRUSTED, clip};
 use crate::nodes::earlier;
 use crate::nodes::opening::with_survey_except;
-use crate::spec::{Role, protect};
+use crate::spec::Role;
 use crate::{Error, Result};
 
 const INSTRUCTIONS: &str = "You change a git repository with the tools given, to reach the goal of \
@@ -46,7 +46,7 @@ impl Work<'_> {
         let mut room = job.cx.call(call, &(), Spend::ZERO, measure).await?;
         let files = &Files {
             draft: Draft::of(job.repository(), &self.start).await?.into(),
-            protected: protect::matcher(&rules.protect)?,
+            protected: rules.protected()?,
             page_bytes: room / 6,
         };
         let commands = &DraftCommands { work: self, files, pool, checkout: None.into() };

@@ -6,7 +6,7 @@ use crate::model::clip;
 use crate::nodes::integrate::Reopening;
 use crate::nodes::quality::MAX_PATHS_NAMED;
 use crate::nodes::{Attempt, Job};
-use crate::spec::{Terms, Worker, protect};
+use crate::spec::{Terms, Worker};
 
 const MAX_PATCH_BYTES: usize = 32_000;
 
@@ -58,7 +58,7 @@ impl Job {
         let Some(work) = last.or(earlier.as_ref()) else { return Ok(start) };
         (start.conflicts, start.original) =
             (work.conflicts.clone(), last.and_then(|it| it.original.clone()));
-        let protected = protect::matcher(&self.frame.rules.protect)?;
+        let protected = self.frame.rules.protected()?;
         let changes = repository.changes(&work.base, &work.commit).await?;
         let is_tainted = changes.iter().any(|change| protected.is_match(&change.path));
         // A merged base is made anew for each attempt, so compare its files and not its id.
