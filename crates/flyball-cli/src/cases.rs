@@ -60,6 +60,7 @@ async fn find(options: &Options, project: &Project, args: FindArgs) -> Result<Ex
     how = args.repeats.into_iter().try_fold(how, FindOptions::with_repeats)?;
     how = if args.again { how.afresh() } else { how };
     let task = args.checkout.applied_to(task)?;
+    let task = args.command_minutes.into_iter().try_fold(task, TaskFile::with_command_minutes)?;
     let found = project.find_cases(&task, how, interrupted()?, progress).await?;
     tell_notes(&found.notes);
     options.say(&as_json(&found.cases), || summary(&found, &Next::new(options)))?;

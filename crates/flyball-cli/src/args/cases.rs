@@ -23,6 +23,9 @@ pub(crate) struct FindArgs {
     pub(crate) check: Vec<String>,
     #[command(flatten)]
     pub(crate) checkout: super::CheckoutArgs,
+    /// The time limit of one command, which a test that hangs without its fix uses up [default: 20]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    pub(crate) command_minutes: Option<f64>,
     /// How many of the latest commits to look at [default: 500]
     #[arg(long, value_name = "N")]
     pub(crate) commits: Option<usize>,

@@ -16,7 +16,7 @@ use serde_json::Value;
 use workers::{Successor, WorkerConfig};
 
 use super::endpoints::{Endpoints, attachment};
-use super::limits::{NewLimits, dollars, patience};
+use super::limits::{NewLimits, dollars, duration, patience};
 use super::settings::loop_config;
 use super::toml_file::TomlFile;
 use crate::{Error, Result};
@@ -151,6 +151,11 @@ impl TaskFile {
     pub fn with_patience_minutes(self, minutes: f64) -> Result<Self> {
         let assignment = self.assignment.with_patience(patience(minutes)?);
         Ok(Self { assignment, ..self })
+    }
+
+    /// Replaces `command_minutes`. Fails unless it is above 0 and at most a year.
+    pub fn with_command_minutes(self, minutes: f64) -> Result<Self> {
+        Ok(Self { assignment: self.assignment.with_command_limit(duration(minutes)?), ..self })
     }
 
     /// Replaces `workdir`: the folder in which commands start, from the top of the repository.
