@@ -2,17 +2,18 @@
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/composing.md")]
-#[doc = include_str!("../../docs/coworker.md")]
-#[doc = include_str!("../../docs/meter.md")]
-#[doc = include_str!("../../docs/models.md")]
-#[doc = include_str!("../../docs/operations.md")]
-#[doc = include_str!("../../docs/pools.md")]
-#[doc = include_str!("../../docs/reasoning.md")]
-#[doc = include_str!("../../docs/service.md")]
-#[doc = include_str!("../../docs/testing.md")]
-#[doc = include_str!("../../docs/tool-loop.md")]
-#[doc = include_str!("../../docs/tracing.md")]
+#[doc = include_str!("../../docs/guides/composing.md")]
+#[doc = include_str!("../../docs/guides/coworker.md")]
+#[doc = include_str!("../../docs/guides/meter.md")]
+#[doc = include_str!("../../docs/guides/models.md")]
+#[doc = include_str!("../../docs/guides/operations.md")]
+#[doc = include_str!("../../docs/guides/pools.md")]
+#[doc = include_str!("../../docs/guides/reasoning.md")]
+#[doc = include_str!("../../docs/guides/service.md")]
+#[doc = include_str!("../../docs/guides/testing.md")]
+#[doc = include_str!("../../docs/guides/tool-loop.md")]
+#[doc = include_str!("../../docs/guides/tracing.md")]
+#[doc = include_str!("../../docs/tutorials/rust-agent.md")]
 struct Manual;
 
 #[cfg(feature = "browser")]
@@ -28,15 +29,13 @@ pub mod proxy;
 pub mod server;
 pub mod temporal;
 
-/// The README and the pages under `docs/`.
+/// The README, the changelog and the pages under `docs/`.
 pub fn manual_pages() -> Vec<std::path::PathBuf> {
-    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let pages =
-        root.join("docs").read_dir().expect("the docs").map(|entry| entry.expect("a page").path());
-    pages
-        .filter(|path| path.extension().is_some_and(|it| it == "md"))
-        .chain([root.join("README.md")])
-        .collect()
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the workspace");
+    let folders = ["", "docs", "docs/tutorials", "docs/guides", "docs/reference"];
+    let entries = folders.into_iter().flat_map(|it| root.join(it).read_dir().expect("a folder"));
+    let paths = entries.map(|entry| entry.expect("a page").path());
+    paths.filter(|path| path.extension().is_some_and(|it| it == "md")).collect()
 }
 
 /// Whether a process runs, and is no zombie.

@@ -39,21 +39,24 @@ fn every_link_leads_somewhere() {
 fn every_page_is_in_the_readme_and_has_its_examples_run() {
     let (readme, doctests) = (include_str!("../../README.md"), include_str!("../src/lib.rs"));
     for page in manual_pages().iter().filter(|page| !page.ends_with("README.md")) {
-        let (name, text) = (
-            format!("docs/{}", page.file_name().unwrap().display()),
-            read_to_string(page).unwrap(),
-        );
-        assert!(readme.contains(&name), "{name} is not in the README");
-        assert!(!text.contains("```rust") || doctests.contains(&name), "{name} is not a doctest");
-        assert!(!text.contains("```rust,"), "{name} has an example that does not run");
+        let (path, text) = (page.display().to_string(), read_to_string(page).unwrap());
+        let name = &path[env!("CARGO_MANIFEST_DIR").len() - "tests".len()..];
+        assert!(readme.contains(name), "{name} is not in the README");
+        assert!(!text.contains("```rust") || doctests.contains(name), "{name} is not a doctest");
+        let is_all_run = !text.contains("```rust,") || name.ends_with("rust-agent.md");
+        assert!(is_all_run, "{name} has an example that does not run");
     }
 }
 
-/// It needs a key, so as a doctest it is only compiled.
+/// The program needs a key, so as a doctest it is only compiled.
 #[test]
-fn the_readmes_agent_is_the_example_that_is_tested() {
-    let blocks = include_str!("../../README.md").split("```rust,no_run\n").skip(1);
-    let blocks: Vec<_> = blocks.filter_map(|rest| rest.split("```").next()).collect();
+fn the_agent_of_the_readme_and_its_tutorial_is_the_example_that_is_tested() {
+    let code = |page: &str| {
+        let blocks = page.split("```rust,no_run\n").skip(1);
+        blocks.filter_map(|rest| rest.split("```").next()).collect::<Vec<_>>().join("\n")
+    };
     let (_, example) = include_str!("../examples/refund.rs").split_once(")]\n\n").unwrap();
-    assert_eq!(blocks.join("\n"), example);
+    assert_eq!(code(include_str!("../../docs/tutorials/rust-agent.md")), example);
+    let in_readme = code(include_str!("../../README.md"));
+    assert!(!in_readme.is_empty() && example.starts_with(&in_readme));
 }

@@ -36,6 +36,8 @@ enum Task {
     Semver(semver::Options),
     /// Install and start real servers and clients, and run the tests that need them
     Services(services::Options),
+    /// Run the commands of the manual, write their output into it, and take its picture again
+    Manual,
     /// Have the program mend a fault in four open-source projects, soundly and otherwise
     Projects(projects::Options),
     /// Record what real test runners print, for the tests that count tests
@@ -63,6 +65,7 @@ fn main() -> anyhow::Result<ExitCode> {
         Task::Alone(options) => crates::alone::run(&options).map(|()| true)?,
         Task::Semver(options) => semver::run(&options).map(|()| true)?,
         Task::Services(options) => services::run(&options).map(|()| true)?,
+        Task::Manual => services::manual::update().map(|()| true)?,
         Task::Projects(options) => projects::run(&options)?,
         Task::Runners => runners::run().map(|()| true)?,
         Task::Soak(options) if options.lacks_feature() => run_again(&["--features=postgres"])?,

@@ -86,12 +86,14 @@ impl<'a> Agent<'a> {
         self
     }
 
-    /// Sets how often the model may be asked, summaries aside. The default is 100.
+    /// Sets the maximum number of requests to the model, not counting those that summarize the
+    /// conversation. The default is 100.
     pub fn max_turns(self, max_turns: u32) -> Self {
         Self { max_turns, ..self }
     }
 
-    /// Sets how many turns in a row may have only failures, which go back to the model. The default is 4.
+    /// Sets how many turns in a row may consist only of failures before the agent gives up. Each failure is
+    /// reported to the model. The default is 4.
     pub fn max_failures(self, max_failures: u32) -> Self {
         Self { max_failures, ..self }
     }
@@ -136,14 +138,14 @@ impl<'a> Agent<'a> {
 
     /// Works on the prompt until the model calls no tool, and returns what it says then.
     ///
-    /// It does not return while a turn does not fit the run's budget, or a person is being asked. The run
-    /// then stops, and goes on from there when it is resumed. Give agents that run side by side each a
-    /// [scope](Context::scope).
+    /// If the next turn does not fit the run's budget, or a person must answer a question, this does not
+    /// return. The run stops instead, and continues from that point when it is resumed. If several agents
+    /// run concurrently, give each its own [scope](Context::scope).
     pub async fn run(&self, cx: &Context, prompt: impl AsRef<str>) -> Result<String, Error> {
         self.run_as(cx, "", prompt.as_ref()).await
     }
 
-    /// The same, but the model ends by calling a tool named `final_answer` with a `T`.
+    /// Like [`Agent::run`], but returns a `T`, which the model supplies by calling a tool named `final_answer`.
     pub async fn run_typed<T: DeserializeOwned + JsonSchema>(
         &self,
         cx: &Context,
@@ -164,10 +166,10 @@ impl<'a> Agent<'a> {
         self.clone().tool(tool).converse(cx, "", prompt.as_ref(), answer_in).await
     }
 
-    /// Makes it a tool of another agent, which hands it a task in words and gets its answer.
+    /// Turns this agent into a tool for another agent, which passes it a task as text and receives its answer.
     ///
-    /// Each task has a conversation of its own, in a [scope](Context::scope) with this budget. If it
-    /// runs out of that or gets nowhere, the other agent is told so.
+    /// Each task has a conversation of its own, in a [scope](Context::scope) with this budget. If this
+    /// agent exhausts that budget or stops making progress, the calling agent is told so.
     pub fn into_tool(
         self,
         name: impl Into<String>,

@@ -1,4 +1,4 @@
-//! A tool loop that survives a crash, under a budget that it cannot pass.
+//! A loop of model replies and tool calls that survives a crash and never spends more than its budget.
 //!
 //! An [`Agent`] asks a model, runs the [`Tool`]s that it calls, and repeats until the model answers.
 //! Each reply and each result is recorded, so a run that is resumed goes on at the same turn.

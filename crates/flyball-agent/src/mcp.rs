@@ -103,7 +103,7 @@ impl McpServer {
         Self { timeout, ..self }
     }
 
-    /// Its tools. The list is recorded, so a run keeps the one that it began with.
+    /// Returns the server's tools. The list is recorded, so a resumed run gets the same list that it began with.
     ///
     /// A tool is [repeatable](Tool::repeatable) if the server says that it is read-only or idempotent.
     /// A character that providers refuse in a name becomes `_`.

@@ -80,12 +80,14 @@ enum Approval {
 }
 
 impl<'a> Tool<'a> {
-    /// A tool whose result is recorded. `A` is a struct, from which the schema is derived, with its doc
-    /// comments. The model gets a result that is a string as it is, and any other as JSON. It gets an
-    /// error as text, except that [`InDoubt`](flyball_engine::InDoubt) goes to a person.
+    /// Creates a tool whose result is recorded. `A` is a struct of the arguments; the tool's schema is
+    /// derived from it, including its doc comments. A string result is sent to the model unchanged, and any
+    /// other result as JSON. An error is sent to the model as text, except for
+    /// [`InDoubt`](flyball_engine::InDoubt), which asks a person to decide.
     ///
-    /// A tool is taken to have an effect that must not happen twice: if a crash cuts it off, a person
-    /// decides whether it runs again. Say [`repeatable`](Tool::repeatable) where that is not so.
+    /// By default a tool is assumed to have an effect that must not happen twice: if a crash interrupts it,
+    /// a person decides whether it runs again. Call [`repeatable`](Tool::repeatable) if it is safe to
+    /// repeat.
     pub fn new<A, O, E, Fut>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -171,7 +173,7 @@ impl<'a> Tool<'a> {
         Self { needs_approval: true, ..self }
     }
 
-    /// Gives it another name, as when two servers have a tool of the same one.
+    /// Renames the tool, for example when two MCP servers offer tools with the same name.
     pub fn renamed(self, name: impl Into<String>) -> Self {
         Self { name: name.into(), ..self }
     }

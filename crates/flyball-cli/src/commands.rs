@@ -62,6 +62,18 @@ pub(crate) async fn execute(mut options: Options, command: Command) -> Result<Ex
         Command::Mcp(args) => mcp::serve(options, args).await?,
         Command::Serve { port } => serve::serve(&options, port).await?,
         Command::Completions { shell } => print(help::completions(shell))?,
+        Command::Man { folder: None } => {
+            print(help::man_page().map_err(|it| Error::new(ErrorKind::System, it))?)?
+        }
+        Command::Man { folder: Some(folder) } => {
+            help::write_man_pages(&folder).map_err(|error| {
+                Error::new(
+                    ErrorKind::InvalidInput,
+                    format!("cannot write in {}: {error}", folder.display()),
+                )
+                .with_hint("name a folder of your own, such as ~/.local/share/man/man1")
+            })?
+        }
         Command::Worker(args) => cluster::work(&options.project().await?, &args).await?,
         Command::Init => {
             let repository = Repository::open(options.dir(), environment()).await?;

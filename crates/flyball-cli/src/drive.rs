@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use flyball::contracts::Spend;
 use flyball::runtime::{
-    Backlog, Error, ErrorKind, Failures, Picked, Preview, Project, RunStatus, RunView, TASK_FILE,
-    TaskFile, Watch, create_demo,
+    Backlog, Error, ErrorKind, OnEarlierFailure, Picked, Preview, Project, RunStatus, RunView,
+    TASK_FILE, TaskFile, Watch, create_demo,
 };
 use flyball::workbench::{Name, Revision};
 use jiff::tz::TimeZone;
@@ -94,7 +94,7 @@ impl Options {
             Some(label) => project.issues(label.trim(), args.place.remote().as_deref()).await?,
             None => Backlog::read(self.file(Path::new(source)))?,
         };
-        let failures = if args.again { Failures::Retry } else { Failures::Skip };
+        let failures = if args.again { OnEarlierFailure::Retry } else { OnEarlierFailure::Skip };
         let Picked { task, left_out, notes, .. } = project.pick(&backlog, task, failures).await?;
         let reasons = left_out.iter().map(|it| format!("{} is left out: {}", it.id, it.reason));
         reasons.chain(notes).for_each(|note| tell(plain(&format!("note: {note}"))));

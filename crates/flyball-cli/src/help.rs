@@ -1,9 +1,46 @@
-//! The examples in `--help`, and completions.
+//! `--help` with its groups and examples, and the completions and man pages that come from the same definitions.
+
+use std::fmt::Write;
+use std::io;
+use std::path::Path;
 
 use clap::{Command, CommandFactory, FromArgMatches};
 use clap_complete::Shell;
 
 use crate::args::Args;
+
+/// The commands by what they are for. Clap itself can only list them all under one heading.
+const GROUPS: &[(&str, &[&str])] = &[
+    ("Put a cap on an agent", &["meter", "pool", "spend", "prices"]),
+    (
+        "Have a backlog worked through at night",
+        &[
+            "demo",
+            "init",
+            "run",
+            "resume",
+            "answer",
+            "cancel",
+            "summary",
+            "serve",
+            "runs",
+            "show",
+            "diff",
+            "revise",
+            "publish",
+            "cases",
+            "compare",
+            "proposals",
+            "coworker",
+            "clean",
+        ],
+    ),
+    (
+        "Build and debug your own agent",
+        &["log", "fork", "export", "replay", "host", "worker", "mcp"],
+    ),
+    ("Set up your shell", &["completions", "man"]),
+];
 
 /// Each is shown under the commands that it begins with.
 const EXAMPLES: &[&str] = &[
@@ -66,6 +103,7 @@ const EXAMPLES: &[&str] = &[
     "mcp --steps steps.toml",
     "serve --port 0",
     "completions bash > ~/.local/share/bash-completion/completions/flyball",
+    "man ~/.local/share/man/man1",
     "worker --temporal localhost:7233 --remote origin --slots 8",
     "clean --finished",
 ];
@@ -80,8 +118,38 @@ pub(crate) fn completions(shell: Shell) -> Vec<u8> {
     script
 }
 
+/// The page for `flyball` itself.
+pub(crate) fn man_page() -> io::Result<Vec<u8>> {
+    let mut page = Vec::new();
+    clap_mangen::Man::new(command()).render(&mut page).map(|()| page)
+}
+
+/// Writes a page for `flyball`, and one for each of its commands.
+pub(crate) fn write_man_pages(folder: &Path) -> io::Result<()> {
+    std::fs::create_dir_all(folder)?;
+    clap_mangen::generate_to(command(), folder)
+}
+
 fn command() -> Command {
-    Args::command().mut_subcommands(|command| with_examples(command, ""))
+    with_groups(Args::command()).mut_subcommands(|command| with_examples(command, ""))
+}
+
+fn with_groups(command: Command) -> Command {
+    let (heading, literal) =
+        (*command.get_styles().get_header(), *command.get_styles().get_literal());
+    let mut groups = String::new();
+    for (title, names) in GROUPS {
+        let _ = writeln!(groups, "{heading}{title}:{heading:#}");
+        for inner in names.iter().filter_map(|name| command.find_subcommand(name)) {
+            let about = inner.get_about().map(ToString::to_string).unwrap_or_default();
+            let _ = writeln!(groups, "  {literal}{:12}{literal:#} {about}", inner.get_name());
+        }
+        groups.push('\n');
+    }
+    let options = format!("{heading}Options:{heading:#}\n{{options}}");
+    command.help_template(format!(
+        "{{about}}\n\n{{usage-heading}} {{usage}}\n\n{groups}{options}{{after-help}}"
+    ))
 }
 
 fn with_examples(command: Command, parents: &str) -> Command {
@@ -113,6 +181,17 @@ mod tests {
             let mut words = shlex::split(&format!("flyball {example}")).unwrap();
             words.truncate(words.iter().position(|word| word == ">").unwrap_or(usize::MAX));
             assert!(command().try_get_matches_from(words).is_ok(), "{example}");
+        }
+    }
+
+    #[test]
+    fn every_command_is_in_one_group_of_the_help_and_has_a_man_page() {
+        let (mut command, folder) = (command(), tempfile::tempdir().unwrap());
+        let help = command.render_help().to_string();
+        write_man_pages(folder.path()).unwrap();
+        for name in command.get_subcommands().map(Command::get_name).filter(|it| *it != "help") {
+            assert_eq!(help.matches(&format!("\n  {name} ")).count(), 1, "{name} in {help}");
+            assert!(folder.path().join(format!("flyball-{name}.1")).exists(), "{name}");
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use flyball::runtime::{Error, ErrorKind, Hosted, Project};
+use flyball::runtime::{Error, ErrorKind, HostEvent, Project};
 
 use crate::args::pools::HostArgs;
 use crate::report::status_of;
@@ -23,15 +23,15 @@ pub(crate) async fn serve(project: &Project, args: &HostArgs) -> Result<(), Erro
 }
 
 /// Writes a line for each thing that happens to a run.
-pub(crate) fn log(id: &str, news: Hosted<'_>) {
+pub(crate) fn log(id: &str, news: HostEvent<'_>) {
     let line = match news {
-        Hosted::Started => "started".to_owned(),
-        Hosted::Stopped(run) => {
+        HostEvent::Started => "started".to_owned(),
+        HostEvent::Stopped(run) => {
             let reason = run.reason.as_deref().map(|why| format!(": {}", headline(why)));
             format!("{}, at {}{}", status_of(run), run.spend, reason.unwrap_or_default())
         }
         // A run that has another driver is in good hands.
-        Hosted::Failed(error) if error.kind() != ErrorKind::Busy => {
+        HostEvent::Failed(error) if error.kind() != ErrorKind::Busy => {
             format!("cannot go on: {error}")
         }
         _ => return,

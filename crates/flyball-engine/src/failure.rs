@@ -25,8 +25,9 @@ pub struct CallFailure {
 }
 
 impl CallFailure {
-    /// Whether it is one after which a model is [asked again](crate::Context::complete).
-    pub fn may_pass(&self) -> bool {
+    /// Whether the failure is transient, so that [`Context::complete`](crate::Context::complete) retries
+    /// the request.
+    pub fn is_transient(&self) -> bool {
         self.may_pass
     }
 
@@ -69,7 +70,7 @@ impl InDoubt {
         Self(Doubt(cause.into()))
     }
 
-    /// Whether an error is one of these, or was caused by one.
+    /// Whether `error` is an `InDoubt`, or has one among its causes.
     pub fn is_in(error: &(dyn std::error::Error + 'static)) -> bool {
         std::iter::successors(Some(error), |error| error.source()).any(|cause| cause.is::<Doubt>())
     }

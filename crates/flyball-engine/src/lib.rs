@@ -1,4 +1,4 @@
-//! Agent work that survives a crash, under a budget that it cannot pass.
+//! Runs agent work so that it survives a crash and never spends more than its budget.
 //!
 //! Wrap what costs money in [`Context::call`], and what needs a person in [`Context::ask`]. Opening
 //! the same id again resumes the run, and no call that has a recorded result is made twice.
@@ -31,10 +31,11 @@
 //! # Ok(()) }
 //! ```
 //!
-//! [`Context`] also has scopes with budgets of their own, races, timers and events. All of them, and
-//! `join!` and `select!` over them, mean after a resume what they meant before it.
+//! [`Context`] also has scopes with budgets of their own, races, timers and events. When a run is resumed,
+//! all of these give the same results as before, and so do `join!` and `select!` over them.
 //!
-//! Runs can share a budget in [`pools`], and a [`Host`] keeps a service's runs going.
+//! Several runs can share a budget through [`pools`]. In a service, a [`Host`] resumes each run as soon as
+//! it can continue.
 //!
 //! For retries, gates and parallel children, describe the work as a [`Graph`] and serve it with
 //! [`Nodes`]. [`Graph::standard_loop`] is the plan, vote, implement and check loop.
@@ -59,7 +60,7 @@ pub use async_trait::async_trait;
 pub use clock::SystemClock;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use failure::{CallFailure, InDoubt};
-/// The shared words, so that one dependency is enough.
+/// The types that all Flyball crates share, re-exported so that you need only one dependency.
 pub use flyball_contracts as contracts;
 /// Budgets that many runs share, and the index of spend.
 pub use flyball_pools as pools;
@@ -70,7 +71,7 @@ pub use host::{Host, HostHandle};
 pub use journal::Recording;
 pub use machine::on_change::OnChange;
 pub use node::{Activity, ActivityKind, Call, Context, Node, Nodes, Permit, ok};
-pub use replay::{Breakage, Divergence, Replayed};
+pub use replay::{Divergence, IncompatibleRun, Replayed};
 pub use report::{
     CallResult, Cause, Charge, Child, ChildState, Decision, Escalation, Event, EventKind, Fault,
     FaultKind, Question, Report, Shortfall, Status, Summary, Topic,

@@ -33,7 +33,8 @@ impl Gateway {
         server::accept(&gateway.session, listener, server::serve).map(|()| gateway)
     }
 
-    /// Such as `http://127.0.0.1:4000`. A provider's name follows, as in `/openai/v1` or `/anthropic`.
+    /// The gateway's base URL, such as `http://127.0.0.1:4000`. Append a provider's path to it, as in
+    /// `/openai/v1` or `/anthropic`.
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
@@ -43,9 +44,10 @@ impl Gateway {
         &self.session.token
     }
 
-    /// What to give a program: the addresses and the token, in the variables that it would usually read.
+    /// The environment variables to set for the program. They hold the gateway's addresses and token, under
+    /// the names that providers' clients usually read.
     ///
-    /// Also keep from it the variables that [hold a key](crate::Meter::is_secret).
+    /// Also remove from the program's environment the variables that [hold a key](crate::Meter::is_secret).
     pub fn variables(&self) -> Vec<(&'static str, String)> {
         let (mut variables, url) = (Vec::new(), self.url());
         for upstream in self.session.settings.upstreams.iter() {

@@ -1,9 +1,10 @@
 //! A hard budget for a program that you did not write.
 //!
-//! The program gets a loopback address and a token, and never the key. For each of its requests a
-//! [`Gateway`] bounds the cost, reserves that in the run's budget and pools, forwards the request, passes
-//! the reply on as it comes, and settles from the usage. It speaks Anthropic's Messages, OpenAI's Chat
-//! Completions and Responses, and Gemini's generateContent. What it cannot bound, it refuses.
+//! The program is given a loopback address and a token, and never the provider's API key. For each of its
+//! requests, a [`Gateway`] computes the most that the request can cost, reserves that amount in the run's
+//! budget and pools, forwards the request, streams the reply back, and charges the usage that the provider
+//! reports. It supports Anthropic's Messages, OpenAI's Chat Completions and Responses, and Gemini's
+//! generateContent. It refuses any request whose cost it cannot bound.
 //!
 //! ```no_run
 //! use flyball_engine::contracts::Usd;

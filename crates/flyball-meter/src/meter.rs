@@ -81,8 +81,9 @@ impl Meter {
         is_login(value)
     }
 
-    /// Whether a program must not get this variable: it is one for a key, or a key or a subscription's
-    /// login is in its value.
+    /// Whether this environment variable must be hidden from a metered program. That is so if its name is
+    /// one of the [key variables](Meter::key_variables), or if its value contains an API key or a
+    /// subscription's login token.
     pub fn is_secret(&self, name: &str, value: &str) -> bool {
         Self::key_variables().any(|it| it == name)
             || Self::is_login(value)

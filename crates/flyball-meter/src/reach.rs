@@ -23,8 +23,7 @@ impl AllowedHost {
     }
 
     /// Its port, if it is a server on this machine. Programs go to those past any proxy.
-    #[doc(hidden)]
-    pub fn local_port(&self) -> Option<u16> {
+    pub(crate) fn local_port(&self) -> Option<u16> {
         self.port.filter(|_| matches!(&*self.host, "localhost" | "127.0.0.1"))
     }
 }

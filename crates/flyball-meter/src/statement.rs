@@ -39,9 +39,11 @@ pub enum Obstacle {
     Budget,
     /// The run is draining, or a reply has cost more than its bound.
     Stopping,
-    /// A key, a price, a quota or an outage. Another attempt would fail too, until that is mended.
+    /// A key or a price is missing or wrong, a quota is used up, or the provider is down. Another attempt
+    /// would fail too, until that is fixed.
     Service,
-    /// The request itself: it was too long, say, or had an image. Another attempt may do without.
+    /// The request itself was refused, for example because it was too long or had an image. Another attempt
+    /// may succeed with a different request.
     Request,
 }
 
@@ -56,7 +58,8 @@ impl ModelSpend {
         self.spend
     }
 
-    /// The part of that which is bounds, charged because the true cost is unknown.
+    /// The part of the spend that comes from requests whose true cost is unknown, each of which was charged
+    /// its bound.
     pub fn presumed(&self) -> Spend {
         self.presumed
     }
@@ -83,7 +86,8 @@ impl Statement {
         self.refused
     }
 
-    /// The gravest thing that the program has met and not got past, with its cause and its cure.
+    /// The most serious problem that the program ran into and did not recover from, with a message that
+    /// gives its cause and how to fix it.
     pub fn obstacle(&self) -> Option<(Obstacle, String)> {
         let short = self.shortage.as_ref().map(|(it, _)| (Obstacle::Budget, it.reason.clone()));
         let overrun = self.overrun.clone().map(|why| (Obstacle::Stopping, why));

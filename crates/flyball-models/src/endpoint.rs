@@ -59,8 +59,8 @@ impl Endpoint {
         Ok(Self::at(base_url, name)?.with_api(api))
     }
 
-    /// The same with chat completions, or with Responses if the [provider](Endpoint::with_provider)
-    /// is OpenAI or Azure and the model needs that.
+    /// Like [`Endpoint::new`], but chooses the API itself. It uses Chat Completions, or Responses if the
+    /// [provider](Endpoint::with_provider) is OpenAI or Azure and the model needs that API.
     pub fn at(base_url: &str, name: impl Into<String>) -> Result<Self> {
         let name = name.into();
         if name.trim().is_empty() {
@@ -109,8 +109,9 @@ impl Endpoint {
         }
     }
 
-    /// Follows the provider's usual variable, such as `OPENAI_BASE_URL`, if this is a
-    /// [named](Endpoint::named) model at its own address. Fails if that holds no address.
+    /// Takes the address from the provider's usual environment variable, such as `OPENAI_BASE_URL`, if this
+    /// is a [named](Endpoint::named) model that still has its default address. Fails if the variable's
+    /// value is not an address.
     pub fn redirected(self, variable: impl Fn(&str) -> Option<String>) -> Result<Self> {
         let is_own = |it: &&Provider| {
             self.provider.as_deref() == Some(it.id) && self.base_url == it.base_url
@@ -126,7 +127,8 @@ impl Endpoint {
         Ok(Self { base_url: checked_url(base_url)?, ..self })
     }
 
-    /// Says whose prices and habits apply, where the address does not show it: behind a gateway.
+    /// Names the provider whose prices and API conventions apply. Use it when the address does not identify
+    /// the provider, as behind a gateway.
     pub fn with_provider(self, provider: impl Into<String>) -> Self {
         Self { provider: Some(provider.into()), ..self }
     }
@@ -153,7 +155,8 @@ impl Endpoint {
         Self { price_percent, ..self }
     }
 
-    /// Sets the name of the cap. The default is the newer name at OpenAI and Azure, else the older.
+    /// Sets which request field carries the limit on output tokens. The default is `max_completion_tokens`
+    /// for OpenAI and Azure, and `max_tokens` elsewhere.
     pub fn with_cap_field(self, field: CapField) -> Self {
         Self { cap_field: Some(field), ..self }
     }
@@ -189,8 +192,8 @@ impl Endpoint {
         Self { silence: Some(silence), ..self }
     }
 
-    /// Sets the room that caps leave for thinking. The default is 6,144 tokens, or what suits the
-    /// [effort](Endpoint::with_effort).
+    /// Sets how many tokens are added to a reply's output limit to leave room for thinking. The default is
+    /// 6,144, or a number that suits the [effort](Endpoint::with_effort).
     pub fn with_thinking_tokens(self, tokens: u32) -> Self {
         Self { thinking_tokens: Some(tokens), ..self }
     }
@@ -235,7 +238,7 @@ impl Endpoint {
         self.key_env.as_deref()
     }
 
-    /// The name of the cap.
+    /// The request field that carries the limit on output tokens.
     pub fn cap_field(&self) -> CapField {
         self.cap_field.unwrap_or(match self.provider() {
             Some("openai" | "azure") => CapField::MaxCompletionTokens,

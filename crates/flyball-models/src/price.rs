@@ -51,7 +51,7 @@ impl Price {
         Self::listed_in(&PriceList::default(), provider, model)
     }
 
-    /// The same from a list of your choice.
+    /// Like [`Price::listed`], but looks the model up in `list`.
     pub fn listed_in(list: &PriceList, provider: &str, model: &str) -> Result<Self> {
         let date = list.find(provider, model, Usage::default(), SystemTime::now())?.date;
         let may_be_regional = provider == "anthropic";
@@ -65,7 +65,7 @@ impl Price {
 
     /// Scales every price: 110 for a regional surcharge of a tenth, 200 for a fast tier.
     ///
-    /// Exactly 110 is taken to be the surcharge for [regional usage](Usage::with_regional).
+    /// A value of exactly 110 is treated as the surcharge for [regional usage](Usage::with_regional).
     pub fn with_percent(self, percent: u32) -> Self {
         Self { percent, ..self }
     }

@@ -1,7 +1,8 @@
 //! Budgets that many runs share, such as a customer's month, and an index of what runs have spent.
 //!
-//! Each call takes a hold on its bound in all its run's pools, or in none, and is then charged its
-//! cost. `flyball-engine` does that for its runs, and re-exports this crate as `pools`.
+//! Before a call is made, its bound (the most that it can cost) is reserved in all of its run's pools, or
+//! in none of them. Such a reservation is called a hold. Afterwards the call is charged its actual cost.
+//! `flyball-engine` does this for its runs, and re-exports this crate as `pools`.
 //!
 //! ```
 //! use flyball_contracts::Usd;

@@ -34,7 +34,7 @@ impl Pool {
         Self { period: Some(period), ..self }
     }
 
-    /// Says whose midnight begins a period. The default is UTC's.
+    /// Sets the time zone in which each period begins at midnight. The default is UTC.
     #[must_use]
     pub fn in_zone(self, zone: Zone) -> Self {
         Self { zone, ..self }
@@ -83,7 +83,7 @@ impl PoolStatus {
         &self.pool
     }
 
-    /// What calls have been charged, and the bounds of calls whose drivers have died.
+    /// The amount spent in this period. A call whose driver died while it was in flight counts at its bound.
     pub fn spent(&self) -> Usd {
         self.spent
     }

@@ -23,7 +23,7 @@ impl Pools {
         Self(Arc::new(store))
     }
 
-    /// Makes a pool, or changes the one of its name. What that has spent in its current period stays.
+    /// Creates a pool, or updates the pool with the same name. The amount spent in the current period is kept.
     /// A new limit or kind of period applies at once, and a new zone from the next period.
     pub async fn set(&self, pool: Pool) -> Result<()> {
         self.0.change(Change::Set(pool)).await.map(drop)

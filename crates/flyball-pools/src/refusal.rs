@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::PoolStatus;
 
-/// A pool that had no room for a call, as it stood then.
+/// Describes a call that did not fit a pool, with the pool's figures at the time of the refusal.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Refusal {
     pool: String,
@@ -53,7 +53,8 @@ impl Refusal {
         self.limit
     }
 
-    /// When the pool's next period begins, if it has one that the call would fit.
+    /// When the pool's next period begins. It is `None` if the pool has no periods, or if the call would
+    /// not fit in the next period either.
     pub fn renews_at(&self) -> Option<Timestamp> {
         self.renews_at
     }

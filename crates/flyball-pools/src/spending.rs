@@ -56,7 +56,8 @@ impl SpendQuery {
         Self { since: quarter_of(time.min(LATEST)), ..self }
     }
 
-    /// Leaves out the quarters of an hour that begin at this time or later.
+    /// Leaves out what was spent from this time on. The index counts in 15-minute intervals, and an
+    /// interval is left out if it begins at this time or later.
     pub fn until(self, time: Timestamp) -> Self {
         Self { until: time.min(LATEST), ..self }
     }
@@ -100,7 +101,8 @@ pub struct Total {
 }
 
 impl Total {
-    /// `None` is for the spend that has no such model, pool or label.
+    /// The value that this total is grouped by. It is `None` for the spend that has no model, no pool or no
+    /// such label.
     pub fn key(&self) -> Option<&str> {
         self.key.as_deref()
     }

@@ -185,7 +185,7 @@ impl Line {
             let attempt = async { self.connection().await?.pipeline(&[query]).await };
             match attempt.await {
                 Ok(mut rows) => return Ok(rows.remove(0)),
-                Err(failure) if failure.may_pass() && Instant::now() < give_up => {
+                Err(failure) if failure.is_transient() && Instant::now() < give_up => {
                     sleep(RETRY).await
                 }
                 Err(failure) => return Err(self.server.error(&failure)),

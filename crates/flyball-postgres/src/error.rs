@@ -18,7 +18,7 @@ impl From<tokio_postgres::Error> for Failure {
 
 impl Failure {
     /// A broken connection, a server that is restarting, and a collision with another host all pass.
-    pub(crate) fn may_pass(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         let Self::Driver(error) = self else { return true };
         error.code().map(|state| state.code()).is_none_or(|code| {
             ["08", "40", "57", "23505", "25006", "25P03", "53300"]

@@ -71,7 +71,7 @@ async fn serve(server: Arc<Server>, mut jobs: mpsc::UnboundedReceiver<Job>) {
                 Err(failure) => failure,
             };
             line.hang_up();
-            if !failure.may_pass() || Instant::now() >= give_up {
+            if !failure.is_transient() || Instant::now() >= give_up {
                 break vec![
                     Err(Error::new(ErrorKind::Storage, server.error(&failure)));
                     changes.len()

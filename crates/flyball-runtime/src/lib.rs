@@ -40,7 +40,7 @@ mod stored;
 mod views;
 
 pub use backend::{REPOSITORY_LABEL, Watch, suspend};
-pub use backlog::{Backlog, Failures, LeftOut, Picked};
+pub use backlog::{Backlog, LeftOut, OnEarlierFailure, Picked};
 pub use cases::{Contender, Examined, FindOptions, FoundCases};
 pub use compare::{
     CaseResults, CompareOptions, ComparisonView, ContenderView, EscalationOrder, Interval,
@@ -56,7 +56,7 @@ pub use improve::{
     SearchView, Submission, Totals, TrialOptions, TrialView, TriedDraft,
 };
 pub use publish::{PublishOptions, Published, PublishedStatus};
-pub use runs::{AtRisk, Hosted, Project, ReservedName};
+pub use runs::{AtRisk, HostEvent, Project, ReservedName};
 pub use views::{
     CheckView, ChildPreview, ChildStatus, ChildView, ListedRun, ModelPreview, Preview,
     QuestionView, RunStatus, RunView, WorkerView,

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 /// Scripted nodes for every step of a graph.
 ///
-/// The n-th time that a chain comes to a step, the node acts out the n-th [`Play`] given for it.
-/// With none left it plays the step's [`always`](Script::always), or else succeeds at no cost.
-/// Nodes keep no state, so a script behaves the same after a crash.
+/// The n-th time that a chain (the main chain or a child) reaches a step, the node performs the n-th
+/// [`Play`] given for it. When those are used up, it performs the step's [`always`](Script::always) play,
+/// or else succeeds at no cost. Nodes keep no state, so a script behaves the same after a crash.
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct Script {
@@ -53,7 +53,8 @@ impl Script {
         self
     }
 
-    /// Scripts every other attempt at a step, in any chain.
+    /// Sets the play for all attempts at a step, in any chain, that [`main`](Script::main) and
+    /// [`child`](Script::child) do not cover.
     pub fn always(mut self, step: &str, play: Play) -> Self {
         self.always.insert(step.into(), play);
         self

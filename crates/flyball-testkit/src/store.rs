@@ -11,8 +11,8 @@ use flyball_engine::{Context, Engine, Error, ErrorKind, Graph, Result, async_tra
 
 use crate::{Failure, engine_on};
 
-/// Checks a store of your own against every rule of the [`Store`] trait but durability, which only
-/// pulling the plug can show. Give it an empty store.
+/// Checks your own store against every rule of the [`Store`] trait except durability, which only a real
+/// power cut can test. The store must be empty.
 ///
 /// ```
 /// # use flyball_engine::store::MemoryStore;

@@ -9,9 +9,9 @@ use flyball_engine::{
 
 /// A readable account of a run, for `insta::assert_snapshot!`.
 ///
-/// It tells each chain's story apart, in the order of the children, and has no times or keys in it.
-/// So it is the same on every execution, whichever child finishes first, and needs no redactions.
-/// The exception is children that race for the last of a budget: who wins is part of the story.
+/// It lists the events of each chain separately, in the order of the children, and contains no times or
+/// keys. So it is the same on every execution, whichever child finishes first, and needs no redactions. The
+/// exception is children that compete for the last of a budget: the transcript shows which one got it.
 #[derive(Debug, Clone)]
 pub struct Transcript {
     report: Report,

@@ -2,7 +2,7 @@
 
 use flyball_contracts::Usd;
 use flyball_engine::store::MemoryStore;
-use flyball_engine::{Breakage, Engine, Event, Graph, Nodes, Report, Result};
+use flyball_engine::{Engine, Event, Graph, IncompatibleRun, Nodes, Report, Result};
 use serde::Serialize;
 
 macro_rules! case {
@@ -73,7 +73,7 @@ impl Rig {
         self.engine.history("r").await.unwrap()
     }
 
-    pub(crate) async fn check(&self) -> Vec<Breakage> {
+    pub(crate) async fn check(&self) -> Vec<IncompatibleRun> {
         self.engine.check(&self.nodes).await.unwrap()
     }
 }

@@ -84,7 +84,7 @@ async fn a_run_that_a_pool_stopped_goes_on_with_a_higher_limit_or_a_new_period_a
     let note = |_: &str, run: &Result<flyball_engine::Report>| {
         rests.lock().unwrap().push(run.as_ref().map(|run| (run.status(), run.spend())).unwrap());
     };
-    Host::new(&engine, &nodes).on_rest(note).serve(owner).await;
+    Host::new(&engine, &nodes).on_run_stopped(note).serve(owner).await;
     let stopped = |spend| (Status::OutOfBudget, cents(spend));
     assert_eq!(*rests.lock().unwrap(), [stopped(0), stopped(10), (Status::Completed, cents(20))]);
 }
@@ -223,7 +223,7 @@ async fn a_run_that_keeps_killing_its_host_is_set_aside_and_the_runs_beside_it_a
     assert_eq!(statuses(&engine).await, [Status::Completed, Status::Error, Status::Completed]);
     let report = engine.report("killer").await.unwrap();
     assert_eq!(
-        (report.is_set_aside(), report.spend(), deaths.load(Ordering::SeqCst)),
+        (report.is_crash_looping(), report.spend(), deaths.load(Ordering::SeqCst)),
         (true, cents(40), 4)
     );
     assert!(report.reason().unwrap().contains("died 4 times in a row"));
@@ -238,7 +238,8 @@ async fn a_run_that_cannot_be_driven_is_tried_ever_less_often_and_holds_up_no_ot
     enqueue(&engine, &["r"]).await;
     let nodes = Nodes::function(async |_: Context| ok(()));
     let host = Host::new(&engine, &nodes).concurrency(1);
-    let host = host.on_rest(|_, run| _ = errors.fetch_add(run.is_err().into(), Ordering::SeqCst));
+    let host =
+        host.on_run_stopped(|_, run| _ = errors.fetch_add(run.is_err().into(), Ordering::SeqCst));
     host.serve(sleep(100 * SECOND)).await;
     assert_eq!(statuses(&engine).await, [Status::Queued, Status::Completed]);
     assert_eq!(errors.into_inner(), 7);

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::{ignored_tests, installed, python, succeed};
 
-/// `docs/agents.md` names these versions.
+/// `docs/guides/agents.md` names these versions.
 const FROM_NPM: [&str; 4] = [
     "@anthropic-ai/claude-code@2.1.358",
     "@google/gemini-cli@0.72.0",

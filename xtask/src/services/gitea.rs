@@ -14,7 +14,11 @@ pub(super) fn run() -> Result<()> {
         }
     }
     let path = tools::path_with([conda_program("actionlint", "actionlint")?])?;
-    succeed(Command::new("actionlint").arg("recipes/night.yml").env("PATH", path))?;
+    succeed(
+        Command::new("actionlint")
+            .args(["recipes/night.yml", ".github/workflows/release.yml"])
+            .env("PATH", path),
+    )?;
     let gitea = conda_program("gitea", "gitea=1.25")?.join("gitea");
     succeed(ignored_tests("gitea::").env(PROGRAM, gitea))
 }

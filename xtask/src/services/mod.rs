@@ -3,6 +3,7 @@
 mod agents;
 pub(crate) mod browser;
 mod gitea;
+pub(crate) mod manual;
 mod model;
 pub(crate) mod postgres;
 pub(crate) mod python;
@@ -35,6 +36,8 @@ enum Service {
     Tools,
     /// Chromium, for the page
     Browser,
+    /// The commands in the manual, which need clippy, rustfmt and curl
+    Manual,
     /// A Gitea server, for backlogs and pull requests; this is slow
     Gitea,
     /// A Postgres server
@@ -54,6 +57,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         Service::Python => python::run(),
         Service::Tools => tools::run(),
         Service::Browser => browser::run(),
+        Service::Manual => manual::run(),
         Service::Gitea => gitea::run(),
         Service::Postgres => postgres::run(),
         Service::Temporal => temporal::run(&options.temporal),

@@ -52,7 +52,9 @@ pub(super) async fn check(
             Status::OutOfBudget if report.empty_pool().is_some() && !report.is_ready() => {
                 "runs that wait for an empty pool"
             }
-            Status::Error if report.is_set_aside() => "runs set aside after four crashes in a row",
+            Status::Error if report.is_crash_looping() => {
+                "runs set aside after four crashes in a row"
+            }
             status => bail!("run {run} is left {status}: {:?}", report.reason()),
         };
         counts.add(end, 1);

@@ -15,7 +15,7 @@ pub(crate) struct Place {
     /// The git remote, by name, URL or path, through which commits reach the workers [default: FLYBALL_REMOTE]
     #[arg(long)]
     remote: Option<String>,
-    /// Use TLS, as TEMPORAL_API_KEY does by itself
+    /// Connect with TLS; setting TEMPORAL_API_KEY also turns TLS on
     #[arg(long)]
     pub(crate) tls: bool,
     /// How long to wait for a server or workers that have stopped answering [default: 60]

@@ -14,7 +14,7 @@ pub(crate) enum Command {
         #[arg(long)]
         all: bool,
     },
-    /// Put a message away, and hear no more of its sources until they change
+    /// Dismiss a message; its sources are not reported again until they change
     Dismiss { id: String },
     /// Tell a model reviewer something to bear in mind; with no text, list the notes
     Note {

@@ -22,12 +22,12 @@ use flyball::runtime::{Error, NewLimits, ResumeChanges, TaskFile};
 use flyball::workbench::Name;
 use serde_json::Value;
 
-/// Runs work on a git repository unattended: checkpointed, checked, and under a hard budget.
+/// Lets agents work unattended: under a hard budget, safe from crashes, and judged by your own checks.
 #[derive(Parser)]
 #[command(
     name = "flyball",
     version,
-    after_help = "Start with `flyball demo`, then `flyball init`."
+    after_help = "Start with `flyball demo`. `flyball COMMAND --help` has examples."
 )]
 pub(crate) struct Args {
     #[command(flatten)]
@@ -68,7 +68,7 @@ pub(crate) enum Command {
     Init,
     /// Run a task from the current commit, and leave its result on the branch flyball/RUN
     Run(Box<RunArgs>),
-    /// Go on with a run; each limit given is its new total, and each change is recorded
+    /// Continue a run; a limit given here replaces the run's total limit, and each change is recorded
     Resume {
         run: Name,
         #[command(flatten)]
@@ -82,7 +82,7 @@ pub(crate) enum Command {
     Meter(meter::MeterArgs),
     /// List the runs
     Runs,
-    /// Sum up the night's runs, in all your repositories
+    /// Summarize recent runs in all your repositories
     Summary(morning::SummaryArgs),
     /// Report how a run stands, or one of its children
     Show {
@@ -155,7 +155,7 @@ pub(crate) enum Command {
     Pool(pools::Command),
     /// Sum what runs have spent in all your repositories, deleted runs included
     Spend(pools::SpendArgs),
-    /// Stay up, and go on with each of this repository's runs as it becomes due
+    /// Keep running, and resume each of this repository's runs as soon as it can continue
     Host(pools::HostArgs),
     /// Show or refresh the list of what models cost
     #[command(subcommand)]
@@ -168,7 +168,7 @@ pub(crate) enum Command {
     /// Draft, measure, approve and apply changes to the playbook
     #[command(subcommand)]
     Proposals(proposals::Command),
-    /// Be told, rarely and with sources, of what needs you
+    /// Get occasional messages, with their sources, about what needs your attention
     #[command(subcommand)]
     Coworker(coworker::Command),
     /// Serve guided reasoning steps, runs and proposals by MCP, on standard input and output
@@ -181,9 +181,14 @@ pub(crate) enum Command {
     },
     /// Print a script that completes flyball's commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write the pages of all commands into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: Option<PathBuf>,
+    },
     /// Do the work of the runs on a Temporal queue, until stopped
     Worker(WorkerArgs),
-    /// Remove the checkouts of runs that have no driver; branches are never removed
+    /// Remove the checkouts of runs that no process is working on; branches are never removed
     Clean {
         /// Also delete these runs, which must be over
         #[arg(value_name = "RUN")]
@@ -261,16 +266,16 @@ pub(crate) struct RunArgs {
     pub(crate) id: Option<Name>,
     #[command(flatten)]
     pub(crate) limits: Limits,
-    /// A pool that each call must fit too, in place of the task file's; may be repeated
+    /// Also charge each call to this shared budget pool; replaces the task file's pools; may be repeated
     #[arg(long, value_name = "NAME")]
     pub(crate) pool: Vec<String>,
     /// The branch, tag or commit to start from [default: the current commit]
     #[arg(long, value_name = "REF")]
     pub(crate) base: Option<String>,
-    /// Make each open item a child: those of a Markdown list, or the issues with a label
+    /// Run each open item as a child task; the items come from a Markdown list, or are the issues with a label
     #[arg(long, value_name = "FILE.md|label:NAME", conflicts_with = "temporal")]
     pub(crate) backlog: Option<String>,
-    /// With --backlog: also take the items that have failed or were dropped, and have not changed
+    /// With --backlog: also retry unchanged items that failed or were dropped in an earlier run
     #[arg(long, requires = "backlog")]
     pub(crate) again: bool,
     /// Only store the run, for `flyball host` to drive
@@ -312,7 +317,7 @@ pub(crate) struct RunArgs {
     pub(crate) place: Place,
     #[command(flatten)]
     pub(crate) following: Following,
-    /// How long a worker may be silent before its node goes to another [default: 30]
+    /// How long a Temporal worker may send no heartbeat before its step is given to another worker [default: 30]
     #[arg(long, value_name = "SECONDS", requires = "temporal", value_parser = clap::value_parser!(u32).range(1..), help_heading = "On Temporal")]
     heartbeat: Option<u32>,
 }
@@ -396,7 +401,7 @@ impl Limits {
 pub(crate) struct Changes {
     #[command(flatten)]
     limits: Limits,
-    /// A model in place of the main one, or with OLD=NEW of any other; may be repeated
+    /// Replace the main model, or write OLD=NEW to replace any other model; may be repeated
     #[arg(long, value_name = "M")]
     model: Vec<String>,
     /// How many children work at once
@@ -441,7 +446,7 @@ pub(crate) struct Answer {
     /// Try again with all retries restored; the worker gets the note as a finding
     #[arg(long, value_name = "NOTE", allow_hyphen_values = true)]
     retry: Option<String>,
-    /// End that child, or for a plan the run
+    /// Give up on the child that asked; if the question is about the plan, give up on the whole run
     #[arg(long)]
     give_up: bool,
 }

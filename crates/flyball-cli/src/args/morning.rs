@@ -13,7 +13,7 @@ pub(crate) struct ReviseArgs {
     /// Leave this child's work out; may be repeated
     #[arg(long, value_name = "CHILD")]
     pub(crate) drop: Vec<String>,
-    /// Have this child's worker go on from its work, with a note; may be repeated
+    /// Have this child's worker continue from its earlier work, guided by a note; may be repeated
     #[arg(long, value_name = "CHILD=NOTE")]
     pub(crate) redo: Vec<String>,
     /// Move the work to this branch, tag or commit
@@ -41,7 +41,8 @@ pub(crate) struct PublishArgs {
     /// The branch to merge into [default: the one that the run began from]
     #[arg(long, value_name = "BRANCH")]
     pub(crate) to: Option<String>,
-    /// Go on though someone else has pushed, a revision is published, or a check still fails
+    /// Publish even if someone else has pushed to the branch, a revision is already published, or a check
+    /// still fails
     #[arg(long)]
     pub(crate) force: bool,
 }

@@ -5,7 +5,7 @@ use flyball::engine::pools::{Period, Zone};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Make a pool, or change one; what it has spent stays, and so do its period and zone unless they are given
+    /// Create or change a pool; its spend is kept, and so are its period and zone unless you give new ones
     Set {
         /// The pool's name
         name: String,
@@ -15,7 +15,7 @@ pub(crate) enum Command {
         /// Renew the limit each day, week (on Monday) or month [default: never]
         #[arg(long, value_name = "PERIOD")]
         per: Option<Period>,
-        /// Whose midnight begins a period, such as Europe/Berlin [default: this machine's]
+        /// The time zone in which periods begin at midnight, such as Europe/Berlin [default: this machine's]
         #[arg(long, value_name = "TZ")]
         zone: Option<Zone>,
     },

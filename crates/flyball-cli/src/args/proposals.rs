@@ -50,9 +50,9 @@ pub(crate) enum Command {
     Trial(TrialArgs),
     /// Draft changes from failures on some cases, and judge the best on the others; run it again to go on
     Search(SearchArgs),
-    /// Say that you want a proposal
+    /// Approve a proposal, so that it can be applied
     Approve(Decision),
-    /// Say that you do not
+    /// Reject a proposal
     Reject(Decision),
     /// Make an approved proposal's change to the playbook
     Apply {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flyball::engine::{Host, HostHandle};
-use flyball::runtime::{Error, ErrorKind, Hosted, NewLimits, Project, RunStatus};
+use flyball::runtime::{Error, ErrorKind, HostEvent, NewLimits, Project, RunStatus};
 use flyball::workbench::Name;
 use tokio::sync::broadcast;
 
@@ -28,7 +28,7 @@ impl Drivers {
         let host = project.host(move |id, hosted| {
             log(id, hosted);
             let failure = match hosted {
-                Hosted::Failed(error) => Some((error.kind(), error.to_string())),
+                HostEvent::Failed(error) => Some((error.kind(), error.to_string())),
                 _ => None,
             };
             let _ = sender.send((id.to_owned(), failure));

@@ -164,3 +164,10 @@ fn children_that_end_together_remove_only_their_own_and_keep_what_was_not_merged
     assert_eq!(left, ["mine"]);
     sandbox.flyball("diff t c").exits(0).says("+half");
 }
+
+#[test]
+fn what_pytest_remembers_of_the_baseline_does_not_reach_the_next_check() {
+    let check = "test ! -e .pytest_cache/v/lastfailed && mkdir -p .pytest_cache/v && touch .pytest_cache/v/lastfailed";
+    let task = format!("goal = 'A goal'\nchecks = ['{check}']\nrun = 'touch made'");
+    Sandbox::with_task(&task).run().exits(0);
+}

@@ -26,6 +26,7 @@ mod history;
 mod host;
 mod kills;
 mod machine;
+mod manual;
 mod markdown;
 mod mcp;
 mod merging;

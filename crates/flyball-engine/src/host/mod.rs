@@ -14,9 +14,9 @@ use serving::Serving;
 use crate::{BoxError, Engine, Error, Nodes, Report, Result, Run};
 
 type Drive<'a> = Box<dyn Fn(Run<'a>) -> BoxFuture<'a, Result<Report>> + Send + Sync + 'a>;
-type OnRest<'a> = Box<dyn Fn(&str, &Result<Report>) + Send + Sync + 'a>;
+type OnRunStopped<'a> = Box<dyn Fn(&str, &Result<Report>) + Send + Sync + 'a>;
 
-/// What a service starts once, to go on with each run as it becomes due.
+/// Resumes the runs of a store as they become due. A service starts one host and keeps it running.
 ///
 /// A run is due when it is [enqueued](Run::enqueue); when it waits and is sent an answer, an event or a
 /// budget; when its timer fires or its pool has room again; and when its driver has died. One that was
@@ -45,7 +45,7 @@ type OnRest<'a> = Box<dyn Fn(&str, &Result<Report>) + Send + Sync + 'a>;
 pub struct Host<'a> {
     engine: &'a Engine,
     drive: Drive<'a>,
-    on_rest: OnRest<'a>,
+    on_run_stopped: OnRunStopped<'a>,
     concurrency: usize,
     grace: Duration,
     takes_due: bool,
@@ -58,7 +58,7 @@ pub struct Host<'a> {
 pub struct HostHandle(mpsc::UnboundedSender<String>);
 
 impl HostHandle {
-    /// Has the host resume a run however it stopped, ahead of those that are due.
+    /// Asks the host to resume a run, whatever stopped it. The run goes ahead of those that are due.
     pub fn resume(&self, id: impl Into<String>) {
         // A host that has stopped takes no more runs.
         let _ = self.0.unbounded_send(id.into());
@@ -72,7 +72,7 @@ impl<'a> Host<'a> {
     }
 
     /// A host that gives each run to `drive`, which picks its executors and [resumes](Run::resume) it.
-    /// The host has set when the run drains and is interrupted.
+    /// The host has already called [`Run::drain_on`] and [`Run::interrupt_on`] on the run that it passes.
     pub fn per_run<Fut, E>(
         engine: &'a Engine,
         drive: impl Fn(Run<'a>) -> Fut + Send + Sync + 'a,
@@ -88,7 +88,7 @@ impl<'a> Host<'a> {
         Self {
             engine,
             drive,
-            on_rest: Box::new(|_, _| ()),
+            on_run_stopped: Box::new(|_, _| ()),
             concurrency: 64,
             grace: Duration::from_secs(20),
             takes_due: true,
@@ -107,10 +107,14 @@ impl<'a> Host<'a> {
         Self { grace, ..self }
     }
 
-    /// Calls this with a run's id each time that the run comes to rest, or cannot be driven. One that
-    /// cannot is tried again after a second, and then less and less often. This must not block.
-    pub fn on_rest(self, on_rest: impl Fn(&str, &Result<Report>) + Send + Sync + 'a) -> Self {
-        Self { on_rest: Box::new(on_rest), ..self }
+    /// Sets a callback that gets a run's id and result each time the run stops or cannot be driven. A run
+    /// that cannot be driven is tried again after a second, and then less and less often. The callback must
+    /// not block.
+    pub fn on_run_stopped(
+        self,
+        on_run_stopped: impl Fn(&str, &Result<Report>) + Send + Sync + 'a,
+    ) -> Self {
+        Self { on_run_stopped: Box::new(on_run_stopped), ..self }
     }
 
     /// Takes only the runs that it is [asked for](HostHandle::resume), and none that is merely due.

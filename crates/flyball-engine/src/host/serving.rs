@@ -108,7 +108,7 @@ impl<'a> Serving<'a> {
             if let Some(refusal) = result.as_ref().ok().and_then(Report::empty_pool) {
                 self.rooms.0.remove(refusal.pool());
             }
-            (self.host.on_rest)(&id, &result);
+            (self.host.on_run_stopped)(&id, &result);
         }
         Poll::Ready(())
     }

@@ -126,7 +126,7 @@ impl State {
         self.refusal.as_deref().filter(|_| self.status == Status::OutOfBudget)
     }
 
-    pub(crate) fn is_set_aside(&self) -> bool {
+    pub(crate) fn is_crash_looping(&self) -> bool {
         self.status == Status::Error && self.crashes >= MAX_CRASHES
     }
 
@@ -190,7 +190,7 @@ impl State {
             },
             shortfall: self.shortfall(),
             empty_pool: self.empty_pool().cloned(),
-            is_set_aside: self.is_set_aside(),
+            is_crash_looping: self.is_crash_looping(),
             budget: self.budget(),
             account: self.kernel.ledger.account(RUN),
             main_spend: self.kernel.ledger.account(main.account).spent(),

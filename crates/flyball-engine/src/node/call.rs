@@ -47,11 +47,12 @@ impl Call {
         }
     }
 
-    /// Names the one effect that the call is, such as the refund of one order.
+    /// Sets a key that identifies the call's effect, such as the id of the order that it refunds.
     ///
-    /// Every call of a run with this name and key gets the same [idempotency key](Permit::key): after
-    /// an error, after a crash, and in your own loop of retries. The call finds its record by the
-    /// key, so it may be renamed if its request stays, and is never taken for another that runs beside it.
+    /// Within a run, every call with this name and key gets the same [idempotency key](Permit::key),
+    /// whether it is repeated after an error, after a crash or by your own retry loop. The call's record is
+    /// looked up by the key. So you may rename the call as long as its request is unchanged, and it is
+    /// never confused with a concurrent call.
     ///
     /// If it is also [unrepeatable](Call::unrepeatable), it happens once in the run: after one such
     /// call has returned, every other gives that result.
@@ -87,12 +88,13 @@ impl Call {
     /// from this that its money is nearly gone.
     ///
     /// A run that was started by Flyball 1.0 records no refusals, so there the call is simply made.
+    #[doc(hidden)]
     pub fn with_room_for(self, more_calls: u32) -> Self {
         Self { spare: more_calls, ..self }
     }
 
-    /// Counts the call's tokens without holding them to the bound, for work that cannot be capped.
-    /// A limit on tokens can then be passed by the calls in flight.
+    /// Lets the call use more tokens than its bound, for work whose tokens cannot be capped. The tokens are
+    /// still counted, but the calls in flight can then exceed a limit on tokens.
     pub fn metered_tokens(self) -> Self {
         Self { bound: Bound::MeteredTokens, ..self }
     }
@@ -124,8 +126,8 @@ impl Context {
     /// its record without running `work`. `request` is what the result depends on; it is stored, so keep
     /// secrets out of it.
     ///
-    /// If the bound does not fit the run's budget, this does not return: the node is set aside until
-    /// it does. Dropping the future abandons the call, which is charged its bound if its work has begun.
+    /// If the bound does not fit the run's budget, this does not return: the node is suspended until the
+    /// bound fits. Dropping the future abandons the call, which is charged its bound if its work has begun.
     ///
     /// # Errors
     ///
@@ -153,7 +155,8 @@ impl Context {
         }
     }
 
-    /// The same, but returns `None` at once if the bound can never fit the run, the child or a scope.
+    /// Like [`Context::call`], but returns `None` at once if the bound can never fit the budget of the run,
+    /// the child or a scope.
     ///
     /// The refusal is recorded. So the node takes the same path when it runs again, even if the budget
     /// has been raised since.

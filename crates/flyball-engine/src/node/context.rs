@@ -72,7 +72,8 @@ impl Context {
         self.0.job.iteration
     }
 
-    /// The same for the main chain: in the standard loop, the plan iteration.
+    /// The retries that the main chain has used since they were last restored. In the standard loop, this
+    /// is the plan iteration.
     pub fn main_iteration(&self) -> u32 {
         self.0.job.main_iteration
     }
@@ -134,8 +135,9 @@ impl Context {
         self.0.execution.wait(self.0.execution.busy()).await
     }
 
-    /// An error to return when the fault is not the work's: no disk, a bad key, an outage. It stops
-    /// the run without ending a child or using a retry, and a resume tries this node again.
+    /// Returns an error for a node to return when its environment has failed, as with a full disk, a bad
+    /// key or an outage. The error stops the run without ending a child or using a retry, and a resume
+    /// tries this node again.
     pub fn unavailable(&self, why: impl fmt::Display) -> Error {
         self.stop_with(FaultKind::Unavailable, why)
     }

@@ -162,8 +162,8 @@ impl<'a> Nodes<'a> {
         self
     }
 
-    /// Says what the spans show when the executors added so far [ask a model](Context::complete).
-    /// By default they show nothing that was said.
+    /// Sets what tracing spans contain when the executors added so far [ask a model](Context::complete). By
+    /// default they contain no prompts or replies.
     pub fn trace(mut self, trace: Trace) -> Self {
         self.executors.values_mut().for_each(|executor| executor.trace = trace);
         self

@@ -12,11 +12,11 @@ impl Context {
     /// Asks a model, as a [call](Context::call) at the model's own bound. The reply is
     /// [streamed](crate::Run::on_activity), and recorded once it is whole.
     ///
-    /// A failure that may pass is tried again, with a reservation for each attempt, for as long as
-    /// the call's [patience](Call::patience) lasts. While failures cost nothing, the wait doubles from
-    /// one second to two minutes. Those that cost money get five attempts, over about an hour. If
-    /// the model asks for a longer wait, it gets that. Each wait is recorded, and goes on where it was
-    /// after a crash.
+    /// After a transient failure the request is retried, with a reservation for each attempt, for as long
+    /// as the call's [patience](Call::patience) allows. While the failures cost nothing, the wait doubles
+    /// from one second up to two minutes. Failures that cost money get five attempts, over about an hour.
+    /// If the provider asks for a longer wait, that wait is used. Each wait is recorded, so after a crash
+    /// only the rest of it is waited.
     ///
     /// A request that goes on from an earlier reply in this node is recorded with only its new
     /// messages, so a long conversation takes no more room than its text.

@@ -39,9 +39,10 @@ impl<Fut: Future> Future for Inside<Fut> {
 impl Context {
     /// Runs `body` under a budget of its own, which is inside every budget around it.
     ///
-    /// Every call that `body` makes counts against `budget`, and is never taken for a call outside. Give
-    /// a task that it spawns the context that it was given. A call that can never fit fails with
-    /// [`ErrorKind::OverBudget`](crate::ErrorKind::OverBudget). For no limit, give `Budget::new()`.
+    /// Every call that `body` makes counts against `budget`, and its record is never confused with that of
+    /// a call outside the scope. If `body` spawns a task, pass that task the context that `body` received.
+    /// A call that can never fit fails with [`ErrorKind::OverBudget`](crate::ErrorKind::OverBudget). For no
+    /// limit, pass `Budget::new()`.
     ///
     /// What `body` returns is recorded. From then on the scope replays as that value alone, and `body`
     /// does not run, so it must hand all its results back that way. If `body` fails, the scope stays
@@ -157,11 +158,11 @@ impl Context {
         Ok(Some(Context(Scope::new(self.0.execution.clone(), Some(address)))))
     }
 
-    /// Runs `branch` for each entrant at once, and returns the place and the value of the first to
+    /// Runs `branch` for each entrant concurrently, and returns the index and the value of the first to
     /// succeed. The others are dropped, and their calls in flight are charged their bounds.
     ///
-    /// The race is a [scope](Context::scope) under `budget`, and each branch a scope inside it that is
-    /// named by its place. So once it is won, no branch ever runs again.
+    /// The race is a [scope](Context::scope) under `budget`, and each branch is a scope inside it that is
+    /// named by its index. So once the race is won, no branch ever runs again.
     ///
     /// ```
     /// # use flyball_contracts::Usd;

@@ -18,9 +18,10 @@ use crate::{Error, Result};
 impl Context {
     /// Asks a person, and returns the [answer](crate::Engine::answer).
     ///
-    /// Until there is one the node is set aside, at no cost, and then it runs again from the top.
-    /// An answer that is not a `T` opens the question again. A `prompt` that has changed is a
-    /// new question, since any answer was to something else. Dropping the future withdraws it.
+    /// Until there is an answer, the node is suspended at no cost. Then it runs again from the top. An
+    /// answer that is not a `T` opens the question again. If `prompt` has changed, it counts as a new
+    /// question, because any earlier answer was to the old prompt. Dropping the future withdraws the
+    /// question.
     ///
     /// # Errors
     ///
@@ -34,7 +35,7 @@ impl Context {
         async move { asked.await?.ok_or_else(|| Error::invalid(LOST_DEADLINE)) }
     }
 
-    /// The same, but returns `None` if there is no answer in this time. A later one is refused.
+    /// Like [`Context::ask`], but returns `None` if no answer comes within this time. A later answer is refused.
     ///
     /// The time runs from when the question is first asked, whether or not the run has a driver.
     pub fn ask_within<T: DeserializeOwned>(
@@ -106,8 +107,8 @@ impl Context {
         async move { received.await?.ok_or_else(|| Error::invalid(LOST_DEADLINE)) }
     }
 
-    /// The same, but returns `None` if none is sent in this time. A later one is kept for the next
-    /// `receive`.
+    /// Like [`Context::receive`], but returns `None` if no event is sent within this time. A later event is
+    /// kept for the next `receive`.
     pub fn receive_within<T: DeserializeOwned>(
         &self,
         name: &str,
@@ -146,7 +147,7 @@ impl Context {
         self.set_timer(name, move |now| now + time)
     }
 
-    /// The same, until this time.
+    /// Like [`Context::timer`], but waits until the given time.
     pub fn timer_until(&self, name: &str, time: Timestamp) -> future_of!(Result<()>) {
         self.set_timer(name, move |_| time)
     }
@@ -170,8 +171,9 @@ impl Context {
     /// Waits on the engine's clock while the node keeps running, so it counts as running time. It
     /// suits a timeout or a short pause; for a long wait, use [`Context::timer`].
     ///
-    /// Its end is recorded, so it is not slept again, and a `select!` that it won is won by it again. One
-    /// that a crash cuts off begins again. Inside the work of a call it is a plain sleep.
+    /// The end of the sleep is recorded. When the node runs again it does not sleep again, and a `select!`
+    /// that the sleep won has the same winner. A sleep that a crash interrupts starts over. Inside the work
+    /// of a call, it is a plain sleep and is not recorded.
     pub fn sleep(&self, time: Duration) -> future_of!(()) {
         self.pause(Kind::Sleep, "sleep", "", time)
     }

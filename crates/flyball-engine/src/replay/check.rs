@@ -13,13 +13,13 @@ use crate::{Fault, FaultKind, Nodes, Recording, Result};
 
 /// A run that some code would break. It displays as the run, the place and the reason.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Breakage {
+pub struct IncompatibleRun {
     run: String,
     step: Option<String>,
     reason: String,
 }
 
-impl Breakage {
+impl IncompatibleRun {
     /// The run's id.
     pub fn run_id(&self) -> &str {
         &self.run
@@ -91,7 +91,7 @@ async fn try_node(
     })
 }
 
-impl fmt::Display for Breakage {
+impl fmt::Display for IncompatibleRun {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let step = self.step.as_ref().map(|step| format!(", at {step}")).unwrap_or_default();
         write!(f, "run `{}`{step}: {}", self.run, self.reason)
@@ -101,11 +101,15 @@ impl fmt::Display for Breakage {
 impl Recording {
     /// Says why these nodes could not go on with the run, as [`Engine::check`](crate::Engine::check)
     /// does. A run that is over cannot be broken.
-    pub async fn check(&self, nodes: &Nodes<'_>, clock: impl Clock + 'static) -> Option<Breakage> {
+    pub async fn check(
+        &self,
+        nodes: &Nodes<'_>,
+        clock: impl Clock + 'static,
+    ) -> Option<IncompatibleRun> {
         if self.report().status().is_final() {
             return None;
         }
         let machine = Machine::restore(self.records().iter().cloned());
-        Breakage::find(self.report().id(), machine, nodes, Arc::new(clock)).await
+        IncompatibleRun::find(self.report().id(), machine, nodes, Arc::new(clock)).await
     }
 }

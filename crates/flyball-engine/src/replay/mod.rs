@@ -9,7 +9,7 @@ mod v1;
 use std::fmt;
 use std::sync::Arc;
 
-pub use check::Breakage;
+pub use check::IncompatibleRun;
 use course::{Course, Place};
 use flyball_contracts::{Clock, Payload};
 use player::Player;
@@ -23,9 +23,9 @@ use crate::{Nodes, Recording, Result, Status};
 #[derive(Debug, Clone)]
 #[expect(clippy::exhaustive_enums, reason = "a replay matches or it does not")]
 pub enum Replayed {
-    /// The nodes asked for just what was recorded. This is the run that they made of it.
+    /// The nodes made exactly the recorded requests. This holds the recording of the replayed run.
     Same(Box<Recording>),
-    /// They did not.
+    /// The nodes did something that differs from the recording.
     Diverged(Divergence),
 }
 

@@ -46,7 +46,7 @@ pub struct Report {
     pub(crate) escalation: Option<Escalation>,
     pub(crate) shortfall: Option<Shortfall>,
     pub(crate) empty_pool: Option<Refusal>,
-    pub(crate) is_set_aside: bool,
+    pub(crate) is_crash_looping: bool,
     pub(crate) budget: Budget,
     pub(crate) account: Account,
     pub(crate) main_spend: Spend,
@@ -175,15 +175,15 @@ impl Report {
     }
 
     /// Whether a [host](crate::Host) has stopped the run because its process kept dying.
-    pub fn is_set_aside(&self) -> bool {
-        self.is_set_aside
+    pub fn is_crash_looping(&self) -> bool {
+        self.is_crash_looping
     }
 
     /// The fault, escalation or shortfall behind the status, in words. For a run that waits, it is a
     /// warning that a node was set aside while it awaited something that is not recorded.
     pub fn reason(&self) -> Option<String> {
         match self.status {
-            _ if self.is_set_aside => Some(format!(
+            _ if self.is_crash_looping => Some(format!(
                 "it is set aside, because its process died {MAX_CRASHES} times in a row, or lost the \
                  store, before it got any further; resume it once the cause is mended"
             )),
@@ -225,7 +225,8 @@ impl Report {
         self.main_spend
     }
 
-    /// The part of the spend that was charged at the bound, for want of a report.
+    /// The part of the spend that comes from calls whose cost was never reported, each of which was charged
+    /// its bound.
     pub fn presumed(&self) -> Spend {
         self.account.presumed()
     }
@@ -256,7 +257,7 @@ impl Report {
     }
 }
 
-/// An object with a field for each of its methods but `graph`, `output_of`, `is_set_aside` and `elapsed`,
+/// An object with a field for each of its methods but `graph`, `output_of`, `is_crash_looping` and `elapsed`,
 /// which is `elapsed_ms`. Only a run in a pool has `pools` and `empty_pool`. Later releases may add fields.
 impl Serialize for Report {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {

@@ -25,7 +25,7 @@ pub enum Status {
     /// The next call, or the time, [does not fit](crate::Report::shortfall).
     OutOfBudget,
     /// A node [could not work](crate::Report::fault), or a host has [set the run
-    /// aside](crate::Report::is_set_aside). A resume tries it again.
+    /// aside](crate::Report::is_crash_looping). A resume tries it again.
     Error,
     /// It was asked to stop, or its driver died. A resume goes on.
     Interrupted,

@@ -18,9 +18,10 @@ use crate::{
 
 /// A run that is about to be driven.
 ///
-/// Each way to drive it returns when the run is at rest, with a [`Report`] that says how. An error
-/// means that it could not be driven: it has another driver, an executor is missing, or the store
-/// failed. Dropping the future is a crash like any other.
+/// To drive a run is to execute its nodes, and the process that does so is its driver. Each method that
+/// drives it returns when the run has finished or cannot continue for now, with a [`Report`] that says why.
+/// An error means that it could not be driven: it has another driver, an executor is missing, or the store
+/// failed. Dropping the future has the same effect as a crash.
 #[must_use = "nothing runs until the run is given a function or a graph, or is resumed"]
 pub struct Run<'a> {
     engine: &'a Engine,
@@ -71,9 +72,9 @@ impl<'a> Run<'a> {
 
     /// Puts a new run in one of the engine's [pools](Engine::with_pools), besides its own budget.
     ///
-    /// Each call must then fit all the run's pools, of which it can have 16. One that does not stops the
-    /// run as [out of budget](Report::empty_pool). Driving the run fails if the pool does not exist, or
-    /// if the run does and is not in it.
+    /// Each call must then fit all the run's pools, of which it can have up to 16. A call that does not fit
+    /// stops the run as [out of budget](Report::empty_pool). Driving the run fails if the pool does not
+    /// exist, or if the run exists already and is not in that pool.
     pub fn pool(self, name: impl Into<String>) -> Self {
         Self { tags: self.tags.with_pool(name.into()), ..self }
     }
@@ -94,13 +95,15 @@ impl<'a> Run<'a> {
         Self { interrupt: Some(Box::pin(interrupt)), ..self }
     }
 
-    /// The same, but the calls in flight finish first and no other is made, so nothing that was paid
-    /// for is lost. To put a limit on that, use [`Run::interrupt_on`] too.
+    /// Stops the run gracefully when this future is ready. The calls in flight finish first and no new call
+    /// is made, so nothing that was paid for is lost. To limit how long that takes, also use
+    /// [`Run::interrupt_on`].
     pub fn drain_on(self, drain: impl Future<Output = ()> + Send + 'a) -> Self {
         Self { drain: Some(Box::pin(drain)), ..self }
     }
 
-    /// What happens under this driver, each event once it is durable. It ends when the driver does.
+    /// Returns a stream of the events that happen while this driver has the run. Each event arrives once it
+    /// is stored durably, and the stream ends when the driver stops.
     pub fn events(&mut self) -> Events {
         let (watcher, events) = Events::channel();
         self.watchers.push(watcher);

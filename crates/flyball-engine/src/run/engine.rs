@@ -10,7 +10,8 @@ use crate::journal::{Decoder, snapshot, stored};
 use crate::machine::Machine;
 use crate::store::Store;
 use crate::{
-    Breakage, Error, ErrorKind, Event, Fork, Nodes, Recording, Report, Result, Run, Status, Summary,
+    Error, ErrorKind, Event, Fork, IncompatibleRun, Nodes, Recording, Report, Result, Run, Status,
+    Summary,
 };
 
 /// How often [`Engine::until_ready`] looks at the pool that a run waits for.
@@ -50,7 +51,7 @@ impl Engine {
         }
     }
 
-    /// Lets runs name these [pools](Run::pool), and books the spend of every run in their index.
+    /// Makes these [pools](Run::pool) available to runs, and records every run's spend in the pools' spend index.
     ///
     /// Give every engine that drives a run the same pools. They may be in another store than the runs.
     pub fn with_pools(self, pools: Pools) -> Self {
@@ -144,7 +145,8 @@ impl Engine {
         Ok(summary)
     }
 
-    /// The runs that a resume would [get further](Summary::is_ready), oldest first. It reads no journal.
+    /// Lists the runs that would [make progress](Summary::is_ready) if they were resumed, oldest first. It
+    /// reads no journal.
     pub async fn ready(&self) -> Result<Vec<String>> {
         let runs = self.list().await?.into_iter();
         Ok(runs
@@ -153,7 +155,8 @@ impl Engine {
             .collect())
     }
 
-    /// Waits for as long as the run waits or is out of budget and [is not ready](Report::is_ready).
+    /// Waits until a run that is waiting or out of budget [is ready](Report::is_ready) to be resumed. For a
+    /// run with any other status, it returns at once.
     pub async fn until_ready(&self, id: &str) -> Result<Report> {
         loop {
             let machine = self.observe(id, None).await?;
@@ -177,14 +180,14 @@ impl Engine {
     ///
     /// Each unfinished node is run as far as its records go. No call's work is run and nothing is
     /// stored, but the code between its recorded operations runs again, as it does on any resume.
-    pub async fn check(&self, nodes: &Nodes<'_>) -> Result<Vec<Breakage>> {
+    pub async fn check(&self, nodes: &Nodes<'_>) -> Result<Vec<IncompatibleRun>> {
         let mut broken = Vec::new();
         for (id, summary) in self.store.list().await? {
             if !stored::decode::<Summary>("its summary", &summary)
                 .is_ok_and(|it| it.status.is_final())
             {
                 let machine = self.load(&id).await.map(|(machine, _)| machine);
-                broken.extend(Breakage::find(&id, machine, nodes, self.clock.clone()).await);
+                broken.extend(IncompatibleRun::find(&id, machine, nodes, self.clock.clone()).await);
             }
         }
         Ok(broken)

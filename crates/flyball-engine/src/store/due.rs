@@ -27,7 +27,7 @@ pub struct Due {
 }
 
 impl Due {
-    /// A question about no pool.
+    /// Creates a query for up to `limit` runs that are due at `now`. Its `pools` is empty.
     pub fn new(now: Timestamp, limit: usize) -> Self {
         Self { now: now.min(Schedule::LATEST), pools: BTreeMap::new(), limit }
     }
@@ -46,14 +46,15 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// The time of a run that is queued, which waits for all that have begun.
+    /// The value of [`Schedule::at`] for a queued run. It sorts last, so runs that have begun are taken first.
     pub const QUEUED: Timestamp = Timestamp::from_millis(i64::MAX as u64);
     const LATEST: Timestamp = Timestamp::from_millis(i64::MAX as u64 - 1);
     /// A run that was left running goes first, since it may hold money that others wait for.
     const RUNNING: Timestamp = Timestamp::from_millis(0);
     const SIGNALLED: Timestamp = Timestamp::from_millis(1);
 
-    /// That of a run with this summary and no new signal. One that cannot be read is never due.
+    /// Returns the schedule of a run that has this summary and no new signal. A run whose summary cannot be
+    /// read is never due.
     pub fn of(summary: &str) -> Self {
         // A metered run writes such a summary with most commits.
         if summary.get(1..).is_some_and(|rest| rest.starts_with(r#" {"status":"running""#)) {
@@ -73,11 +74,12 @@ impl Schedule {
     }
 
     /// Whether the number of the run's signals matters.
-    pub fn awaits_signals(&self) -> bool {
+    pub(crate) fn awaits_signals(&self) -> bool {
         self.signals.is_some()
     }
 
-    /// The same, given how many signals the run has in all.
+    /// Updates the schedule from the run's total number of signals. A waiting run is due if it has signals
+    /// that it has not yet taken.
     #[must_use]
     pub fn with_signals(self, count: usize) -> Self {
         if self.signals.flatten().is_some_and(|taken| count > taken) {
@@ -87,7 +89,7 @@ impl Schedule {
         }
     }
 
-    /// The same, for a run that has just been posted a signal.
+    /// Updates the schedule after a signal has been posted to the run. A waiting run becomes due at once.
     #[must_use]
     pub fn signalled(self) -> Self {
         Self { at: self.signals.map(|_| Self::SIGNALLED).or(self.at), ..self }

@@ -129,7 +129,7 @@ impl Task {
                 }
                 Err(failure) => {
                     self.line.hang_up();
-                    if !failure.may_pass() || self.session.is_lost() {
+                    if !failure.is_transient() || self.session.is_lost() {
                         return Err(failure);
                     }
                     tracing::warn!(error = %self.server.error(&failure), "a commit will be tried again");

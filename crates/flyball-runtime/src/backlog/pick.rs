@@ -19,7 +19,7 @@ const MAX_CIRCLES: usize = 20;
 /// What to do with a chore that failed or was dropped in an earlier run, and has the same text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Failures {
+pub enum OnEarlierFailure {
     /// Leave it out.
     Skip,
     /// Pay for it again.
@@ -75,7 +75,7 @@ impl Project {
         &self,
         backlog: &Backlog,
         task: TaskFile,
-        failures: Failures,
+        failures: OnEarlierFailure,
     ) -> Result<Picked> {
         let repository = self.repository();
         let merged: HashSet<_> =
@@ -102,7 +102,7 @@ impl Project {
                     asking.insert(run.clone());
                     Some(format!("it has not passed in run {run}, which asked about it"))
                 }
-                Some(Past::Failed(why)) if failures == Failures::Skip => Some(why.clone()),
+                Some(Past::Failed(why)) if failures == OnEarlierFailure::Skip => Some(why.clone()),
                 _ if circular.contains(&chore.id) => {
                     Some("it comes after an item that comes after it".to_owned())
                 }

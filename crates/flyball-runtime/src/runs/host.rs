@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// What has become of a run that a [host](Project::host) has taken.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
-pub enum Hosted<'a> {
+pub enum HostEvent<'a> {
     /// It is under way.
     Started,
     /// It has stopped.
@@ -26,15 +26,15 @@ pub enum Hosted<'a> {
 impl Project {
     /// A host for the runs that are kept here. `tell` gets a run's id with each piece of news about
     /// it, and must not block.
-    pub fn host<'a>(&'a self, tell: impl Fn(&str, Hosted<'_>) + Send + Sync + 'a) -> Host<'a> {
+    pub fn host<'a>(&'a self, tell: impl Fn(&str, HostEvent<'_>) + Send + Sync + 'a) -> Host<'a> {
         let tell = Arc::new(tell);
         Host::per_run(&self.engine, move |run| {
             let (tell, id) = (tell.clone(), run.id().to_owned());
             async move {
-                let driven = self.drive_hosted(run, || tell(&id, Hosted::Started)).await;
+                let driven = self.drive_hosted(run, || tell(&id, HostEvent::Started)).await;
                 match &driven {
-                    Ok((_, view)) => tell(&id, Hosted::Stopped(view)),
-                    Err(error) => tell(&id, Hosted::Failed(error)),
+                    Ok((_, view)) => tell(&id, HostEvent::Stopped(view)),
+                    Err(error) => tell(&id, HostEvent::Failed(error)),
                 }
                 driven.map(|(report, _)| report).map_err(BoxError::from)
             }

@@ -18,7 +18,7 @@ mod voters;
 mod worker;
 
 pub use clean::AtRisk;
-pub use host::Hosted;
+pub use host::HostEvent;
 pub use naming::ReservedName;
 pub use project::Project;
 pub(crate) use project::TRIALS;

@@ -253,7 +253,7 @@ pub(crate) fn outage_in(history: &[Event]) -> Option<String> {
     let mut seen = HashSet::new();
     history.iter().rev().find_map(|event| match event.kind() {
         EventKind::Settled { result: CallResult::Failed(failure), .. } => {
-            (seen.insert(event.child()) && failure.may_pass()).then(|| failure.to_string())
+            (seen.insert(event.child()) && failure.is_transient()).then(|| failure.to_string())
         }
         EventKind::Reserved { .. } | EventKind::Started { .. } => {
             seen.insert(event.child());

@@ -8,7 +8,7 @@ use std::fmt;
 use flyball_contracts::{Budget, Payload};
 use flyball_engine::machine::Signal;
 use flyball_engine::{
-    Breakage, Error, ErrorKind, Event, Nodes, Recording, Report, Result, SystemClock,
+    Error, ErrorKind, Event, IncompatibleRun, Nodes, Recording, Report, Result, SystemClock,
 };
 use follower::Follower;
 use futures::StreamExt;
@@ -81,6 +81,7 @@ impl Cluster {
         question: &str,
         answer: &(impl Serialize + ?Sized),
     ) -> Result<()> {
+        // Workers of the first release can read this form, which names nobody.
         self.signal(id, Signal::Answer(question.to_owned(), Payload::canonical(answer)?)).await
     }
 
@@ -121,7 +122,7 @@ impl Cluster {
     /// [`Engine::check`](flyball_engine::Engine::check) does. Call it before the workers get new code.
     ///
     /// The server may take a moment to list a run that has just been started.
-    pub async fn check(&self, nodes: &Nodes<'_>) -> Result<Vec<Breakage>> {
+    pub async fn check(&self, nodes: &Nodes<'_>) -> Result<Vec<IncompatibleRun>> {
         let (server, mut broken) = (&self.server, Vec::new());
         let query = "WorkflowType = 'flyball.run' AND ExecutionStatus = 'Running'";
         let mut open = server.client.list_workflows(query, Default::default());

@@ -56,7 +56,8 @@ async fn under_way<T>(run: impl Future<Output = T>) -> T {
 }
 
 impl CrashTest {
-    /// A check that answers nothing, except to retry an unrepeatable call that a crash put in doubt.
+    /// Creates a crash test with no scripted answers. The only question that it answers is whether to
+    /// repeat an unrepeatable call that a crash left in doubt, and it answers by retrying.
     pub fn new() -> Self {
         Self::default()
     }
@@ -100,9 +101,10 @@ impl CrashTest {
     /// because of what a crash cost, having done only part of the same. It also fails if the run
     /// fails with no crash, or if answers are given and it ends on a question that has none.
     ///
-    /// A call that costs nothing and returns `()` is made for its effect, which a crash repeats. So the
-    /// check fails for one that neither reads its [key](flyball_engine::Permit::key), nor is
-    /// [unrepeatable](flyball_engine::Call::unrepeatable), nor is declared [idempotent](Self::idempotent).
+    /// A call that costs nothing and returns `()` is assumed to be made for its side effect, which a crash
+    /// would repeat. So the check fails for such a call unless it reads its
+    /// [key](flyball_engine::Permit::key), is [unrepeatable](flyball_engine::Call::unrepeatable), or is
+    /// declared [idempotent](Self::idempotent).
     pub async fn check(
         self,
         run: impl AsyncFn(&Engine) -> flyball_engine::Result<Report>,

@@ -101,6 +101,12 @@ impl<'a> Checkout<'a> {
         remove_git_dir(&self.tree()).await?;
         self.git(&["read-tree", "--reset", "-u", commit])?.bytes().await?;
         self.git(&["clean", "-ffdq"])?.bytes().await?;
+        // With `--last-failed` among its settings, pytest would run only what failed in the last use.
+        let workdir = self.pool.rules.workdir.as_deref().unwrap_or(Path::new(""));
+        let caches = [Path::new(""), workdir].map(|it| it.join(".pytest_cache"));
+        if caches.iter().any(|cache| self.tree().join(cache).exists()) {
+            self.git(&["clean", "-ffdqx", "--", ":(glob)**/.pytest_cache/**"])?.bytes().await?;
+        }
         self.fill_submodules().await?;
         self.copy_ignored_files().await?;
         self.lend_git_dir(commit).await

@@ -12,6 +12,7 @@ pub(crate) mod protect;
 mod rules;
 mod staff;
 pub(crate) mod test_files;
+mod to_task;
 
 pub use assignment::Assignment;
 pub use case::{Case, CaseRules};

@@ -42,6 +42,7 @@ pub(crate) struct Frame {
 /// The runs that a revision comes from, and what they have settled.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Lineage {
     /// The first run, then each revision up to the one that this revises.
     pub runs: Vec<Name>,

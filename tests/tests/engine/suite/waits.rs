@@ -17,6 +17,15 @@ case! { a_run_that_only_sleeps_rests_and_goes_on_when_its_timer_fires
     assert_eq!((rig.wake().await.status(), world.made().len()), (Status::Completed, 2));
 }
 
+case! { a_timer_for_a_time_that_has_passed_holds_nothing_up
+    async fn agent(cx: Context, _: &World) -> Result<()> {
+        cx.timer_until("long ago", flyball_engine::contracts::Timestamp::default()).await?;
+        cx.ask("close", &()).await
+    }
+    let (_, rig) = rig(agent).await;
+    assert_eq!(questions(&rig.start(100).await), ["close:1"]);
+}
+
 case! { a_question_with_a_deadline_takes_an_answer_in_time_and_refuses_a_late_one
     async fn agent(cx: Context, _: &World) -> Result<(Option<bool>, Option<bool>)> {
         let answers = (cx.ask_within("soon", &(), DAY).await?, cx.ask_within("late", &(), 2 * MOMENT).await?);

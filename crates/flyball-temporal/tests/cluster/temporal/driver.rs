@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use flyball_contracts::Usd;
-use flyball_engine::{Breakage, Event, Graph, Nodes, Report, Result, Status};
+use flyball_engine::{Event, Graph, IncompatibleRun, Nodes, Report, Result, Status};
 use flyball_temporal::Cluster;
 use serde::Serialize;
 
@@ -79,7 +79,7 @@ impl Rig {
         self.cluster.history("r").await.unwrap()
     }
 
-    pub(super) async fn check(&self) -> Vec<Breakage> {
+    pub(super) async fn check(&self) -> Vec<IncompatibleRun> {
         // The server lists a new run only after a moment.
         tokio::time::sleep(Duration::from_secs(2)).await;
         self.cluster.check(&self.nodes).await.unwrap()
