@@ -16,7 +16,7 @@ use crate::signals::interrupted;
 use crate::terminal::{headline, plain, table, tell, tell_notes};
 
 pub(crate) const HEADINGS: [&str; 6] =
-    ["#", "Contender", "Solved", "Per solved case", "Per case", "Spent"];
+    ["#", "Contender", "Solved", "Cost per solved", "Time per case", "Spent"];
 const MAX_ORDERS: usize = 5;
 
 pub(crate) async fn execute(options: &Options, args: CompareArgs) -> Result<ExitCode, Error> {

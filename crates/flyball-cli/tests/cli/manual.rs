@@ -20,6 +20,7 @@ const PRELUDE: &str = r#"
 export GIT_AUTHOR_NAME=You GIT_AUTHOR_EMAIL=you@localhost GIT_COMMITTER_NAME=You GIT_COMMITTER_EMAIL=you@localhost
 new_repository() { git init -q -b main project && cd project && echo A project > README && git add -A && git commit -qm Start; }
 for key in $(env | grep -Eo '^[A-Z_]+(_API_KEY|_AUTH_TOKEN|_BASE_URL|_API_BASE)'); do unset $key; done
+export CARGO_HOME=${CARGO_HOME:-$HOME/.cargo} RUSTUP_HOME=${RUSTUP_HOME:-$HOME/.rustup} HOME=$PWD
 export ANTHROPIC_BASE_URL=http://127.0.0.1:9 OPENAI_BASE_URL=http://127.0.0.1:9/v1
 "#;
 
