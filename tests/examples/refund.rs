@@ -1,4 +1,4 @@
-//! The README's agent. It needs `ANTHROPIC_API_KEY`; its test has a scripted model.
+//! The agent of the Rust tutorial. It needs `ANTHROPIC_API_KEY`; its test has a scripted model.
 
 #![expect(clippy::print_stdout, reason = "an example")]
 

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use flyball::runtime::{
     Error, ErrorKind, Examined, FindOptions, FoundCases, Project, RunStatus, TASK_FILE, TaskFile,
 };
-use flyball::workbench::{Case, NoCase};
+use flyball::workbench::{Case, LeftOutCommit};
 use serde_json::{Value, json};
 
 use crate::args::Options;
@@ -89,9 +89,10 @@ fn list(cases: &[Case]) -> String {
     table(["CASE", "GOAL"], cases.iter().map(|it| [it.id().to_owned(), headline(it.goal())]))
 }
 
-fn left_out(commits: &[NoCase]) -> String {
-    let row =
-        |it: &NoCase| [format!("{:.12}", it.commit), it.reason.to_string(), headline(&it.subject)];
+fn left_out(commits: &[LeftOutCommit]) -> String {
+    let row = |it: &LeftOutCommit| {
+        [format!("{:.12}", it.commit), it.reason.to_string(), headline(&it.subject)]
+    };
     table(["COMMIT", "LEFT OUT, AS IT", "SUBJECT"], commits.iter().map(row))
 }
 

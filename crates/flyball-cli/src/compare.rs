@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::process::ExitCode;
 
 use flyball::runtime::{
-    CompareOptions, ComparisonView, ContenderView, Error, EscalationOrder, Interval, RunStatus,
+    CompareOptions, CompareView, ContenderView, Error, EscalationOrder, Interval, RunStatus,
 };
 
 use crate::args::Options;
@@ -17,7 +17,6 @@ use crate::terminal::{headline, plain, table, tell, tell_notes};
 
 pub(crate) const HEADINGS: [&str; 6] =
     ["#", "Contender", "Solved", "Cost per solved", "Time per case", "Spent"];
-const MAX_ORDERS: usize = 5;
 
 pub(crate) async fn execute(options: &Options, args: CompareArgs) -> Result<ExitCode, Error> {
     let contenders = args.contenders.0.into_iter().map(|it| args.limits.applied_to(it));
@@ -26,7 +25,7 @@ pub(crate) async fn execute(options: &Options, args: CompareArgs) -> Result<Exit
     let how = if args.skip { how.skipping_next() } else { how };
     let how = if args.again { how.afresh() } else { how };
     let mut is_first = true;
-    let progress = |it: &ComparisonView| {
+    let progress = |it: &CompareView| {
         if std::mem::take(&mut is_first) {
             tell_notes(&it.notes);
         }
@@ -40,7 +39,7 @@ pub(crate) async fn execute(options: &Options, args: CompareArgs) -> Result<Exit
     options.say(&comparison, || text(&comparison)).map(|()| exit_code(comparison.status))
 }
 
-fn text(it: &ComparisonView) -> String {
+fn text(it: &CompareView) -> String {
     let (status, cases) = (spaced(it.status), it.cases);
     let mut text = format!(
         "Comparison {}: {status}, with {cases} cases; spent {}, of {}\n\n",
@@ -50,7 +49,7 @@ fn text(it: &ComparisonView) -> String {
     let rows = it.contenders.iter().enumerate().map(|(place, it)| cells(place, it));
     text += &table(headings.each_ref().map(String::as_str), rows);
     let _ = writeln!(text, "\n{}", verdict(it));
-    let orders: Vec<_> = best_orders(it).map(order_cells).collect();
+    let orders: Vec<_> = it.orders.iter().map(order_cells).collect();
     if it.contenders.len() > 1 && !orders.is_empty() {
         text += "\n";
         text += &table(["ESCALATING", "WOULD SOLVE", "WOULD COST"], orders.into_iter());
@@ -74,10 +73,11 @@ fn text(it: &ComparisonView) -> String {
 
 /// A contender's row under [`HEADINGS`].
 pub(crate) fn cells(place: usize, it: &ContenderView) -> [String; 6] {
-    let range = |it: Option<Interval>, show: fn(f64) -> String| {
-        it.map_or("-".to_owned(), |it| {
-            format!("{} ({} to {})", show(it.value), show(it.low), show(it.high))
-        })
+    let range = |figure: Option<Interval>, show: fn(f64) -> String| match figure {
+        None => "-".to_owned(),
+        // One run shows no spread.
+        Some(figure) if it.tried < 2 => show(figure.value),
+        Some(it) => format!("{} ({} to {})", show(it.value), show(it.low), show(it.high)),
     };
     let rate = it.rate.map(|it| format!(" ({:.0} to {:.0}%)", it.low * 100.0, it.high * 100.0));
     [
@@ -104,7 +104,7 @@ pub(crate) fn dollars(usd: f64) -> String {
     )
 }
 
-pub(crate) fn verdict(it: &ComparisonView) -> String {
+pub(crate) fn verdict(it: &CompareView) -> String {
     let claim = match it.cheapest.map(|place| place + 1) {
         None if it.contenders.iter().all(|it| it.solved == 0) => {
             "No contender has solved a case.".to_owned()
@@ -121,17 +121,6 @@ pub(crate) fn verdict(it: &ComparisonView) -> String {
     format!("{claim} The ranges are 95% intervals.").trim_start().to_owned()
 }
 
-/// The orders that cost less than all which solve more.
-pub(crate) fn best_orders(it: &ComparisonView) -> impl Iterator<Item = &EscalationOrder> {
-    let mut least = None;
-    let is_worth_showing = move |order: &&EscalationOrder| {
-        let is_cheaper = least.is_none_or(|least| order.spend.usd() < least);
-        least = if is_cheaper { Some(order.spend.usd()) } else { least };
-        is_cheaper && order.solved > 0
-    };
-    it.orders.iter().filter(is_worth_showing).take(MAX_ORDERS)
-}
-
 pub(crate) fn order_cells(order: &EscalationOrder) -> [String; 3] {
     let numbers: Vec<_> = order.contenders.iter().map(|place| (place + 1).to_string()).collect();
     let alone = if numbers.len() == 1 { " alone" } else { "" };
@@ -143,7 +132,7 @@ pub(crate) fn order_cells(order: &EscalationOrder) -> [String; 3] {
 }
 
 /// A contender that solves nothing is often set up wrongly, so its last fault is shown.
-fn never_solved(it: &ComparisonView) -> impl Iterator<Item = String> {
+fn never_solved(it: &CompareView) -> impl Iterator<Item = String> {
     let failing = it.contenders.iter().enumerate().filter(|(_, it)| it.solved == 0);
     failing.filter_map(|(place, _)| {
         let fault = it.results.iter().rev().find_map(|case| case.faults.get(place)?.as_ref())?;

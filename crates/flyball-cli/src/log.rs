@@ -33,7 +33,7 @@ pub(crate) fn describe(event: &EventKind) -> Option<String> {
         findings.iter().map(|finding| format!("\n{finding}")).collect::<String>()
     };
     Some(match event {
-        EventKind::Opened { .. } => "a driver took the run up".to_owned(),
+        EventKind::Opened { .. } => "a driver started work on the run".to_owned(),
         EventKind::BudgetSet { budget, .. } => {
             let usd = budget.usd().map(|usd| usd.to_string());
             let tokens = budget.tokens().map(|tokens| format!("{tokens} tokens"));

@@ -18,8 +18,9 @@ pub(crate) async fn execute(options: &Options, command: Command) -> Result<(), E
         Command::Show { model: None } => price_list(&environment())?,
         Command::Update { from } => update_prices(&environment(), from.as_deref()).await?,
     };
-    options
-        .say(&json!({"date": list.date()}), || format!("The list is of {}.\n", dated(list.date())))
+    options.say(&json!({"date": list.date()}), || {
+        format!("The price list is dated {}.\n", dated(list.date()))
+    })
 }
 
 fn show_model(options: &Options, name: &str) -> Result<(), Error> {

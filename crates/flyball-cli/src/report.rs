@@ -82,7 +82,7 @@ impl fmt::Display for Report<'_> {
         if !run.presumed.is_zero() {
             write!(
                 f,
-                "; {} of it is presumed, for calls that left no usable report",
+                "; {} of it is presumed: calls that did not report their cost are charged their maximum",
                 run.presumed
             )?;
         }

@@ -53,7 +53,7 @@ impl Spend {
         self == Self::ZERO
     }
 
-    /// The same without its tokens.
+    /// This amount without its tokens.
     pub const fn without_tokens(self) -> Self {
         Self { tokens: 0, ..self }
     }

@@ -16,7 +16,7 @@ pub struct CallFailure {
     /// Whether it may pass and cost nothing, so that it counts toward no limit on attempts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_free: bool,
-    /// The wait that a model asked for. It marks an outage, even one that outlasted the patience.
+    /// How long the provider asked us to wait. If this is set, the failure was an outage.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) retry_after: Option<Duration>,
     /// Whether the work returned [`InDoubt`].

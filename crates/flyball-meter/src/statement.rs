@@ -14,7 +14,7 @@ pub struct Statement {
     pub(crate) refused: u32,
     /// The first refusal for money, with the least that its request needed.
     pub(crate) shortage: Option<(Shortage, Spend)>,
-    /// The same, if the latest reply whose cap was lowered used all of that.
+    /// The shortage behind the latest lowered cap, if the reply then used all of that cap.
     pub(crate) cut_short: Option<(Shortage, Spend)>,
     pub(crate) is_stopping: bool,
     /// A reply that cost more than its bound, in words.

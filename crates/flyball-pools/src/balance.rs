@@ -20,7 +20,7 @@ pub struct Balance {
     current: Tally,
     /// The period before it, in case that was left only because a clock was wrong.
     previous: Option<Tally>,
-    /// The same for the last period that was not left for the next, with all that was spent since.
+    /// Like `previous`, but for the last period that was not left for the next, with all that was spent since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     before_jump: Option<Tally>,
     /// The open holds of the current period, by run.

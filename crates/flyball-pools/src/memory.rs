@@ -22,7 +22,7 @@ impl MemoryPools {
         Self::default()
     }
 
-    /// The same, on a clock of your own.
+    /// Like [`new`](Self::new), but on a clock of your own.
     pub fn with_clock(clock: impl Clock + 'static) -> Self {
         Self { clock: Some(Arc::new(clock)), ..Self::default() }
     }

@@ -14,7 +14,7 @@ pub struct Refusal {
     left: Usd,
     limit: Usd,
     renews_at: Option<Timestamp>,
-    /// The same by the pool's clocks, so that a reader need not know its zone.
+    /// Like `renews_at`, but by the pool's clocks, so that a reader need not know its zone.
     renews_at_local: Option<String>,
 }
 

@@ -8,7 +8,7 @@
 use flyball_contracts::Spend;
 use serde::{Deserialize, Serialize};
 
-use crate::statistics::{POWER, binomial};
+use crate::statistics::{POWER, SIGNIFICANCE, binomial};
 use crate::{Advantage, Arm, Comparison, Effect, Error, ErrorKind};
 
 /// The share of its capital that each part bets, and that part's capital at the start. The large bet
@@ -98,18 +98,19 @@ impl SequentialTest {
             cheaper.bet(saving(without.spend, with.spend));
             as_many.bet((gain + margin) / (1.0 - margin));
 
-            result.p_value = 1.0 / more.peak.max(fewer.peak);
+            result.p_value = p_value(more.peak.max(fewer.peak), PROOF_OF_DIFFERENCE);
             if more.peak >= PROOF_OF_DIFFERENCE {
-                return result.better(Advantage::SolvesMore, 1.0 / more.peak);
+                return result
+                    .better(Advantage::SolvesMore, p_value(more.peak, PROOF_OF_DIFFERENCE));
             }
             if fewer.peak >= PROOF_OF_DIFFERENCE {
-                return Comparison { effect: Effect::Worse, p_value: 1.0 / fewer.peak, ..result };
+                return Comparison { effect: Effect::Worse, ..result };
             }
             if cheaper.peak >= PROOF_OF_SAVING
                 && as_many.peak >= PROOF_OF_MARGIN
                 && is_cheaper_for_each_solved(&result, cost)
             {
-                return result.better(Advantage::CostsLess, 1.0 / cheaper.peak);
+                return result.better(Advantage::CostsLess, p_value(cheaper.peak, PROOF_OF_SAVING));
             }
         }
         result
@@ -147,6 +148,11 @@ impl SequentialTest {
             differing.map(|(chance, found)| chance * found).sum::<f64>() >= POWER
         })
     }
+}
+
+/// Corrects for testing several claims at once, so that each is proved at 0.05.
+fn p_value(capital: f64, proof: f64) -> f64 {
+    (SIGNIFICANCE * proof / capital).min(1.0)
 }
 
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 /// Two-sided, so a change with no effect is called better in at most half of that share of trials.
-const SIGNIFICANCE: f64 = 0.05;
+pub(crate) const SIGNIFICANCE: f64 = 0.05;
 pub(crate) const POWER: f64 = 0.8;
 
 /// What a trial shows.

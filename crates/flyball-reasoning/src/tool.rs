@@ -16,7 +16,7 @@ pub struct StepTool {
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 #[non_exhaustive]
 pub enum Permission {
-    /// It need not.
+    /// The tool may run without approval.
     AutoApprove,
 }
 

@@ -43,7 +43,7 @@ pub use backend::{REPOSITORY_LABEL, Watch, suspend};
 pub use backlog::{Backlog, LeftOut, OnEarlierFailure, Picked};
 pub use cases::{Contender, Examined, FindOptions, FoundCases};
 pub use compare::{
-    CaseResults, CompareOptions, ComparisonView, ContenderView, EscalationOrder, Interval,
+    CaseResults, CompareOptions, CompareView, ContenderView, EscalationOrder, Interval,
 };
 pub use config::{
     ForkChanges, NewLimits, PLAYBOOK_FILE, ResumeChanges, TASK_FILE, TaskFile, create_demo,

@@ -24,7 +24,7 @@ impl Project {
         Self::of(repository, state, checkouts.as_ref(), None)
     }
 
-    /// The same, with pools that other projects may share.
+    /// Like [`open`](Self::open), but with pools that other projects may share.
     pub async fn open_with_pools(
         dir: impl AsRef<Path>,
         state: Option<&Path>,

@@ -52,7 +52,7 @@ impl Workbench {
         Ok(record.into_iter().fold(progress, |progress, it| progress.with_part(it.integration)))
     }
 
-    /// The same, brought up to date with the children that have passed by now. No branch is made or moved.
+    /// Like [`progress`](Self::progress), but brought up to date with the children that have passed by now. No branch is made or moved.
     #[doc(hidden)]
     pub async fn progress_of_passed(&self, report: &Report) -> Result<Progress> {
         let progress = Progress::of(report)?;
@@ -62,7 +62,7 @@ impl Workbench {
         Ok(progress.with_part(self.assemble(report, PASSED, |_| true).await?))
     }
 
-    /// The same with only one child, and those that it comes after, as the result.
+    /// Like [`progress_of_passed`](Self::progress_of_passed), but with only one child, and those that it comes after, as the result.
     #[doc(hidden)]
     pub async fn progress_alone(&self, report: &Report, child: &Child) -> Result<Progress> {
         let tasks: HashMap<_, _> =
@@ -98,8 +98,9 @@ impl Workbench {
             attempts.extend(Attempt::of_child(child)?.map(|attempt| attempt.commit));
         }
         // A child that was left out may have met a passing fault, so such a result is made again.
-        let stands = |it: &Record| it.attempts == attempts && it.integration.notes.is_empty();
-        if let Some(record) = self.recorded(&run, key).await?.filter(stands) {
+        let can_be_reused =
+            |it: &Record| it.attempts == attempts && it.integration.notes.is_empty();
+        if let Some(record) = self.recorded(&run, key).await?.filter(can_be_reused) {
             return Ok(record.integration);
         }
         let integration = self.merge_and_check(report, &run, &children).await?;
@@ -119,7 +120,8 @@ impl Workbench {
         let (task, progress): (Task, _) = (report.input()?, Progress::of(report)?);
         let (frame, baseline) = (&progress.order().frame, progress.baseline());
         let bubblewrap = frame.bubblewrap(self.repository().environment())?;
-        let pool = &self.workspace.pool(run, frame, bubblewrap.as_ref());
+        let hidden = self.workspace.hidden(&frame.rules).await?;
+        let pool = &self.workspace.pool(run, frame, bubblewrap.as_ref(), &hidden);
         let check = |commit: Oid, commands: Vec<String>| async move {
             let commands: Vec<_> = commands.iter().map(String::as_str).collect();
             pool.fresh(&commit).await?.check(&commands, |_| true).await

@@ -18,13 +18,13 @@ const ID_DIGITS: usize = 12;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
-pub struct NoCase {
+pub struct LeftOutCommit {
     /// Its full id.
     pub commit: String,
     /// The first line of its message.
     pub subject: String,
     /// Why it is left out.
-    pub reason: NoCaseReason,
+    pub reason: LeftOutReason,
     /// What a check or a setup command printed, if one is to blame.
     pub output: Option<String>,
 }
@@ -33,7 +33,7 @@ pub struct NoCase {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
-pub enum NoCaseReason {
+pub enum LeftOutReason {
     /// It is the first commit, or the oldest of a shallow clone.
     NoParent,
     /// It has several parents.
@@ -60,7 +60,16 @@ pub enum NoCaseReason {
     Flaky,
 }
 
-impl fmt::Display for NoCaseReason {
+impl LeftOutReason {
+    /// Whether it took a run of the checks to find this out.
+    #[doc(hidden)]
+    pub fn needed_checks(self) -> bool {
+        use LeftOutReason::{CannotRun, FailsAfter, Flaky, LosesTests, PassesBefore};
+        matches!(self, CannotRun | PassesBefore | FailsAfter | LosesTests | Flaky)
+    }
+}
+
+impl fmt::Display for LeftOutReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::NoParent => "has no parent in this clone",
@@ -79,7 +88,7 @@ impl fmt::Display for NoCaseReason {
     }
 }
 
-type Refusal = (NoCaseReason, Option<String>);
+type Refusal = (LeftOutReason, Option<String>);
 
 impl Workbench {
     /// Whether this system can keep a case's answer from its commands.
@@ -98,9 +107,9 @@ impl Workbench {
         assignment: &Assignment,
         commit: &PastCommit,
         repeats: u32,
-    ) -> Result<Result<Case, NoCase>> {
+    ) -> Result<Result<Case, LeftOutCommit>> {
         let verdict = self.case_of(run, assignment, commit, repeats).await?;
-        Ok(verdict.map_err(|(reason, output)| NoCase {
+        Ok(verdict.map_err(|(reason, output)| LeftOutCommit {
             commit: commit.id.clone(),
             subject: commit.message.lines().next().unwrap_or_default().to_owned(),
             reason,
@@ -116,10 +125,10 @@ impl Workbench {
         repeats: u32,
     ) -> Result<Result<Case, Refusal>> {
         let base = match &parents[..] {
-            [] => return Ok(Err((NoCaseReason::NoParent, None))),
-            [_] if message.is_empty() => return Ok(Err((NoCaseReason::NoMessage, None))),
+            [] => return Ok(Err((LeftOutReason::NoParent, None))),
+            [_] if message.is_empty() => return Ok(Err((LeftOutReason::NoMessage, None))),
             [parent] => parent,
-            _ => return Ok(Err((NoCaseReason::Merge, None))),
+            _ => return Ok(Err((LeftOutReason::Merge, None))),
         };
         let (repository, case_rules) = (self.repository(), CaseRules::of(assignment));
         let rules = Rules { case: Some(CaseStart::Fails), reruns: 0, ..assignment.rules.clone() };
@@ -128,10 +137,10 @@ impl Workbench {
         let (tests, source): (Vec<_>, Vec<_>) = changes.iter().partition(|it| is_given(&it.path));
         let lines: u64 = source.iter().map(|it| it.added + it.removed).sum();
         let reason = match () {
-            _ if tests.is_empty() => Some(NoCaseReason::NoTests),
-            _ if source.is_empty() => Some(NoCaseReason::OnlyTests),
-            _ if lines > rules.max_diff_lines => Some(NoCaseReason::TooLarge),
-            _ => repository.changes_submodule(base, id).await?.then_some(NoCaseReason::Submodule),
+            _ if tests.is_empty() => Some(LeftOutReason::NoTests),
+            _ if source.is_empty() => Some(LeftOutReason::OnlyTests),
+            _ if lines > rules.max_diff_lines => Some(LeftOutReason::TooLarge),
+            _ => repository.changes_submodule(base, id).await?.then_some(LeftOutReason::Submodule),
         };
         if let Some(reason) = reason {
             return Ok(Err((reason, None)));
@@ -177,29 +186,30 @@ impl Examination<'_> {
         // Most commits fall at one of these two, which use what was built for the last commit.
         let checkout = self.pool.reused(self.pool.base).await?;
         if let Some(why) = checkout.setup_failure {
-            return Ok(Err((NoCaseReason::CannotRun, Some(why))));
+            return Ok(Err((LeftOutReason::CannotRun, Some(why))));
         }
         checkout.require_own_code(self.pool.base, &self.checks).await?;
         let before = self.check(&checkout).await?;
         if failure_in(&before).is_none() {
-            return Ok(Err((NoCaseReason::PassesBefore, None)));
+            return Ok(Err((LeftOutReason::PassesBefore, None)));
         }
         drop(checkout);
         let after = self.check(&self.pool.reused(self.answer).await?).await?;
         if let Some(why) = failure_in(&after) {
             let could_run = !after.iter().any(|it| it.could_not_run);
-            let reason = if could_run { NoCaseReason::FailsAfter } else { NoCaseReason::CannotRun };
+            let reason =
+                if could_run { LeftOutReason::FailsAfter } else { LeftOutReason::CannotRun };
             return Ok(Err((reason, Some(why))));
         }
         if let Some(loss) = after.iter().find_map(|it| it.lost_tests(&before)) {
-            return Ok(Err((NoCaseReason::LosesTests, Some(loss))));
+            return Ok(Err((LeftOutReason::LosesTests, Some(loss))));
         }
 
         // The repeats of each side follow one another, so that a check which passes every other time is caught.
         let checkout = self.pool.fresh(self.answer).await?;
         for _ in 1..repeats {
             if let Some(why) = failure_in(&self.check(&checkout).await?) {
-                return Ok(Err((NoCaseReason::Flaky, Some(why))));
+                return Ok(Err((LeftOutReason::Flaky, Some(why))));
             }
             checkout.switch_to(self.answer).await?;
         }
@@ -208,7 +218,7 @@ impl Examination<'_> {
         for _ in 1..repeats {
             let again = self.check(&checkout).await?;
             if failure_in(&again).is_none() {
-                return Ok(Err((NoCaseReason::Flaky, None)));
+                return Ok(Err((LeftOutReason::Flaky, None)));
             }
             if again.iter().any(|it| it.could_not_run) {
                 start = CaseStart::CannotRun;

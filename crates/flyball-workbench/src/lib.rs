@@ -55,7 +55,7 @@ pub use agent::Launch;
 pub use agent::{Agent, AgentSpec};
 pub use checks::CheckResult;
 pub use error::{Error, ErrorKind};
-pub use examine::{NoCase, NoCaseReason};
+pub use examine::{LeftOutCommit, LeftOutReason};
 pub use git::{Change, Repository};
 #[doc(hidden)]
 pub use git::{PastCommit, Standing};

@@ -35,6 +35,7 @@ impl Workbench {
 
     /// Names a folder that holds what other runs have done, such as their journals. No command of a
     /// [case](crate::Case) can see it.
+    #[doc(hidden)]
     pub fn with_private_folder(mut self, folder: impl Into<PathBuf>) -> Self {
         self.workspace.private.push(folder.into());
         self
@@ -207,7 +208,7 @@ impl Workbench {
         self.workspace.remove_checkouts(run).await
     }
 
-    /// The same for a run that may go on: it keeps work that could not be committed.
+    /// Like [`remove_checkouts`](Self::remove_checkouts), but for a run that may go on: it keeps work that could not be committed.
     #[doc(hidden)]
     pub async fn remove_idle_checkouts(&self, run: &Name) -> Result<bool> {
         let entries = self.workspace.checkouts_of(run).read_dir().into_iter().flatten().flatten();

@@ -10,7 +10,7 @@ pub(crate) enum Command {
     Find(FindArgs),
     /// List the cases, newest first
     List {
-        /// List the other commits instead, each with the reason that it is no case
+        /// List the other commits instead, each with the reason that it was left out
         #[arg(long)]
         left_out: bool,
     },
@@ -23,7 +23,7 @@ pub(crate) struct FindArgs {
     pub(crate) check: Vec<String>,
     #[command(flatten)]
     pub(crate) checkout: super::CheckoutArgs,
-    /// The time limit of one command, which a test that hangs without its fix uses up [default: 20]
+    /// The time limit of one command; lower it if tests may hang without their fix [default: 20]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     pub(crate) command_minutes: Option<f64>,
     /// How many of the latest commits to look at [default: 500]

@@ -16,7 +16,7 @@ pub(crate) struct MeterArgs {
         required_unless_present = "pool"
     )]
     pub(crate) budget: Option<Usd>,
-    /// A pool that its requests must fit too; repeat it for several
+    /// A pool whose limit also applies; repeat it for several
     #[arg(long, value_name = "NAME")]
     pub(crate) pool: Vec<String>,
     /// A model's prices, in dollars for a million tokens of input and of output; repeat it for several

@@ -183,6 +183,7 @@ pub(crate) enum Command {
     Completions { shell: clap_complete::Shell },
     /// Print the man page, or write the pages of all commands into a folder
     Man {
+        /// A folder in which to write a page for each command
         #[arg(value_name = "DIR")]
         folder: Option<PathBuf>,
     },
@@ -298,7 +299,7 @@ pub(crate) struct RunArgs {
     /// A model or an agent for each child's second attempt; repeat it for the third, and so on
     #[arg(long, value_name = "NAME")]
     pub(crate) escalate: Vec<String>,
-    /// What one attempt of an agent or of --run may cost [default for an agent: half of the budget]
+    /// What one attempt of an agent or of --run may cost [default for an agent outside the meter: half of the budget]
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
     pub(crate) max_usd: Option<Usd>,
     /// Say what would run, with which models, and the most that it could cost

@@ -21,7 +21,7 @@ pub(crate) enum Command {
     },
     /// List the pools, with what each has left
     List,
-    /// Say how a pool stands in its current period
+    /// Show what a pool has spent and has left in its current period
     Show {
         /// The pool's name
         name: String,

@@ -71,7 +71,7 @@ impl fmt::Display for Summary<'_> {
             Some(why) => writeln!(f, "A request failed: {why}."),
             None if self.models.is_empty() => writeln!(
                 f,
-                "No request came through the meter. If the program used a model, it has an address or a login of its own, and no budget held it."
+                "No request came through the meter. If the program used a model, it did so through an address or a login of its own, and outside the budget."
             ),
             None => Ok(()),
         }

@@ -186,6 +186,48 @@ fn an_agent_and_the_code_that_it_writes_cannot_see_the_answer_either() {
 }
 
 #[test]
+fn a_worker_cannot_replace_the_script_or_the_recipe_of_a_check() {
+    let sandbox =
+        Sandbox::new(&[("run.sh", "make test\n"), ("Makefile", "test:\n\tsh tests/a.sh\n")]);
+    sandbox.shell("mkdir tests; echo test -f made > tests/a.sh; touch made");
+    sandbox.commit_as("Make it");
+    for (check, cheat) in
+        [("sh ./run.sh", "echo true > run.sh"), ("make test", "echo 'test: ; true' > GNUmakefile")]
+    {
+        sandbox.flyball_with("cases find --check", &[check]).says("Found 1 case");
+        let compared = sandbox
+            .flyball_with("compare --budget 1 --json --run", &[cheat, "--run", "touch made"]);
+        assert_eq!(field(&compared.exits(0).json()["contenders"], "solved"), [0, 1], "{check}");
+    }
+}
+
+#[test]
+fn an_environment_that_holds_a_copy_of_todays_source_is_hidden() {
+    let sandbox = Sandbox::with_cases(1);
+    let (worker, site) = (
+        format!("mkdir -p src; cp '{}/env/1' src", sandbox.repo().display()),
+        "env/lib/python3/site-packages",
+    );
+    sandbox.write("env/pyvenv.cfg", "");
+    sandbox.write("env/1", "");
+    for (origin, solved) in [(r#"{"dir_info": {"editable": true}}"#, 1), (r#"{"dir_info": {}}"#, 0)]
+    {
+        sandbox.write(&format!("{site}/own-1.dist-info/direct_url.json"), origin);
+        let compared = sandbox.flyball_with("compare --budget 1 --again --json --run", &[&worker]);
+        assert_eq!(compared.json()["contenders"][0]["solved"], solved, "{origin}");
+    }
+}
+
+#[test]
+fn a_rebased_commit_is_not_a_case_twice() {
+    let sandbox = Sandbox::with_cases(2);
+    sandbox.git("reset --quiet --soft HEAD~");
+    sandbox.commit_as("Add the feature 2");
+    sandbox.flyball("compare --budget 1 --run true").says("1 cases are left out");
+    assert_eq!(field(&sandbox.find("").json(), "goal"), ["Add the feature 2", "Add feature 1"]);
+}
+
+#[test]
 fn a_test_that_calls_a_program_yet_to_be_written_makes_a_case() {
     let sandbox = Sandbox::new(&[]);
     sandbox.shell("mkdir tests; echo ./tool > tests/a.sh; echo true > tool; chmod +x tool");

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::history::CHECK;
 use crate::sandbox::{Sandbox, wait_until};
 use crate::scripted::{implementer, model_table, write};
 
@@ -105,4 +106,45 @@ fn a_model_only_implements_and_contenders_keep_the_order_given() {
         (server.received().len(), &compared["lines"]),
         (3, &json!("model_for.implement = \"m\"\n"))
     );
+}
+
+#[test]
+fn an_edit_of_the_task_file_does_not_change_a_contender_halfway() {
+    let sandbox = Sandbox::with_cases(2);
+    let task = |name| {
+        let worker = sandbox.scripted_worker(name, "0.10", "true");
+        sandbox.write(
+            "t.toml",
+            &format!("goal = 'Any'\nchecks = ['true']\nmax_usd = 0.10\nrun = '{worker}'"),
+        );
+    };
+    task("first");
+    sandbox.flyball("compare --task t.toml --budget 0.10").exits(4);
+    task("second");
+    sandbox.flyball("compare --task t.toml --budget 1").exits(0).says("Comparison 1");
+    sandbox.flyball("compare --task t.toml --budget 1").exits(0).says("Comparison 2");
+    assert_eq!(sandbox.lines("paid"), ["first 2", "first 1", "second 2", "second 1"]);
+}
+
+#[test]
+fn an_outage_stops_it_and_costs_at_most_one_case() {
+    let sandbox = Sandbox::with_features(4);
+    let setup = format!("test ! -e {}", sandbox.path("outage").display());
+    sandbox.flyball_with("cases find --check", &[CHECK, "--setup", &setup]).says("Found 4 cases");
+    let worker = sandbox.scripted_worker("worker", "0", "true");
+    let compare = || sandbox.flyball_with("compare --budget 1 --json --run", &[&worker]);
+    std::fs::write(sandbox.path("outage"), "").unwrap();
+    assert_eq!(compare().json()["status"], "error");
+    std::fs::remove_file(sandbox.path("outage")).unwrap();
+    assert_eq!(results(&compare().exits(0).json()), json!([[3, 3, 0.0]]));
+}
+
+#[test]
+fn a_contender_that_has_solved_nothing_yet_may_still_be_the_cheapest() {
+    let sandbox = Sandbox::with_cases(6);
+    let dear = sandbox.scripted_worker("dear", "0.50", "true");
+    let cheap = sandbox.scripted_worker("cheap", "0.01", "false");
+    let compared =
+        sandbox.flyball_with("compare --budget 9 --max-usd 0.50 --run", &[&dear, "--run", &cheap]);
+    compared.exits(0).says("Inconclusive: contender 1");
 }

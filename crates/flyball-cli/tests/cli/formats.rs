@@ -1,4 +1,4 @@
-//! A repository as each release of the program has left it opens, reads the same, and goes on.
+//! A repository as release 1.0 of the program has left it opens, reads the same, and goes on.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -28,7 +28,7 @@ const READINGS: [&str; 12] = [
 ];
 
 /// Workers get `$OUT` as a variable, so that no run stores a path.
-fn flyball(sandbox: &Sandbox, args: &str) -> Ran {
+pub(crate) fn flyball(sandbox: &Sandbox, args: &str) -> Ran {
     sandbox
         .command(args)
         .env("OUT", sandbox.path(""))
@@ -60,7 +60,7 @@ fn restored() -> Sandbox {
 
 /// A later release may add fields.
 #[track_caller]
-fn assert_has(today: &Value, then: &Value, place: &str) {
+pub(crate) fn assert_has(today: &Value, then: &Value, place: &str) {
     match then {
         Value::Object(fields) => fields
             .iter()

@@ -3,7 +3,7 @@
 use crate::sandbox::Sandbox;
 
 /// Each test passes if the feature of its name exists.
-const CHECK: &str = "for test in tests/*.sh; do sh $test || exit 1; done";
+pub(crate) const CHECK: &str = "for test in tests/*.sh; do sh $test || exit 1; done";
 
 impl Sandbox {
     /// Commit `N` adds the file `src/N` and its test, with the message `Add feature N`.

@@ -19,6 +19,7 @@ mod escalation;
 mod false_success;
 mod forks;
 mod formats;
+mod formats_2;
 mod gitea;
 mod github;
 mod greedy;

@@ -25,7 +25,7 @@ export ANTHROPIC_BASE_URL=http://127.0.0.1:9 OPENAI_BASE_URL=http://127.0.0.1:9/
 "#;
 
 /// What differs from one run to the next: ids of commits, dates, times and the widths of columns.
-const VARYING: &str = r"\b[0-9a-f]{7,64}\b|\d{4}-\d\d-\d\d|\d\d:\d\d(:\d\d)?|[\d.]+ ?(ms|s)\b|(\d+ days?( old| ago)?|today|yesterday)|\s+";
+const VARYING: &str = r"\b[0-9a-f]{7,64}\b|\d{4}-\d\d-\d\d|\d\d:\d\d(:\d\d)?|[\d.]+ ?(ms|s)\b|((\d+|a) days?( old| ago)?|today|yesterday)|\s+";
 
 /// The page, with the output that its commands give today.
 fn with_fresh_output(page: &str) -> String {

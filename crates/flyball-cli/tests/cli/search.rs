@@ -1,21 +1,21 @@
 //! Trials on cases, and `proposals search`. A scripted model drafts, and scripted commands work.
 
-use flyball_tests::server::{Say, Server};
+use flyball_tests::server::{Answer, Received, Say, Server};
 use serde_json::{Value, json};
 
 use crate::sandbox::Sandbox;
 use crate::scripted::model_table;
 
 /// A model that proposes the first of these rules which its records do not mention.
-fn drafter(rules: &'static [&str]) -> Server {
-    Server::start(move |request| {
+pub(crate) fn drafter(rules: &'static [&str]) -> impl Fn(&Received) -> Answer + use<> {
+    move |request| {
         let rule = rules.iter().find(|rule| !request.has(rule)).unwrap_or(&"Nothing");
         request.reply(Say::text(match request.turn() {
             2 => json!({"summary": rule, "confidence": 0.5, "guidance": rule, "guidance_for": "implement", "max_retries": 3}),
             3 => json!({"plan": "Try it"}),
             _ => json!({"summary": "The features are missing"}),
         }))
-    })
+    }
 }
 
 fn search(sandbox: &Sandbox, worker: &str, budget: &str) -> crate::sandbox::Ran {
@@ -37,7 +37,8 @@ fn verdict(search: &Value) -> Value {
 
 #[test]
 fn a_search_finds_a_rule_that_helps_and_rejects_one_that_fits_only_the_cases_it_saw() {
-    let (sandbox, server) = (Sandbox::with_cases(9), drafter(&["Smile", "Use-mkdir"]));
+    let (sandbox, server) =
+        (Sandbox::with_cases(9), Server::start(drafter(&["Smile", "Use-mkdir"])));
     sandbox.write("flyball.toml", &model_table("m", "openai", &server));
     let worker = sandbox.scripted_worker("general", "0.01", r#"echo "$input" | grep -q Use-mkdir"#);
 
@@ -59,7 +60,7 @@ fn a_search_finds_a_rule_that_helps_and_rejects_one_that_fits_only_the_cases_it_
     );
     sandbox.flyball("proposals apply 1").exits(2).says("is not approved");
 
-    let server = drafter(&["Remember-these"]);
+    let server = Server::start(drafter(&["Remember-these"]));
     sandbox.write("flyball.toml", &model_table("m", "openai", &server));
     let worker = sandbox.scripted_worker(
         "narrow",

@@ -28,7 +28,7 @@ impl Trace {
         self.record(&model.profile(), request, model.complete(request)).await
     }
 
-    /// The same for [`Model::stream`].
+    /// Like [`complete`](Self::complete), but for [`Model::stream`].
     pub async fn stream(
         self,
         model: &(impl Model + ?Sized),

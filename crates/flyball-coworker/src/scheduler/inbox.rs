@@ -49,7 +49,7 @@ pub struct Silence {
     pub at: Timestamp,
     /// Why.
     pub code: Code,
-    /// The same in words.
+    /// The meaning of `code`, in words.
     pub reason: String,
 }
 

@@ -15,7 +15,7 @@ pub struct Status {
     pub phase: Phase,
     /// What it has just done, or why it does nothing.
     pub code: Code,
-    /// The same in words.
+    /// The meaning of `code`, in words.
     pub reason: String,
     /// The message that it has just decided on, or has just delivered or failed to.
     pub message: Option<Message>,

@@ -122,7 +122,7 @@ impl<'a> Host<'a> {
         Self { takes_due: false, ..self }
     }
 
-    /// A handle that outlives this borrow.
+    /// A handle with which another task can control the host while it runs.
     pub fn handle(&self) -> HostHandle {
         self.handle.clone()
     }

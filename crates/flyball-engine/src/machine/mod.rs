@@ -109,7 +109,7 @@ pub enum Input {
     Tick,
     /// Stop now, in a way that a resume can go on from.
     Interrupt,
-    /// The same, but first let the calls in flight finish. No other is made.
+    /// Like `Interrupt`, but first let the calls in flight finish. No other is made.
     Drain,
     /// The pools' answer to the want of this number.
     #[doc(hidden)]

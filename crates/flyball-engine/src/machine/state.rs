@@ -63,7 +63,7 @@ pub(crate) struct State {
     /// What the records applied so far have to tell, until the machine takes it.
     #[serde(skip)]
     pub(crate) events: Vec<Event>,
-    /// The same, for the nodes that are running.
+    /// Like `events`, but for the nodes that are running.
     #[serde(skip)]
     pub(crate) notices: Vec<(LaneId, Address, Notice)>,
 }

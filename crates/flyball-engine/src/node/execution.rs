@@ -129,7 +129,7 @@ impl Execution {
         news.await
     }
 
-    /// The same, for what cannot come in this execution.
+    /// Like `wait_for`, but for what cannot come in this execution.
     pub(super) async fn wait<T>(self: &Arc<Self>, busy: Count) -> T {
         self.wait_for(busy, std::future::pending()).await
     }

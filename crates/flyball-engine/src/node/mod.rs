@@ -98,7 +98,7 @@ impl<'a> Nodes<'a> {
         Self::new().add(FUNCTION_STEP, move |cx, (): ()| function(cx))
     }
 
-    /// The same for a function that [takes the run's input](crate::Run::function_with).
+    /// Like [`function`](Self::function), but for a function that [takes the run's input](crate::Run::function_with).
     pub fn function_with<I, O, E, Fut>(
         function: impl Fn(Context, I) -> Fut + Send + Sync + 'a,
     ) -> Self

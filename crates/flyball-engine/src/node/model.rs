@@ -106,7 +106,7 @@ impl Context {
         Ok(reply)
     }
 
-    /// The same, but returns `None` if the model's bound cannot be afforded, as
+    /// Like [`complete`](Self::complete), but returns `None` if the model's bound cannot be afforded, as
     /// [`Context::try_call`] does. A cheaper model can then be asked.
     pub async fn try_complete(
         &self,

@@ -41,7 +41,7 @@ impl Event {
 #[serde(tag = "event", rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EventKind {
-    /// A driver took the run up.
+    /// A driver started work on the run.
     #[non_exhaustive]
     Opened {
         /// The budget that it found.

@@ -131,7 +131,7 @@ impl<'a> Run<'a> {
         self.graph(&Graph::function(), &(), &Nodes::function(function)).await
     }
 
-    /// The same for a function that takes the run's input. If the run exists, this fails unless
+    /// Like [`function`](Self::function), but for a function that takes the run's input. If the run exists, this fails unless
     /// `input` is the one that it was started with.
     pub async fn function_with<I, O, E, Fut>(
         self,

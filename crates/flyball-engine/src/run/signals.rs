@@ -26,7 +26,7 @@ impl Engine {
         self.signal(id, Signal::answer(question, Payload::canonical(answer)?, None)).await
     }
 
-    /// The same, and records who gave the answer. The run's [history](Engine::history) shows it.
+    /// Like [`answer`](Self::answer), and records who gave the answer. The run's [history](Engine::history) shows it.
     pub async fn answer_as(
         &self,
         who: &str,
@@ -79,7 +79,7 @@ impl Engine {
     }
 
     /// For a run that is over, does what its last driver left undone: records its end, so that listings
-    /// show it, and books its spend. A live driver does this itself.
+    /// show it, and charges its spend to its pools. A live driver does this itself.
     #[doc(hidden)]
     pub async fn conclude(&self, id: &str) -> Result<()> {
         let lease = match self.store.claim(id).await {

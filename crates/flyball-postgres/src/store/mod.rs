@@ -39,7 +39,7 @@ impl PostgresStore {
         Self::connect_with(Settings::new(url)?).await
     }
 
-    /// The same, with settings. A schema that is newer or another program's is refused, and left as it is.
+    /// Like [`connect`](Self::connect), but with settings. A schema that is newer or another program's is refused, and left as it is.
     pub async fn connect_with(settings: Settings) -> Result<Self> {
         let server = Server::new(settings)?;
         schema::migrate(&server).await?;

@@ -7,7 +7,7 @@ use flyball_contracts::Usd;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::config::{NewLimits, TASK_FILE, TaskFile};
+use crate::config::{NewLimits, TASK_FILE, TaskFile, TomlFile, read_text};
 
 /// A model, an agent, a command or a task file's workers, to be measured on cases.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -17,6 +17,8 @@ pub struct Contender {
     pub(crate) name: String,
     pub(crate) max_usd: Option<Usd>,
     minutes: Option<f64>,
+    /// The text of the task file that defines it, once it is pinned.
+    definition: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,26 +64,43 @@ impl Contender {
     }
 
     fn new(kind: Kind, name: String) -> Self {
-        Self { kind, name, max_usd: None, minutes: None }
+        Self { kind, name, max_usd: None, minutes: None, definition: None }
     }
 
     /// The task file that defines it. It need not exist, unless it is the contender.
-    pub(crate) fn file(&self, root: &Path) -> PathBuf {
+    fn file(&self, root: &Path) -> PathBuf {
         root.join(if self.kind == Kind::Task { &self.name } else { TASK_FILE })
+    }
+
+    fn definition(&self, root: &Path) -> Result<String> {
+        match (&self.definition, self.file(root)) {
+            (Some(text), _) => Ok(text.clone()),
+            (None, file) if self.kind == Kind::Task || file.exists() => read_text(&file),
+            (None, _) => Ok(String::new()),
+        }
+    }
+
+    /// Keeps its task file as it is now, so that a later edit cannot change the worker halfway.
+    pub(crate) fn pinned(&self, root: &Path) -> Result<Self> {
+        Ok(Self { definition: Some(self.definition(root)?), ..self.clone() })
+    }
+
+    /// Whether the same words name both, whatever their task files have held.
+    pub(crate) fn is_named_as(&self, other: &Self) -> bool {
+        let named = |it: &Self| Self { definition: None, ..it.clone() };
+        named(self) == named(other)
     }
 
     /// A task for it, whose goal and checks are for a case to replace.
     pub(crate) fn task(&self, root: &Path) -> Result<TaskFile> {
-        let file = self.file(root);
-        let shared = || match TaskFile::new("A case", ["false"])? {
-            task if file.exists() => task.with_shared_settings(&file),
-            task => Ok(task),
-        };
+        let (file, text) = (self.file(root), self.definition(root)?);
+        let shared =
+            || TaskFile::new("A case", ["false"])?.with_shared(&TomlFile::new(&file, text.clone()));
         let task = match self.kind {
             Kind::Model => shared()?.with_implementer(&self.name)?,
             Kind::Agent => shared()?.with_agent(&self.name)?,
             Kind::Command => shared()?.with_command(&self.name)?,
-            Kind::Task => TaskFile::read(&file)?,
+            Kind::Task => TaskFile::parse(&file, &text)?,
         };
         let limits =
             self.minutes.into_iter().try_fold(NewLimits::new(), NewLimits::with_minutes)?;

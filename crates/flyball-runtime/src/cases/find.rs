@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::pin::pin;
 
 use flyball_proposals::{Comparison, SequentialTest};
-use flyball_workbench::{Case, CaseRules, Name, NoCase, NoCaseReason, PastCommit};
+use flyball_workbench::{Case, CaseRules, LeftOutCommit, LeftOutReason, Name, PastCommit};
 
-use super::{CaseSet, Survey};
+use super::{CaseSet, ExaminedCommits};
 use crate::config::{TaskFile, within};
 use crate::runs::{Project, TRIALS};
 use crate::views::RunStatus;
@@ -63,7 +63,7 @@ pub struct Examined<'a> {
     /// How many commits there are to look at.
     pub commits: usize,
     /// What it is.
-    pub result: &'a Result<Case, NoCase>,
+    pub result: &'a Result<Case, LeftOutCommit>,
 }
 
 /// What a search of the history has found, now and at earlier times under the same rules.
@@ -75,7 +75,7 @@ pub struct FoundCases {
     /// The cases, newest first.
     pub cases: Vec<Case>,
     /// The other commits.
-    pub left_out: Vec<NoCase>,
+    pub left_out: Vec<LeftOutCommit>,
     /// What these cases are enough for, and how to get more.
     pub notes: Vec<String>,
 }
@@ -94,8 +94,10 @@ impl Project {
             Error::new(ErrorKind::Busy, "another process is finding cases").with_hint("wait for it")
         })?;
         let history = self.repository().history(options.max_commits).await?;
-        let (number, mut survey) = self.survey_under(CaseRules::of(task.assignment()))?;
-        let known = survey.commits().filter(|_| !options.is_afresh).map(str::to_owned);
+        let (number, mut examined) = self.examined_under(CaseRules::of(task.assignment()))?;
+        // After a rebase, a case would otherwise be there twice.
+        self.keep_ancestors(&mut examined.found.cases).await?;
+        let known = examined.commits().filter(|_| !options.is_afresh).map(str::to_owned);
         let known: HashSet<_> = known.collect();
         let (workbench, run) = (self.apart(TRIALS)?.workbench, "cases".parse::<Name>()?);
         // What is there was set up by other rules, or left by a process that was killed.
@@ -124,44 +126,45 @@ impl Project {
                 };
                 on_commit(Examined { number: index + 1, commits: history.len(), result: &result });
                 // A result that took no run of the checks is quicker to find again than to store.
-                let was_slow =
-                    result.as_ref().err().is_none_or(|it| it.reason >= NoCaseReason::CannotRun);
-                survey.put(&commit.id, result);
+                let was_slow = result.as_ref().err().is_none_or(|it| it.reason.needed_checks());
+                examined.put(&commit.id, result);
                 if was_slow {
-                    survey.sort_as(&history);
-                    self.surveys().write(number, &survey)?;
+                    examined.sort_as(&history);
+                    self.case_records().write(number, &examined)?;
                 }
             }
-            cases += usize::from(survey.found.cases.iter().any(|it| it.commit() == commit.id));
+            cases += usize::from(examined.found.cases.iter().any(|it| it.commit() == commit.id));
         }
-        survey.sort_as(&history);
-        self.surveys().write(number, &survey)?;
+        examined.sort_as(&history);
+        self.case_records().write(number, &examined)?;
         workbench.remove_checkouts(&run).await?;
 
         let status = status?;
         let has_more = history.len() == options.max_commits;
         let notes = match status {
-            RunStatus::Done => self.advice(&survey, has_more)?,
+            RunStatus::Done => self.advice(&examined, has_more)?,
             _ => Vec::new(),
         };
-        Ok(FoundCases { status, cases: survey.found.cases, left_out: survey.left_out, notes })
+        Ok(FoundCases { status, cases: examined.found.cases, left_out: examined.left_out, notes })
     }
 
-    /// What is known under these rules, stored as the latest survey.
-    fn survey_under(&self, rules: CaseRules) -> Result<(u32, Survey)> {
-        let (surveys, number) = (self.surveys(), self.surveys().next_number()?);
-        let Some((old, mut survey)) = surveys.latest(|it: &Survey| it.found.rules == rules)? else {
+    /// What is known under these rules, stored as the latest record.
+    fn examined_under(&self, rules: CaseRules) -> Result<(u32, ExaminedCommits)> {
+        let (case_records, number) = (self.case_records(), self.case_records().next_number()?);
+        let Some((old, mut examined)) =
+            case_records.latest(|it: &ExaminedCommits| it.found.rules == rules)?
+        else {
             let found = CaseSet { rules, cases: Vec::new() };
-            return Ok((number, Survey { found, left_out: Vec::new() }));
+            return Ok((number, ExaminedCommits { found, left_out: Vec::new() }));
         };
         // A shallow clone may have been deepened since.
-        survey.left_out.retain(|it| it.reason != NoCaseReason::NoParent);
-        surveys.write(number, &survey)?;
-        surveys.remove(old).map(|()| (number, survey))
+        examined.left_out.retain(|it| it.reason != LeftOutReason::NoParent);
+        case_records.write(number, &examined)?;
+        case_records.remove(old).map(|()| (number, examined))
     }
 
-    fn advice(&self, survey: &Survey, has_more: bool) -> Result<Vec<String>> {
-        let (cases, mut notes) = (survey.found.cases.len(), Vec::new());
+    fn advice(&self, examined: &ExaminedCommits, has_more: bool) -> Result<Vec<String>> {
+        let (cases, mut notes) = (examined.found.cases.len(), Vec::new());
         let large = SequentialTest::pairs_needed(40).unwrap_or_default();
         if cases < large as usize {
             notes.push(format!(
@@ -177,9 +180,10 @@ impl Project {
                 "the clone is shallow; run `git fetch --unshallow`, and then this again".to_owned(),
             );
         }
-        let is_broken =
-            |it: &&NoCase| matches!(it.reason, NoCaseReason::CannotRun | NoCaseReason::FailsAfter);
-        let broken: Vec<_> = survey.left_out.iter().filter(is_broken).collect();
+        let is_broken = |it: &&LeftOutCommit| {
+            matches!(it.reason, LeftOutReason::CannotRun | LeftOutReason::FailsAfter)
+        };
+        let broken: Vec<_> = examined.left_out.iter().filter(is_broken).collect();
         if let Some(newest) = broken.first().filter(|_| broken.len() > cases) {
             notes.push(format!(
                 "the checks do not pass on {} of the old commits. Give a --setup that installs what each \
@@ -189,7 +193,11 @@ impl Project {
                 newest.output.as_deref().unwrap_or_default()
             ));
         }
-        if cases == 0 && survey.left_out.iter().all(|it| it.reason <= NoCaseReason::NoTests) {
+        let shows_no_tests = |it: &LeftOutCommit| {
+            use LeftOutReason::{Merge, NoMessage, NoParent, NoTests};
+            matches!(it.reason, NoParent | Merge | NoMessage | NoTests)
+        };
+        if cases == 0 && examined.left_out.iter().all(shows_no_tests) {
             notes.push(
                 "no commit changes a test file. Name the paths of your tests with --protect; tests \
                  inside source files cannot be set apart"
@@ -207,18 +215,18 @@ impl Project {
     }
 }
 
-impl Survey {
+impl ExaminedCommits {
     fn commits(&self) -> impl Iterator<Item = &str> {
         let cases = self.found.cases.iter().map(Case::commit);
         cases.chain(self.left_out.iter().map(|it| it.commit.as_str()))
     }
 
-    fn put(&mut self, commit: &str, result: Result<Case, NoCase>) {
+    fn put(&mut self, commit: &str, result: Result<Case, LeftOutCommit>) {
         self.found.cases.retain(|it| it.commit() != commit);
         self.left_out.retain(|it| it.commit != commit);
         match result {
             Ok(case) => self.found.cases.push(case),
-            Err(no_case) => self.left_out.push(no_case),
+            Err(left_out) => self.left_out.push(left_out),
         }
     }
 

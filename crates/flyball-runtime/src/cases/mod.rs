@@ -8,7 +8,7 @@ mod find;
 pub use contender::Contender;
 pub(crate) use contender::Kind;
 pub use find::{Examined, FindOptions, FoundCases};
-use flyball_workbench::{Case, CaseRules, NoCase};
+use flyball_workbench::{Case, CaseRules, LeftOutCommit};
 use serde::{Deserialize, Serialize};
 
 use crate::runs::Project;
@@ -26,9 +26,9 @@ pub(crate) struct CaseSet {
 /// Every commit that has been examined under one set of rules.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Survey {
+struct ExaminedCommits {
     found: CaseSet,
-    left_out: Vec<NoCase>,
+    left_out: Vec<LeftOutCommit>,
 }
 
 impl Project {
@@ -39,14 +39,15 @@ impl Project {
     }
 
     /// The commits that the latest search of the history has left out.
-    pub fn commits_left_out(&self) -> Result<Vec<NoCase>> {
-        let latest = self.surveys().latest(|_: &Survey| true)?;
-        Ok(latest.map(|(_, survey)| survey.left_out).unwrap_or_default())
+    pub fn commits_left_out(&self) -> Result<Vec<LeftOutCommit>> {
+        let latest = self.case_records().latest(|_: &ExaminedCommits| true)?;
+        Ok(latest.map(|(_, examined)| examined.left_out).unwrap_or_default())
     }
 
     pub(crate) fn case_set(&self) -> Result<Option<CaseSet>> {
-        let latest = self.surveys().latest(|it: &Survey| !it.found.cases.is_empty())?;
-        Ok(latest.map(|(_, survey)| survey.found))
+        let latest =
+            self.case_records().latest(|it: &ExaminedCommits| !it.found.cases.is_empty())?;
+        Ok(latest.map(|(_, examined)| examined.found))
     }
 
     pub(crate) fn required_case_set(&self) -> Result<CaseSet> {
@@ -56,7 +57,18 @@ impl Project {
         })
     }
 
-    fn surveys(&self) -> Records {
+    /// Takes out the cases that are not in the history of the current branch, and says how many they were.
+    pub(crate) async fn keep_ancestors(&self, cases: &mut Vec<Case>) -> Result<usize> {
+        let before = cases.len();
+        for case in std::mem::take(cases) {
+            if self.repository().contains("HEAD", case.commit()).await? {
+                cases.push(case);
+            }
+        }
+        Ok(before - cases.len())
+    }
+
+    fn case_records(&self) -> Records {
         Records(self.state.join("cases"))
     }
 }

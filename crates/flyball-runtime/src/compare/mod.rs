@@ -7,17 +7,17 @@ mod orders;
 mod record;
 mod view;
 
-use flyball_contracts::{Fingerprint, Usd};
+use flyball_contracts::Usd;
 use flyball_workbench::Progress;
 pub use interval::Interval;
 pub use orders::EscalationOrder;
 use record::{Outcome, Record, Row};
-pub use view::{CaseResults, ComparisonView, ContenderView};
+pub use view::{CaseResults, CompareView, ContenderView};
 
-use crate::bench::{Bench, Finished, Halt, Subject, lasting};
+use crate::bench::{Bench, Finished, Halt, Subject, shared_interrupt};
 use crate::cases::Contender;
 use crate::clock::now;
-use crate::config::{TaskFile, dollars, loop_config, within};
+use crate::config::{dollars, loop_config, within};
 use crate::runs::Project;
 use crate::stored::Records;
 use crate::views::RunStatus;
@@ -73,29 +73,29 @@ impl Project {
         &self,
         options: CompareOptions,
         interrupt: impl Future<Output = ()> + Send,
-        mut on_progress: impl FnMut(&ComparisonView) + Send,
-    ) -> Result<ComparisonView> {
+        mut on_progress: impl FnMut(&CompareView) + Send,
+    ) -> Result<CompareView> {
         let _lock = self.try_lock("compare")?.ok_or_else(|| {
             Error::new(ErrorKind::Busy, "a comparison is running").with_hint("wait for it")
         })?;
-        let tasks = options.contenders.iter().map(|it| it.task(self.repository().root()));
+        let (number, mut record) = self.comparison_to_run(&options).await?;
+        let tasks = record.contenders.iter().map(|it| it.task(self.repository().root()));
         let (tasks, records) = (tasks.collect::<Result<Vec<_>>>()?, self.comparison_records());
-        let (number, mut record) = self.comparison_to_run(&options, &tasks).await?;
         if record.next().is_none() {
-            let mut view = ComparisonView::new(number, &record);
+            let mut view = CompareView::new(number, &record);
             view.notes
                 .push("this comparison had finished before; --again begins a new one".to_owned());
             return Ok(view);
         }
         (record.budget, record.is_out_of_budget) = (options.budget, false);
         let prefix = format!("compare.{number}.");
-        let bench = Bench::new(self, prefix, Some(record.budget), lasting(interrupt))?;
+        let bench = Bench::new(self, prefix, Some(record.budget), shared_interrupt(interrupt))?;
         let mut skips_next = options.skips_next;
         while let Some((case, contender)) = record.next() {
             records.write(number, &record)?;
-            on_progress(&ComparisonView {
+            on_progress(&CompareView {
                 status: RunStatus::Running,
-                ..ComparisonView::new(number, &record)
+                ..CompareView::new(number, &record)
             });
             let name = format!("{}.{}", record.set.cases[case].id(), contender + 1);
             let subject =
@@ -116,22 +116,18 @@ impl Project {
                     records.write(number, &record)?;
                     let reason =
                         reason.map(|why| format!("{}: {why}", record.contenders[contender]));
-                    return Ok(ComparisonView {
-                        status,
-                        reason,
-                        ..ComparisonView::new(number, &record)
-                    });
+                    return Ok(CompareView { status, reason, ..CompareView::new(number, &record) });
                 }
             }
         }
-        records.write(number, &record).map(|()| ComparisonView::new(number, &record))
+        records.write(number, &record).map(|()| CompareView::new(number, &record))
     }
 
     /// Up to `limit` comparisons, newest first.
-    pub fn comparisons(&self, limit: usize) -> Result<Vec<ComparisonView>> {
+    pub fn comparisons(&self, limit: usize) -> Result<Vec<CompareView>> {
         let records = self.comparison_records();
         let numbers = records.numbers()?.into_iter().take(limit);
-        let views = numbers.map(|number| Ok(ComparisonView::new(number, &records.read(number)?)));
+        let views = numbers.map(|number| Ok(CompareView::new(number, &records.read(number)?)));
         let mut views = views.collect::<Result<Vec<_>>>()?;
         if let Some(view) = views.iter_mut().find(|it| it.status == RunStatus::Interrupted)
             && self.is_locked("compare")?
@@ -143,38 +139,36 @@ impl Project {
 
     /// The last comparison of the same contenders, unless that is finished and was of other cases or other
     /// settings; or else a new one.
-    async fn comparison_to_run(
-        &self,
-        options: &CompareOptions,
-        tasks: &[TaskFile],
-    ) -> Result<(u32, Record)> {
+    async fn comparison_to_run(&self, options: &CompareOptions) -> Result<(u32, Record)> {
         let (mut set, playbook, mut notes) =
             (self.required_case_set()?, self.playbook()?, Vec::new());
-        for task in tasks {
-            let order = self.prepare_cases(&mut set, task, &mut notes).await?;
-            self.check_is_held(Some(options.budget), &order, &playbook)?;
+        let root = self.repository().root();
+        let contenders = options.contenders.iter().map(|it| it.pinned(root));
+        let contenders = contenders.collect::<Result<Vec<_>>>()?;
+        for contender in &contenders {
+            let order = self.prepare_cases(&mut set, &contender.task(root)?, &mut notes).await?;
+            self.check_budget_covers(Some(options.budget), &order, &playbook)?;
         }
         set.cases.truncate(options.max_cases);
-        let files =
-            options.contenders.iter().map(|it| std::fs::read(it.file(self.repository().root())));
-        let settings = Fingerprint::of(files.flatten().flatten().collect::<Vec<_>>()).to_string();
 
         let records = self.comparison_records();
-        let last = records.latest(|it: &Record| it.contenders == options.contenders)?;
-        let stands = |(_, it): &(u32, Record)| {
+        let last = records.latest(|it: &Record| {
+            it.contenders.len() == contenders.len()
+                && it.contenders.iter().zip(&contenders).all(|(then, now)| then.is_named_as(now))
+        })?;
+        let can_be_reused = |(_, it): &(u32, Record)| {
             it.next().is_some()
-                || (it.set == set && it.playbook == playbook && it.settings == settings)
+                || (it.set == set && it.playbook == playbook && it.contenders == contenders)
         };
-        if let Some(last) = last.filter(|last| !options.is_afresh && stands(last)) {
+        if let Some(last) = last.filter(|last| !options.is_afresh && can_be_reused(last)) {
             return Ok(last);
         }
         let record = Record {
             began: now(),
-            contenders: options.contenders.clone(),
+            contenders,
             set,
             max_retries: loop_config(&serde_json::Value::Null, &playbook)?.max_retries(),
             playbook,
-            settings,
             budget: options.budget,
             is_out_of_budget: false,
             rows: Vec::new(),

@@ -14,6 +14,7 @@ use crate::cases::{Contender, Kind};
 
 /// Longer orders are many, and seldom better.
 const MAX_LENGTH: usize = 4;
+const MAX_ORDERS: usize = 5;
 
 /// One contender alone, or several that take over from each other.
 #[derive(Debug, Clone, Serialize)]
@@ -27,7 +28,7 @@ pub struct EscalationOrder {
     pub spend: Spend,
 }
 
-/// Every order. The first solves the most, and among those costs the least.
+/// The orders that cost less than all which solve as many or more. The first solves the most.
 pub(super) fn orders(record: &Record) -> Vec<EscalationOrder> {
     let attempts = record.max_retries as usize + 1;
     // A task file may escalate by itself.
@@ -49,10 +50,16 @@ pub(super) fn orders(record: &Record) -> Vec<EscalationOrder> {
         EscalationOrder { contenders, solved, spend: cases.iter().map(|(_, spend)| *spend).sum() }
     };
     let mut orders: Vec<_> = all.into_iter().map(predict).collect();
-    orders.retain(|_| record.complete_rows().next().is_some());
     orders.sort_by_key(|it| {
         (Reverse(it.solved), !it.spend.is_priced(), it.spend.usd(), it.contenders.len())
     });
+    let mut least = None;
+    orders.retain(|order| {
+        let is_cheaper = least.is_none_or(|least| order.spend.usd() < least);
+        least = if is_cheaper { Some(order.spend.usd()) } else { least };
+        is_cheaper && order.solved > 0
+    });
+    orders.truncate(MAX_ORDERS);
     orders
 }
 

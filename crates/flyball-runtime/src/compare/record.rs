@@ -13,8 +13,6 @@ pub(super) struct Record {
     pub(super) set: CaseSet,
     pub(super) playbook: Playbook,
     pub(super) max_retries: u32,
-    /// A fingerprint of the task files that define the contenders.
-    pub(super) settings: String,
     pub(super) budget: Usd,
     pub(super) is_out_of_budget: bool,
     /// One for each case that has been begun, in the order of `set`.

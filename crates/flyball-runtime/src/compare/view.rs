@@ -15,7 +15,7 @@ const ENOUGH_CASES: usize = 20;
 /// A comparison as it stands.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct ComparisonView {
+pub struct CompareView {
     /// Its place among the project's comparisons, from 1.
     pub number: u32,
     /// `done`, `running`, or why it has stopped short.
@@ -32,7 +32,7 @@ pub struct ComparisonView {
     pub cheapest: Option<usize>,
     /// Whether its interval lies below those of all others.
     pub is_conclusive: bool,
-    /// What each order of escalation would have done. The first solves the most, and among those costs the least.
+    /// The best orders of escalation. The first solves the most, and each later one solves fewer for less money.
     pub orders: Vec<EscalationOrder>,
     /// The lines of a task file for that first order, if it solves anything.
     pub lines: Option<String>,
@@ -64,6 +64,9 @@ pub struct ContenderView {
     pub usd_per_solved: Option<Interval>,
     /// How long it takes over a case, with setup and checks.
     pub seconds: Option<Interval>,
+    /// The low end of `usd_per_solved`, which is known even if it has solved nothing.
+    #[serde(skip)]
+    least_usd_per_solved: Option<f64>,
 }
 
 /// How the contenders did on one case.
@@ -80,7 +83,7 @@ pub struct CaseResults {
     pub faults: Vec<Option<String>>,
 }
 
-impl ComparisonView {
+impl CompareView {
     pub(super) fn new(number: u32, record: &Record) -> Self {
         let contenders: Vec<_> =
             (0..record.contenders.len()).map(|it| ContenderView::of(record, it)).collect();
@@ -93,7 +96,9 @@ impl ComparisonView {
         });
         let is_conclusive = cheapest.is_some_and(|(place, least, _)| {
             record.complete_rows().count() >= Comparison::MIN_TASKS as usize
-                && costs.clone().all(|(other, cost, _)| other == place || least.high < cost.low)
+                && contenders.iter().enumerate().all(|(other, it)| {
+                    other == place || it.least_usd_per_solved.is_some_and(|low| least.high < low)
+                })
         });
         let (orders, rows) = (orders::orders(record), record.set.cases.iter().zip(&record.rows));
         let dropped = rows.clone().filter_map(|(case, row)| {
@@ -121,10 +126,7 @@ impl ComparisonView {
             cases,
             cheapest: cheapest.map(|(place, ..)| place),
             is_conclusive,
-            lines: orders
-                .first()
-                .filter(|it| it.solved > 0)
-                .map(|best| orders::lines(best, record)),
+            lines: orders.first().map(|best| orders::lines(best, record)),
             orders,
             results: results.collect(),
             spend: contenders.iter().map(|it| it.spend).sum(),
@@ -156,6 +158,7 @@ impl ContenderView {
             spend: record.rows.iter().map(spent_on).sum(),
             rate,
             usd_per_solved: cost.zip(rate).and_then(|(cost, rate)| cost.divided_by(rate)),
+            least_usd_per_solved: cost.zip(rate).map(|(cost, rate)| cost.low / rate.high),
             seconds: Interval::of_mean(&Vec::from_iter(runs.iter().map(|run| run.seconds))),
         }
     }

@@ -38,7 +38,7 @@ pub fn write_task_file(repository: &Repository) -> Result<PathBuf> {
     write_task_file_for(repository, "")
 }
 
-/// The same for the project in a folder, which is given from the top and becomes the task's
+/// Like `write_task_file`, but for the project in a folder, which is given from the top and becomes the task's
 /// `workdir`. If that folder holds no project, the nearest one above it that does is taken.
 pub fn write_task_file_for(repository: &Repository, folder: impl AsRef<Path>) -> Result<PathBuf> {
     let (root, path) = (repository.root(), repository.root().join(TASK_FILE));

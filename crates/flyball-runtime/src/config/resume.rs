@@ -41,7 +41,7 @@ impl ResumeChanges {
         self
     }
 
-    /// The same for any one of the run's models, such as one under `escalate`.
+    /// Like [`with_model`](Self::with_model), but for any one of the run's models, such as one under `escalate`.
     pub fn with_model_in_place_of(
         mut self,
         old: impl Into<String>,

@@ -22,6 +22,15 @@ impl Idea {
         self.outputs[2]["summary"].as_str().unwrap_or_default()
     }
 
+    /// Puts an earlier draft's change and hypothesis before its own, so that whoever approves it reads both.
+    pub(super) fn after(mut self, earlier: &Self) -> Self {
+        let summary = format!("{}\n{}", earlier.summary(), self.summary());
+        if let Some(hypothesis) = self.outputs[2].as_object_mut() {
+            hypothesis.insert("summary".to_owned(), summary.into());
+        }
+        Self { change: earlier.change.clone().changed_by(&self.change), ..self }
+    }
+
     /// Takes it through the improvement cycle, as a change to `base`.
     pub(super) fn into_proposal(self, base: &Playbook) -> Result<(Proposal, Change)> {
         let mut cycle = Cycle::start();

@@ -96,6 +96,7 @@ impl Proposals<'_> {
         if set.cases.is_empty() {
             return leave_out("they all suggested the change");
         }
+        let worker = worker.pinned(self.project.repository().root())?;
         let task = worker.task(self.project.repository().root())?;
         let order = self.project.prepare_cases(&mut set, &task, notes).await?;
         let changed = baseline.clone().changed_by(&change.playbook);
@@ -106,7 +107,7 @@ impl Proposals<'_> {
             return Ok(None);
         }
         for playbook in [baseline, &changed] {
-            let held = self.project.check_is_held(options.budget, &order, playbook);
+            let held = self.project.check_budget_covers(options.budget, &order, playbook);
             held.map_err(|error| match options.budget {
                 Some(_) => error,
                 None => error.with_hint("pass --budget, for the whole trial"),
@@ -128,7 +129,8 @@ impl Proposals<'_> {
         }
         let changed = baseline.clone().changed_by(&change.playbook);
         let is_held = |order: &Order| {
-            let check = |playbook| self.project.check_is_held(options.budget, order, playbook);
+            let check =
+                |playbook| self.project.check_budget_covers(options.budget, order, playbook);
             check(baseline).and(check(&changed)).is_ok()
         };
         let (mut suggested, mut unaffected, mut unbounded) = (0, 0, 0);
@@ -159,7 +161,7 @@ impl Proposals<'_> {
 }
 
 /// Whether a task would be told or set anything else under the one playbook than under the other.
-fn differs(order: &Order, one: &Playbook, other: &Playbook) -> Result<bool> {
+pub(super) fn differs(order: &Order, one: &Playbook, other: &Playbook) -> Result<bool> {
     let config = |playbook| loop_config(own_settings(order), playbook);
     let is_read =
         |role: &&Role| **role == Role::Implement || !order.staff().models(**role).is_empty();

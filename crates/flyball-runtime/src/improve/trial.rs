@@ -8,7 +8,7 @@ use super::apply::check_replaces;
 use super::past::PastTask;
 use super::selection::{CASE_PREFIX, TrialCases};
 use super::{Proposals, TrialView};
-use crate::bench::{Bench, Halt, Subject, lasting};
+use crate::bench::{Bench, Halt, Subject, shared_interrupt};
 use crate::cases::{CaseSet, Contender};
 use crate::clock::now;
 use crate::config::{dollars, within};
@@ -97,7 +97,7 @@ impl Proposals<'_> {
         let (mut trial, mut notes) = self.trial_to_run(id, &change, &options).await?;
         let was_finished = trial.next_task().is_none();
         let prefix = format!("trial.{id}.{}.", trial.number);
-        let bench = Bench::new(self.project, prefix, trial.budget, lasting(interrupt))?;
+        let bench = Bench::new(self.project, prefix, trial.budget, shared_interrupt(interrupt))?;
         let mut skips_next = options.skips_next;
         while let Some(task) = trial.next_task().map(str::to_owned) {
             trial.is_out_of_budget = false;
@@ -179,9 +179,9 @@ impl Proposals<'_> {
         options: &TrialOptions,
     ) -> Result<(Trial, Vec<String>)> {
         let (last, baseline) = (self.store.trials(id)?.pop(), self.project.playbook()?);
-        let stands = |last: &Trial| last.next_task().is_some() || last.baseline == baseline;
+        let can_be_reused = |last: &Trial| last.next_task().is_some() || last.baseline == baseline;
         let number = last.as_ref().map_or(1, |last| last.number + 1);
-        if let Some(mut trial) = last.filter(|last| stands(last) && !options.is_afresh) {
+        if let Some(mut trial) = last.filter(|last| can_be_reused(last) && !options.is_afresh) {
             trial.budget = options.budget.filter(|_| trial.next_task().is_some()).or(trial.budget);
             return Ok((trial, Vec::new()));
         }

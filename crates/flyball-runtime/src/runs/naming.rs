@@ -26,7 +26,7 @@ impl Project {
         self.first_free(stem, 1).await.map(|(name, _)| name)
     }
 
-    /// The same, and kept from other processes that start a run at the same moment.
+    /// Like [`free_name`](Self::free_name), and kept from other processes that start a run at the same moment.
     pub async fn reserve_name(&self, stem: &str) -> Result<ReservedName> {
         let mut from = 1;
         loop {

@@ -145,7 +145,7 @@ impl Project {
         self.resume_with(id, &ResumeChanges::new().with_limits(limits), watch).await
     }
 
-    /// The same, with more that may change. Work that is recorded stays as it is, and an attempt that is
+    /// Like [`resume`](Self::resume), but with more that may change. Work that is recorded stays as it is, and an attempt that is
     /// under way goes on with the new model.
     pub async fn resume_with(
         &self,

@@ -85,7 +85,7 @@ impl Cluster {
         self.signal(id, Signal::Answer(question.to_owned(), Payload::canonical(answer)?)).await
     }
 
-    /// The same, and records who gave the answer. The run's [history](Cluster::history) shows it.
+    /// Like [`answer`](Self::answer), and records who gave the answer. The run's [history](Cluster::history) shows it.
     pub async fn answer_as(
         &self,
         who: &str,

@@ -11,7 +11,7 @@ use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use crate::wire::Booking;
 
-/// While every want has to wait, the pools are asked this often, and this many times in one activity.
+/// While no request for money can be granted, the pools are asked this often, and this many times in one activity.
 const PAUSE: Duration = Duration::from_millis(100);
 const TRIES: usize = 10;
 

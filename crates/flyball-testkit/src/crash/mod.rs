@@ -219,7 +219,7 @@ impl CrashTest {
     }
 }
 
-/// Whether, its status aside, a story tells nothing that the whole one does not, nor more often.
+/// Whether each line of `story`, apart from its status, is in `whole` at least as often.
 fn is_part_of(story: &str, whole: &str) -> bool {
     let count = |text: &str, line| text.lines().filter(|other| *other == line).count();
     story.lines().skip(1).all(|line| count(story, line) <= count(whole, line))

@@ -1,4 +1,4 @@
-//! Keeping the answer to a case from every command, whatever else that may do.
+//! Keeping the answer to a case from every command, even an unconfined one.
 
 use std::path::PathBuf;
 
@@ -67,6 +67,7 @@ impl Checkout<'_> {
             (folder.ends_with("node_modules") || python::is_environment(folder))
                 .then(|| folder.into())
         });
-        at_top.filter(|folder| python::is_environment(folder)).chain(on_path)
+        let tools = at_top.filter(|folder| python::is_environment(folder)).chain(on_path);
+        tools.filter(|folder| !python::holds_copied_source(folder))
     }
 }

@@ -67,7 +67,7 @@ impl Checkout<'_> {
         let paths = changes.iter().map(|change| &change.path).filter(|it| it.ends_with(".py"));
         let removed: Vec<_> = paths.filter(|path| !self.tree().join(path).exists()).collect();
         // In a case, the user's copy is hidden.
-        let is_moot = removed.is_empty() || !self.pool.hidden.is_empty();
+        let is_moot = removed.is_empty() || self.pool.rules.case.is_some();
         let installs = if is_moot { Vec::new() } else { self.likely_installs(checks) };
         installs.into_iter().find_map(|(file, install)| {
             let (Install::From(folder) | Install::Shared(folder)) = install else { return None };
@@ -198,6 +198,13 @@ pub(crate) fn is_environment(folder: &Path) -> bool {
 }
 
 /// All that is in the `site-packages` of an environment.
+/// Whether an environment has a package that was copied from a folder, as `pip install .` copies today's source.
+pub(super) fn holds_copied_source(prefix: &Path) -> bool {
+    let origins = installed_files(prefix).flat_map(|it| read_to_string(it.join("direct_url.json")));
+    let mut origins = origins.flat_map(|text| text.parse::<serde_json::Value>());
+    origins.any(|it| it["dir_info"].is_object() && it["dir_info"]["editable"] != true)
+}
+
 fn installed_files(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let versions = entries(&prefix.join("lib")).filter(|it| name_of(it).starts_with("python"));
     let sites =

@@ -62,7 +62,7 @@ impl Checkout<'_> {
         // Only bubblewrap needs the view, which takes some time to work out.
         let view = || self.pool.bubblewrap.map(|_| self.view(rights)).unwrap_or_default();
         let mut limits = self.allowance(rights).map(|allowance| (allowance, view()));
-        if !self.pool.hidden.is_empty() {
+        if self.pool.rules.case.is_some() {
             limits = Some(self.hiding(limits));
         }
         if limits.is_some() {

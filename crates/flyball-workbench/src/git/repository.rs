@@ -188,7 +188,7 @@ impl Repository {
         self.git(&["diff-tree", "--patch", "--find-renames", from, to]).text().await
     }
 
-    /// The same for some paths alone.
+    /// Like `readable_diff`, but for some paths alone.
     pub(crate) async fn readable_diff_of(
         &self,
         from: &str,

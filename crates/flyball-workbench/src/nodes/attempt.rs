@@ -35,7 +35,7 @@ pub(crate) struct Attempt {
     /// The name of the model or the agent that made it, or `command`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) worker: Option<String>,
-    /// The same for each earlier attempt, with its cost.
+    /// Like `worker`, but for each earlier attempt, with its cost.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) earlier: Vec<(String, Spend)>,
     /// How often gates had sent the child back before, which decides who takes it over.

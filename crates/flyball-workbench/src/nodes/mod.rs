@@ -119,7 +119,7 @@ impl Job {
         Ok(attempt)
     }
 
-    /// The same, unless it is kept from an earlier run, where it has been judged already.
+    /// Like `attempt_in`, unless it is kept from an earlier run, where it has been judged already.
     async fn new_attempt_in(&self, outcome: Outcome) -> Result<Option<Attempt>> {
         Ok(self.attempt_in(Some(outcome)).await?.filter(|attempt| attempt.kept_from.is_none()))
     }
@@ -133,8 +133,7 @@ impl Job {
     }
 
     fn pool(&self) -> Pool<'_> {
-        let pool = self.workspace.pool(&self.run, &self.frame, self.bubblewrap.as_ref());
-        Pool { hidden: &self.hidden, ..pool }
+        self.workspace.pool(&self.run, &self.frame, self.bubblewrap.as_ref(), &self.hidden)
     }
 
     /// The model for a role, if it has any. A panel's voters take the role's models in turn, each by

@@ -64,7 +64,7 @@ pub(super) fn with_survey(prompt: Prompt, research: &Brief) -> Prompt {
     with_survey_except(prompt, research, &[])
 }
 
-/// The same without these files, which the model is shown in another way.
+/// Like `with_survey`, but without these files, which the model is shown in another way.
 pub(super) fn with_survey_except(prompt: Prompt, research: &Brief, files: &[String]) -> Prompt {
     let is_shown = |section: &Section| files.iter().any(|file| section.name() == title_of(file));
     let sections = research.sections().iter().filter(|it| it.name() != BASELINE && !is_shown(it));

@@ -53,7 +53,7 @@ impl Job {
         if changes.is_empty() && faults.is_empty() && !self.terms_of(task)?.allow_empty {
             faults.push(Finding::new(Severity::Error, "the attempt changed nothing")?);
         }
-        let protected = self.frame.rules.protected()?;
+        let protected = self.frame.rules.protected(&self.task_checks())?;
         let touched = changes.iter().filter(|change| protected.is_match(&change.path));
         for change in touched.take(MAX_PATHS_NAMED) {
             let message = "this path is protected, so the attempt that changed it was thrown away";

@@ -58,6 +58,7 @@ impl Workspace {
         run: &Name,
         frame: &'a Frame,
         bubblewrap: Option<&'a Bubblewrap>,
+        hidden: &'a [PathBuf],
     ) -> Pool<'a> {
         Pool {
             repository: &self.repository,
@@ -65,7 +66,7 @@ impl Workspace {
             rules: &frame.rules,
             confinement: frame.rules.confinement.as_ref(),
             bubblewrap,
-            hidden: &[],
+            hidden,
             overlaps: &self.overlaps,
             dir: self.checkouts_of(run),
         }

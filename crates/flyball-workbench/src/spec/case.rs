@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 use super::assignment::Assignment;
 use super::part::check;
 use super::rules::{CaseStart, Rules};
-use super::test_files::judges;
 use crate::Result;
 use crate::git::Repository;
 use crate::sandbox::Confinement;
@@ -47,6 +46,7 @@ impl Case {
     }
 
     /// Whether the answer passes with the checks confined, as they are for a model or an agent.
+    #[doc(hidden)]
     pub fn passes_confined(&self) -> bool {
         self.passes_confined
     }
@@ -63,21 +63,47 @@ pub struct CaseRules {
     pass_env: Vec<String>,
     workdir: Option<PathBuf>,
     command_limit: Duration,
+    max_diff_lines: u64,
     confinement: Option<Confinement>,
 }
 
 impl CaseRules {
     /// Takes them from an assignment.
     pub fn of(assignment: &Assignment) -> Self {
-        let Rules { protect, setup, copy, pass_env, workdir, command_limit, confinement, .. } =
-            assignment.rules.clone();
+        let Rules {
+            protect,
+            setup,
+            copy,
+            pass_env,
+            workdir,
+            command_limit,
+            max_diff_lines,
+            confinement,
+            ..
+        } = assignment.rules.clone();
         let checks = assignment.checks.iter().map(|it| it.command().to_owned()).collect();
-        Self { checks, protect, setup, copy, pass_env, workdir, command_limit, confinement }
+        Self {
+            checks,
+            protect,
+            setup,
+            copy,
+            pass_env,
+            workdir,
+            command_limit,
+            max_diff_lines,
+            confinement,
+        }
     }
 
     /// The commands that judge a case.
     pub fn checks(&self) -> &[String] {
         &self.checks
+    }
+
+    /// The ignored files and folders that are copied from the user's clone into each checkout.
+    #[doc(hidden)]
+    pub fn copied(&self) -> &[PathBuf] {
+        &self.copy
     }
 
     /// The same workers and limits as in `assignment`, for a case. It has no parts.
@@ -98,21 +124,35 @@ impl CaseRules {
     }
 
     pub(crate) fn applied_to(&self, rules: Rules, start: CaseStart) -> Rules {
-        let Self { protect, setup, copy, pass_env, workdir, command_limit, confinement, .. } =
-            self.clone();
+        let Self {
+            protect,
+            setup,
+            copy,
+            pass_env,
+            workdir,
+            command_limit,
+            max_diff_lines,
+            confinement,
+            ..
+        } = self.clone();
         let case = Some(start);
-        Rules { protect, setup, copy, pass_env, workdir, command_limit, confinement, case, ..rules }
+        Rules {
+            protect,
+            setup,
+            copy,
+            pass_env,
+            workdir,
+            command_limit,
+            max_diff_lines,
+            confinement,
+            case,
+            ..rules
+        }
     }
 
-    /// Tells which of a commit's changes a worker is given: all that it could not make itself without
-    /// failing a gate.
+    /// Tells which of a commit's changes a worker is given: those to the files that it may not change.
     pub(crate) fn given_files(&self, rules: &Rules) -> Result<impl Fn(&str) -> bool + Send> {
-        let (protected, checks) =
-            (rules.protected()?, Vec::from_iter(self.checks.iter().map(String::as_str)));
-        Ok(move |path: &str| {
-            protected.is_match(path)
-                || judges(path, &checks)
-                || judges(rules.in_workdir(path), &checks)
-        })
+        let protected = rules.protected(&Vec::from_iter(self.checks.iter().map(String::as_str)))?;
+        Ok(move |path: &str| protected.is_match(path))
     }
 }

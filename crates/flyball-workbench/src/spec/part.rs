@@ -200,7 +200,7 @@ pub(crate) fn adopt(parent: &Task, like: &Task, terms: &Terms) -> Result<Task> {
     adopt_after(parent, like, terms, |_| true)
 }
 
-/// The same, where it comes after only those of its siblings that are kept.
+/// Like `adopt`, but where it comes after only those of its siblings that are kept.
 pub(crate) fn adopt_after(
     parent: &Task,
     like: &Task,

@@ -1,6 +1,6 @@
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::test_files::is_test_or_data;
+use super::test_files::{is_test_or_data, judges, runs_as_script};
 use crate::{Error, Result};
 
 pub(crate) const GLOBS_A_PATTERN: usize = 2;
@@ -9,12 +9,21 @@ pub(crate) const MAX_PATTERNS: usize = 1_000;
 /// The paths that no worker may change.
 pub(crate) struct Protected {
     pub(super) patterns: GlobSet,
-    pub(super) has_all_tests: bool,
+    /// In a case, this holds its checks, and all that they depend on is protected too.
+    pub(super) case_checks: Option<Vec<String>>,
+    /// The folder in which the checks start, with a slash at its end.
+    pub(super) workdir: String,
 }
 
 impl Protected {
     pub(crate) fn is_match(&self, path: &str) -> bool {
-        self.patterns.is_match(path) || (self.has_all_tests && is_test_or_data(path))
+        let judges_case = |checks: &Vec<String>| {
+            let checks = Vec::from_iter(checks.iter().map(String::as_str));
+            let paths = [path, path.strip_prefix(&self.workdir).unwrap_or(path)];
+            is_test_or_data(path)
+                || paths.iter().any(|it| judges(it, &checks) || runs_as_script(it, &checks))
+        };
+        self.patterns.is_match(path) || self.case_checks.as_ref().is_some_and(judges_case)
     }
 }
 

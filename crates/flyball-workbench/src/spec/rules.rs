@@ -44,10 +44,12 @@ pub(crate) enum CaseStart {
 }
 
 impl Rules {
-    pub(crate) fn protected(&self) -> Result<Protected> {
+    pub(crate) fn protected(&self, checks: &[&str]) -> Result<Protected> {
+        let workdir = self.workdir.as_ref().map(|folder| format!("{}/", folder.display()));
         Ok(Protected {
             patterns: protect::matcher(&self.protect)?,
-            has_all_tests: self.case.is_some(),
+            case_checks: self.case.map(|_| checks.iter().map(|&it| it.to_owned()).collect()),
+            workdir: workdir.unwrap_or_default(),
         })
     }
 

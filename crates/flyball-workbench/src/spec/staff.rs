@@ -98,13 +98,13 @@ impl Staff {
         self
     }
 
-    /// The same for an agent.
+    /// Like [`with_escalation_to_model`](Self::with_escalation_to_model), but for an agent.
     pub fn with_escalation_to_agent(mut self, agent: Agent) -> Self {
         self.escalation.push(Successor::Agent(agent));
         self
     }
 
-    /// The same for a command, one attempt of which may cost the assignment's
+    /// Like [`with_escalation_to_agent`](Self::with_escalation_to_agent), but for a command, one attempt of which may cost the assignment's
     /// [`max_usd`](crate::Assignment::with_max_usd). Fails if it is blank.
     pub fn with_escalation_to_command(mut self, command: impl Into<String>) -> Result<Self> {
         self.escalation.push(Successor::Command(check_command(command.into())?));

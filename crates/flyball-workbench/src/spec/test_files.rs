@@ -18,6 +18,8 @@ const RECIPES: &[(&str, &[&str])] = &[
 /// These mark only a file that a check names, as any other may be the very code to mend.
 const SCRIPT_WORDS: &[&str] = &["check", "checks", "ci", "verify"];
 
+const INTERPRETERS: &[&str] = &["sh", "bash", "zsh", "python", "python3", "node", "ruby", "perl"];
+
 pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit_once('/').map_or(path, |(_, name)| name)
 }
@@ -42,6 +44,17 @@ pub(crate) fn judges(path: &str, checks: &[&str]) -> bool {
     is_test(path)
         || checks.iter().any(|command| is_recipe(path, command))
         || (is_script_word(path) && checks.iter().any(|it| it.contains(path)))
+}
+
+/// Whether one of these checks runs a file, by its path or through an interpreter.
+pub(crate) fn runs_as_script(path: &str, checks: &[&str]) -> bool {
+    let commands = checks.iter().flat_map(|check| check.split([';', '&', '|', '(', '\n']));
+    let is_prefix = |word: &&str| {
+        word.starts_with('-') || word.contains('=') || INTERPRETERS.contains(&file_name(word))
+    };
+    let mut scripts =
+        commands.filter_map(|command| command.split_whitespace().find(|word| !is_prefix(word)));
+    scripts.any(|script| script.trim_matches(['"', '\'']).trim_start_matches("./") == path)
 }
 
 pub(crate) fn is_script_word(word: &str) -> bool {

@@ -1,12 +1,12 @@
 //! Comparisons: each as a table, and as a plot of cases solved against cost.
 
 use axum::response::Response;
-use flyball::runtime::{ComparisonView, Interval};
+use flyball::runtime::{CompareView, Interval};
 use maud::{Markup, html};
 
 use super::parts::{badge, moment, text};
 use super::{Updates, page};
-use crate::compare::{HEADINGS, best_orders, cells, dollars, order_cells, verdict};
+use crate::compare::{HEADINGS, cells, dollars, order_cells, verdict};
 use crate::serve::app::State;
 use crate::terminal::{headline, plain};
 
@@ -35,7 +35,7 @@ pub(in crate::serve) async fn comparisons(app: State) -> Response {
     }))
 }
 
-fn comparison(it: &ComparisonView) -> Markup {
+fn comparison(it: &CompareView) -> Markup {
     html! {
         article.card {
             h2 { "Comparison " (it.number) " " (badge(it.status)) }
@@ -53,7 +53,7 @@ fn comparison(it: &ComparisonView) -> Markup {
             @if let Some(lines) = it.lines.as_ref().filter(|_| it.contenders.len() > 1) {
                 table {
                     thead { tr { th { "Escalating" } th { "Would solve" } th { "Would cost" } } }
-                    tbody { @for order in best_orders(it) { tr { @for cell in order_cells(order) { td { (cell) } } } } }
+                    tbody { @for order in &it.orders { tr { @for cell in order_cells(order) { td { (cell) } } } } }
                 }
                 p { "For the first of these, put this in your task file:" }
                 pre { (plain(lines)) }
@@ -80,7 +80,7 @@ fn comparison(it: &ComparisonView) -> Markup {
 }
 
 /// A point for each contender that has solved a case, with a bar for each of its intervals.
-fn plot(it: &ComparisonView) -> Markup {
+fn plot(it: &CompareView) -> Markup {
     let points = it
         .contenders
         .iter()

@@ -28,7 +28,7 @@ pub(super) fn text(text: &str) -> Markup {
     html! { p.text { (prose(text.trim())) } }
 }
 
-/// The same within a line. What is between backticks is shown as code.
+/// Like `text`, but within a line. What is between backticks is shown as code.
 pub(super) fn prose(text: &str) -> Markup {
     let text = legible(text);
     let is_paired = text.matches('`').count().is_multiple_of(2) && !text.contains("``");
@@ -52,7 +52,7 @@ fn legible(text: &str) -> String {
     }))
 }
 
-/// The same, for what a command has printed.
+/// Like `legible`, but for what a command has printed.
 pub(super) fn output(text: &str) -> Markup {
     html! { pre tabindex="0" { (legible(text.trim_end())) } }
 }

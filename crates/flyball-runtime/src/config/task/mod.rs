@@ -87,8 +87,12 @@ impl TaskFile {
     /// Takes `protect`, `pool`, `shell`, `[confine]`, `[models]` and `[agents]` from a task file, and nothing else.
     /// Call it before choosing a model or an agent.
     pub fn with_shared_settings(self, path: impl AsRef<Path>) -> Result<Self> {
+        self.with_shared(&TomlFile::read(path.as_ref())?)
+    }
+
+    pub(crate) fn with_shared(self, file: &TomlFile) -> Result<Self> {
         let format::Shared { protect, confinement, shell, workers, pools } =
-            format::Shared::read(&TomlFile::read(path.as_ref())?)?;
+            format::Shared::read(file)?;
         let assignment = protect.into_iter().try_fold(self.assignment, Assignment::with_protect)?;
         let assignment = shell.into_iter().fold(assignment, Assignment::with_shell);
         Ok(Self { assignment: assignment.with_confinement(confinement), workers, pools, ..self })
@@ -311,7 +315,7 @@ pub(crate) fn endpoint_of(
     endpoint_among(BTreeMap::new(), model, path, environment)
 }
 
-/// The same, where the models that a run's own task defined come before those of the file.
+/// Like `endpoint_of`, but where the models that a run's own task defined come before those of the file.
 pub(super) fn endpoint_among(
     defined: BTreeMap<String, Endpoint>,
     model: &str,

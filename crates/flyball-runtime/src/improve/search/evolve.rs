@@ -21,6 +21,7 @@ use crate::improve::idea::Idea;
 use crate::improve::model::{idea_in, walk};
 use crate::improve::past::PastTask;
 use crate::improve::rules;
+use crate::improve::selection::differs;
 use crate::views::RunStatus;
 
 /// How many runs a draft is written from, and first tried on.
@@ -35,7 +36,7 @@ type Stop = (RunStatus, Option<String>);
 /// A playbook, and its run on each case.
 struct Candidate {
     playbook: Playbook,
-    /// The draft that it ends in, with all that it changes of the first playbook.
+    /// Its last draft, whose `change` holds every change since the baseline.
     idea: Option<Idea>,
     runs: Vec<PastTask>,
 }
@@ -107,11 +108,11 @@ impl<'a, 'b> Evolution<'a, 'b> {
                 idea
             }
         };
-        if !self.is_new(parent, &idea) {
+        let playbook = parent.playbook.clone().changed_by(&idea.change);
+        if !self.is_new(parent, &idea) || !differs(&shown[0].order, &parent.playbook, &playbook)? {
             return tried(idea.summary(), DraftResult::Unusable);
         }
 
-        let playbook = parent.playbook.clone().changed_by(&idea.change);
         let runs = match self
             .run_all(batch.iter().map(|&index| self.cases[index]).collect(), &playbook)
             .await?
@@ -128,8 +129,10 @@ impl<'a, 'b> Evolution<'a, 'b> {
             Err(stop) => return Ok(Err(stop)),
         };
         let result = tried(idea.summary(), DraftResult::Kept(score(&runs).0));
-        let earlier = parent.idea.as_ref().map(|it| it.change.clone()).unwrap_or_default();
-        let idea = Some(Idea { change: earlier.changed_by(&idea.change), ..idea });
+        let idea = Some(match &parent.idea {
+            Some(earlier) => idea.after(earlier),
+            None => idea,
+        });
         self.candidates.push(Candidate { playbook, idea, runs });
         result
     }

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use self::evolve::Evolution;
 use super::idea::Idea;
-use super::selection::task_of;
+use super::selection::{TrialCases, task_of};
 use super::{ProposalView, Proposals, TrialOptions};
-use crate::bench::{Bench, Interrupt, lasting};
+use crate::bench::{Bench, Interrupt, shared_interrupt};
 use crate::cases::{CaseSet, Contender};
 use crate::config::{dollars, within};
 use crate::stored::Records;
@@ -110,7 +110,7 @@ pub struct TriedDraft {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum DraftResult {
-    /// It was malformed, or had been tried before.
+    /// It was malformed, had been tried before, or changed nothing that the worker is told.
     Unusable,
     /// It did no better on the cases that it was drafted from.
     NoHelp,
@@ -150,7 +150,7 @@ impl Proposals<'_> {
             Error::new(ErrorKind::Busy, "a search is running").with_hint("wait for it")
         })?;
         let (records, interrupt) =
-            (Records(self.project.state.join("searches")), lasting(interrupt));
+            (Records(self.project.state.join("searches")), shared_interrupt(interrupt));
         let mut notes = Vec::new();
         let (number, mut search) = self.search_to_run(&records, &options, &mut notes).await?;
         if search.is_finished {
@@ -209,9 +209,10 @@ impl Proposals<'_> {
             Error::input("nobody is named to work on the cases")
                 .with_hint("pass --model, --agent or --run, or name one in flyball.toml")
         })?;
+        let worker = worker.pinned(self.project.repository().root())?;
         let task = worker.task(self.project.repository().root())?;
         let order = self.project.prepare_cases(&mut set, &task, notes).await?;
-        self.project.check_is_held(Some(options.budget), &order, &baseline)?;
+        self.project.check_budget_covers(Some(options.budget), &order, &baseline)?;
         let (cases, least) = (set.cases.len(), MIN_SEEN + Comparison::MIN_TASKS as usize);
         if cases < least {
             return Err(Error::input(format!(
@@ -223,12 +224,16 @@ impl Proposals<'_> {
         }
         let seen = set.cases.split_off(cases - (cases / 3).clamp(MIN_SEEN, MAX_SEEN));
 
-        let is_same = |it: &Search| it.worker == worker && it.model == options.model;
-        let stands = |(_, it): &(u32, Search)| {
-            !it.is_finished || (it.baseline == baseline && it.held_out == set && it.seen == seen)
+        let is_same = |it: &Search| it.worker.is_named_as(&worker) && it.model == options.model;
+        let can_be_reused = |(_, it): &(u32, Search)| {
+            !it.is_finished
+                || (it.worker == worker
+                    && it.baseline == baseline
+                    && it.held_out == set
+                    && it.seen == seen)
         };
         if let Some(last) =
-            records.latest(is_same)?.filter(|last| !options.is_afresh && stands(last))
+            records.latest(is_same)?.filter(|last| !options.is_afresh && can_be_reused(last))
         {
             return Ok(last);
         }
@@ -296,19 +301,22 @@ impl Proposals<'_> {
         }
     }
 
-    /// A winner that an earlier search has found from the same cases keeps its proposal, and so its verdict.
+    /// If the same winner has had its trial with this worker and these cases, it keeps that proposal and its verdict.
+    /// Otherwise a search could be repeated until it won by chance.
     fn store_winner(&self, idea: Idea, search: &Search) -> Result<i64> {
         let (proposal, change) = idea.into_proposal(&search.baseline)?;
-        let mut known =
-            self.store.page(&Query::new().with_limit(u32::MAX))?.entries.into_iter().flatten();
-        match known.find(|entry| entry.change.as_ref() == Some(&change)) {
-            Some(entry) => Ok(entry.id),
-            None => Ok(self.store.record(
-                &proposal,
-                Some(&change),
-                &self.note(Some("found by a search")),
-            )?),
+        let is_same = |it: TrialCases| it.worker == search.worker && it.set == search.held_out;
+        let known = self.store.page(&Query::new().with_limit(u32::MAX))?.entries;
+        for entry in known.into_iter().flatten().filter(|it| it.change.as_ref() == Some(&change)) {
+            let can_be_reused = match self.store.trials(entry.id)?.first() {
+                Some(trial) => TrialCases::deserialize(&trial.detail).is_ok_and(is_same),
+                None => entry.proposal.status == ProposalStatus::PendingReview,
+            };
+            if can_be_reused {
+                return Ok(entry.id);
+            }
         }
+        Ok(self.store.record(&proposal, Some(&change), &self.note(Some("found by a search")))?)
     }
 
     /// Tries the winner on the cases that were held out, and rejects it unless it is better.
@@ -333,7 +341,12 @@ impl Proposals<'_> {
             }
             verdict = trial.comparison;
         }
-        if let Some(found) = verdict.filter(|it| it.effect != Effect::Better && is_pending) {
+        // A trial that has lost too many of its cases has not judged the winner.
+        let has_judged =
+            |it: &Comparison| it.gained + it.lost + it.both + it.neither >= Comparison::MIN_TASKS;
+        if let Some(found) =
+            verdict.filter(|it| it.effect != Effect::Better && is_pending && has_judged(it))
+        {
             let why =
                 format!("on the cases that the search never saw, its trial is {}", found.effect);
             self.reject(id, Some(&why))?;

@@ -46,7 +46,7 @@ impl Work<'_> {
         let mut room = job.cx.call(call, &(), Spend::ZERO, measure).await?;
         let files = &Files {
             draft: Draft::of(job.repository(), &self.start).await?.into(),
-            protected: rules.protected()?,
+            protected: rules.protected(&job.task_checks())?,
             page_bytes: room / 6,
         };
         let commands = &DraftCommands { work: self, files, pool, checkout: None.into() };

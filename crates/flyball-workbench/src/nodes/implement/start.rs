@@ -58,7 +58,7 @@ impl Job {
         let Some(work) = last.or(earlier.as_ref()) else { return Ok(start) };
         (start.conflicts, start.original) =
             (work.conflicts.clone(), last.and_then(|it| it.original.clone()));
-        let protected = self.frame.rules.protected()?;
+        let protected = self.frame.rules.protected(&self.task_checks())?;
         let changes = repository.changes(&work.base, &work.commit).await?;
         let is_tainted = changes.iter().any(|change| protected.is_match(&change.path));
         // A merged base is made anew for each attempt, so compare its files and not its id.

@@ -3,19 +3,22 @@
 //! Each is an ordinary run that asks nobody and makes no branch, kept apart from the user's own. They
 //! share a pool whose limit is the whole budget, and each resumes as any run does.
 
+mod prepare;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use flyball_contracts::{Budget, BudgetMode, Playbook, Spend, Task, Usd};
 use flyball_engine::pools::Pool;
 use flyball_engine::{ErrorKind, Graph, OnEscalation, Report, Run, Shortfall, Status, Summary};
-use flyball_workbench::{Case, CaseRules, Confined, Name, Order, Workbench};
+use flyball_workbench::{Case, CaseRules, Name, Order, Workbench};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
+use crate::Result;
 use crate::backend::RunLock;
-use crate::cases::CaseSet;
 use crate::config::{Endpoints, TaskFile, loop_config, own_settings};
 use crate::runs::{Project, TRIALS};
 use crate::views::{RunStatus, RunView};
-use crate::{Error, Result};
 
 /// The label of the runs that are in their bench's pool.
 const POOLED: &str = "trial";
@@ -23,7 +26,9 @@ const POOLED: &str = "trial";
 /// A signal to stop, which stays ready, since it may come just as a run ends by itself.
 pub(crate) type Interrupt<'a> = Shared<BoxFuture<'a, ()>>;
 
-pub(crate) fn lasting<'a>(interrupt: impl Future<Output = ()> + Send + 'a) -> Interrupt<'a> {
+pub(crate) fn shared_interrupt<'a>(
+    interrupt: impl Future<Output = ()> + Send + 'a,
+) -> Interrupt<'a> {
     interrupt.boxed().shared()
 }
 
@@ -56,6 +61,7 @@ pub(crate) struct Bench<'a> {
     prefix: String,
     budget: Option<Usd>,
     interrupt: Interrupt<'a>,
+    has_just_dropped_case: AtomicBool,
 }
 
 impl Project {
@@ -81,67 +87,6 @@ impl Project {
         let graph = graph.on_escalation(OnEscalation::GiveUp).build()?;
         Ok((Order::rehearsal(&task, run, playbook.clone())?, graph))
     }
-
-    /// Readies cases for the workers of `task`, before anything is spent. It takes out those that cannot be
-    /// used, adds notes that say so, and returns the order of a run of one that is left.
-    ///
-    /// Fails if none is left, or a worker lacks its key or its program.
-    pub(crate) async fn prepare_cases(
-        &self,
-        set: &mut CaseSet,
-        task: &TaskFile,
-        notes: &mut Vec<String>,
-    ) -> Result<Order> {
-        let mut present = Vec::new();
-        for case in set.cases.drain(..) {
-            match self.repository().resolve(case.commit()).await? {
-                Some(_) => present.push(case),
-                None => {
-                    notes.push(format!("case {} is left out, as its commit is gone", case.id()))
-                }
-            }
-        }
-        let none = |why: &str, hint| {
-            Error::input(format!("no case can be used, as {why}")).with_hint(hint)
-        };
-        let first = present
-            .first()
-            .ok_or_else(|| none("their commits are gone", "run `flyball cases find`"))?;
-        let (subject, run) = (Subject::Case(&set.rules, first, task), "case.sample".parse()?);
-        let order = Order::of(&self.rehearsal(&run, subject, &self.playbook()?).await?.0)?;
-        Endpoints::of(&order, self.environment())?.connect(self.environment())?;
-
-        let all = present.len();
-        present.retain(|case| case.passes_confined() || order.confined() == Confined::NotNeeded);
-        let cure = "allow what they need under [confine] in flyball.toml, and run `flyball cases find` again";
-        match present.len() {
-            0 => return Err(none("their checks fail when they are confined", cure)),
-            left if left < all => notes.push(format!(
-                "{} cases are left out, as their checks fail when they are confined; {cure}",
-                all - left
-            )),
-            _ => {}
-        }
-        let unhidden = "this system cannot hide your clone from a worker, which could look the answers up; \
-                        that needs Linux with bubblewrap or Landlock";
-        if !self.workbench.can_hide_answers() && !notes.iter().any(|it| it == unhidden) {
-            notes.push(unhidden.to_owned());
-        }
-        set.cases = present;
-        Ok(order)
-    }
-
-    /// Fails unless `budget` limits all that a run of this order can spend under the playbook.
-    pub(crate) fn check_is_held(
-        &self,
-        budget: Option<Usd>,
-        order: &Order,
-        playbook: &Playbook,
-    ) -> Result<()> {
-        let config = loop_config(own_settings(order), playbook)?;
-        let budget = budget.map_or_else(Budget::new, Budget::from);
-        Endpoints::of(order, self.environment())?.check_budget(order, &config, budget, &[])
-    }
 }
 
 impl<'a> Bench<'a> {
@@ -151,7 +96,13 @@ impl<'a> Bench<'a> {
         budget: Option<Usd>,
         interrupt: Interrupt<'a>,
     ) -> Result<Self> {
-        Ok(Self { runs: project.apart(TRIALS)?, prefix, budget, interrupt })
+        Ok(Self {
+            runs: project.apart(TRIALS)?,
+            prefix,
+            budget,
+            interrupt,
+            has_just_dropped_case: false.into(),
+        })
     }
 
     /// Starts the run of this name, or goes on with it, or reads its result.
@@ -185,8 +136,12 @@ impl<'a> Bench<'a> {
         let view = RunView::of(&report)?;
         let is_unworkable =
             report.fault().is_some_and(|fault| matches!(fault.step(), "frame" | "research"));
+        // Every case ran when it was found, so two in a row that do not point to an outage, which may pass.
+        let drops_case = is_unworkable && matches!(subject, Subject::Case(..));
+        let is_outage =
+            self.has_just_dropped_case.swap(drops_case, Ordering::Relaxed) && drops_case;
         let is_solved = match view.status {
-            RunStatus::Error if is_unworkable => {
+            RunStatus::Error if is_unworkable && !is_outage => {
                 Err(Halt::Dropped(view.reason.clone().unwrap_or_default()))
             }
             RunStatus::OutOfBudget if !fits_own_budget(&report, own) => Ok(false),
