@@ -163,23 +163,29 @@ impl Browser {
     }
 
     /// Checks that the page is no wider than the screen. If `FLYBALL_SCREENSHOTS` names a folder, it
-    /// also saves a picture there.
+    /// also saves a picture there, and on a desktop another of only the top of the page.
     pub fn look(&self, name: &str) {
         let widths =
             self.evaluate("[document.documentElement.scrollWidth, screen.width, innerWidth]");
         let room = if self.screen == Screen::Phone { &widths[1] } else { &widths[2] };
         assert!(widths[0].as_u64() <= room.as_u64(), "{name} is too wide: {widths}");
         let Some(folder) = std::env::var_os("FLYBALL_SCREENSHOTS") else { return };
-        if self.screen == Screen::Desktop {
-            let height =
-                self.evaluate("document.body.offsetHeight + outerHeight - innerHeight").as_u64();
-            let resize = self.client.set_window_size(1100, height.unwrap_or(900).min(3000) as u32);
-            self.runtime.block_on(resize).expect("the window is resized");
+        let save = |kind: &str| {
+            let picture = self.runtime.block_on(self.client.screenshot()).expect("a picture");
+            let path = std::path::Path::new(&folder).join(format!("{name}-{kind}.png"));
+            std::fs::write(path, picture).expect("the folder for pictures exists");
+        };
+        if self.screen == Screen::Phone {
+            return save("phone");
         }
-        let picture = self.runtime.block_on(self.client.screenshot()).expect("a picture");
-        let path = std::path::Path::new(&folder)
-            .join(format!("{name}-{:?}.png", self.screen).to_lowercase());
-        std::fs::write(path, picture).expect("the folder for pictures exists");
+        let measure = |length| self.evaluate(length).as_u64().expect("a length");
+        let frame = measure("outerHeight - innerHeight");
+        let whole = measure("document.body.offsetHeight").min(3000);
+        for (kind, height) in [("top", 1190), ("desktop", whole)] {
+            let resize = self.client.set_window_size(1100, (height + frame) as u32);
+            self.runtime.block_on(resize).expect("the window is resized");
+            save(kind);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::process::ExitCode;
 
+use flyball::contracts::Usd;
 use flyball::runtime::{
     CompareOptions, CompareView, ContenderView, Error, EscalationOrder, Interval, RunStatus,
 };
@@ -105,18 +106,20 @@ pub(crate) fn dollars(usd: f64) -> String {
 }
 
 pub(crate) fn verdict(it: &CompareView) -> String {
+    let lead = match it.spend.is_priced() && it.spend.usd() == Usd::ZERO {
+        true => "solved the most, at no cost",
+        false => "cost the least for each solved case",
+    };
     let claim = match it.cheapest.map(|place| place + 1) {
         None if it.contenders.iter().all(|it| it.solved == 0) => {
             "No contender has solved a case.".to_owned()
         }
         None => "The costs are not known.".to_owned(),
         Some(_) if it.contenders.len() == 1 => String::new(),
-        Some(number) if it.is_conclusive => {
-            format!("Contender {number} costs the least for each solved case.")
+        Some(number) if it.is_conclusive => format!("Contender {number} has {lead}."),
+        Some(number) => {
+            format!("Inconclusive: contender {number} has {lead}, but that may be chance.")
         }
-        Some(number) => format!(
-            "Inconclusive: contender {number} has cost the least for each solved case, but that may be chance."
-        ),
     };
     format!("{claim} The ranges are 95% intervals.").trim_start().to_owned()
 }

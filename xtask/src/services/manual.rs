@@ -17,7 +17,7 @@ pub(crate) fn update() -> Result<()> {
     let pictures = installed("screenshots");
     std::fs::create_dir_all(&pictures)?;
     succeed(ignored_tests("browser::a_live_run").env("FLYBALL_SCREENSHOTS", &pictures))?;
-    std::fs::copy(pictures.join("live-desktop.png"), workspace().join("docs/page.png"))?;
+    std::fs::copy(pictures.join("live-top.png"), workspace().join("docs/page.png"))?;
     Ok(())
 }
 

@@ -27,7 +27,7 @@ echo '{"usd": 0.22}' > $FLYBALL_USAGE"""
 id = "rounding"
 goal = "Round half to even"
 max_usd = 0.30
-checks = ["test -f rounding.rs || { echo 'test rounding::half_even ... FAILED'; echo 'left: 13, right: 12'; false; }"]
+checks = ["sh tests/rounding.sh"]
 run = """sleep 0.6; echo "// Attempt $FLYBALL_ATTEMPT" > notes.rs; grep -q Decimal && echo 'use Decimal;' > rounding.rs
 echo '{"usd": 0.14}' > $FLYBALL_USAGE"""
 
@@ -52,7 +52,11 @@ fn billing() -> (Sandbox, Server) {
     });
     let model = model_table("sonnet", "openai", &server)
         .replace("input = 1, output = 2", "input = 3, output = 15");
-    (Sandbox::with_task(&format!("{TASK}\n{model}")), server)
+    let sandbox = Sandbox::with_task(&format!("{TASK}\n{model}"));
+    let failure = "echo 'test rounding::half_even ... FAILED'; echo 'left: 13, right: 12'; false";
+    sandbox.write("tests/rounding.sh", &format!("test -f rounding.rs || {{ {failure}; }}\n"));
+    sandbox.commit_as("Test the rounding");
+    (sandbox, server)
 }
 
 #[test]

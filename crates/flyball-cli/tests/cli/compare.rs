@@ -148,3 +148,14 @@ fn a_contender_that_has_solved_nothing_yet_may_still_be_the_cheapest() {
         sandbox.flyball_with("compare --budget 9 --max-usd 0.50 --run", &[&dear, "--run", &cheap]);
     compared.exits(0).says("Inconclusive: contender 1");
 }
+
+#[test]
+fn free_contenders_are_told_apart_by_what_they_solve() {
+    let sandbox = Sandbox::with_cases(6);
+    let (idle, able) = (
+        sandbox.scripted_worker("idle", "0", "false"),
+        sandbox.scripted_worker("able", "0", "true"),
+    );
+    let compared = sandbox.flyball_with("compare --budget 1 --run", &[&idle, "--run", &able]);
+    compared.exits(0).says("Contender 2 has solved the most, at no cost.");
+}

@@ -30,7 +30,7 @@ pub struct CompareView {
     pub contenders: Vec<ContenderView>,
     /// The place of the one with the fewest dollars for each solved case, if any has solved one.
     pub cheapest: Option<usize>,
-    /// Whether its interval lies below those of all others.
+    /// Whether it is cheaper than each of the others beyond chance, or is free and solves more.
     pub is_conclusive: bool,
     /// The best orders of escalation. The first solves the most, and each later one solves fewer for less money.
     pub orders: Vec<EscalationOrder>,
@@ -94,11 +94,17 @@ impl CompareView {
         let cheapest = costs.clone().min_by(|(_, a, one), (_, b, other)| {
             a.value.total_cmp(&b.value).then(other.solved.cmp(&one.solved))
         });
-        let is_conclusive = cheapest.is_some_and(|(place, least, _)| {
+        let is_conclusive = cheapest.is_some_and(|(place, least, best)| {
+            let solves_fewer = |it: &ContenderView| {
+                it.rate.zip(best.rate).is_some_and(|(rate, best)| rate.high < best.low)
+            };
+            let is_worse = |it: &ContenderView| match it.least_usd_per_solved {
+                // Cost cannot tell two free workers apart, such as two local models.
+                Some(low) => least.high < low || (least.high == 0.0 && solves_fewer(it)),
+                None => false,
+            };
             record.complete_rows().count() >= Comparison::MIN_TASKS as usize
-                && contenders.iter().enumerate().all(|(other, it)| {
-                    other == place || it.least_usd_per_solved.is_some_and(|low| least.high < low)
-                })
+                && contenders.iter().enumerate().all(|(other, it)| other == place || is_worse(it))
         });
         let (orders, rows) = (orders::orders(record), record.set.cases.iter().zip(&record.rows));
         let dropped = rows.clone().filter_map(|(case, row)| {
