@@ -49,4 +49,6 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           sha256sum -- *.tgz > SHA256SUMS
-          gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file CHANGELOG.md SHA256SUMS ./*.tgz
+          docs="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/blob/$GITHUB_REF_NAME/docs/"
+          awk '/^## /{ n++ } n == 1' CHANGELOG.md | sed "s|](docs/|]($docs|g" > notes.md
+          gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file notes.md SHA256SUMS ./*.tgz

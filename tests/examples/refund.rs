@@ -21,19 +21,22 @@ async fn support(cx: Context, model: &dyn Model) -> Result<String> {
 
 #[tokio::main]
 async fn main() -> Result<(), BoxError> {
-    let endpoint = Endpoint::named("anthropic/claude-sonnet-5-6")?;
-    let model = HttpModel::new(endpoint, |name| std::env::var(name).ok())?;
+    let variable = |name: &str| std::env::var(name).ok();
+    let endpoint = Endpoint::named("anthropic/claude-sonnet-5-6")?.redirected(variable)?;
+    let model = HttpModel::new(endpoint, variable)?;
     let engine = Engine::new(SqliteStore::open("tickets.db")?);
     let run = engine.run("ticket-7").budget(Usd::dollars(1));
     let report = run.function(|cx| support(cx, &model)).await?;
-    println!("{}, after {}: {:?}", report.status(), report.spend(), report.questions());
+    println!("{}, after {}", report.status(), report.spend());
+    report.reason().inspect(|why| println!("because {why}"));
+    report.questions().iter().for_each(|question| println!("asks {}", question.id()));
     Ok(())
 }
 
 #[tokio::test]
-async fn a_refund_waits_for_a_person() -> Result<()> {
+async fn a_refund_waits_for_a_person() -> Result<(), BoxError> {
     use flyball_engine::contracts::model::{Reply, ToolCall};
-    use flyball_testkit::{ScriptedModel, Transcript};
+    use flyball_testkit::{CrashTest, ScriptedModel, Transcript};
 
     let say = |text| Reply::new(text).with_cost(Usd::cents(1));
     let call =
@@ -61,5 +64,8 @@ async fn a_refund_waits_for_a_person() -> Result<()> {
         call refund: $0.00
         call turn 3: $0.01
     "#);
+
+    let crashes = CrashTest::new().answer("refund:1", &true);
+    crashes.check(async |engine| engine.run("t").function(|cx| support(cx, &model)).await).await?;
     Ok(())
 }

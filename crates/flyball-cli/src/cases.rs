@@ -5,7 +5,8 @@ use std::fmt::Write;
 use std::process::ExitCode;
 
 use flyball::runtime::{
-    Error, ErrorKind, Examined, FindOptions, FoundCases, Project, RunStatus, TASK_FILE, TaskFile,
+    Error, ErrorKind, ExaminedCommit, FindCasesOptions, FoundCases, Project, RunStatus, TASK_FILE,
+    TaskFile,
 };
 use flyball::workbench::{Case, LeftOutCommit};
 use serde_json::{Value, json};
@@ -54,10 +55,12 @@ async fn find(options: &Options, project: &Project, args: FindArgs) -> Result<Ex
             ));
         }
     };
-    let mut how =
-        args.commits.into_iter().try_fold(FindOptions::new(), FindOptions::with_max_commits)?;
-    how = args.cases.into_iter().try_fold(how, FindOptions::with_max_cases)?;
-    how = args.repeats.into_iter().try_fold(how, FindOptions::with_repeats)?;
+    let mut how = args
+        .commits
+        .into_iter()
+        .try_fold(FindCasesOptions::new(), FindCasesOptions::with_max_commits)?;
+    how = args.cases.into_iter().try_fold(how, FindCasesOptions::with_max_cases)?;
+    how = args.repeats.into_iter().try_fold(how, FindCasesOptions::with_repeats)?;
     how = if args.again { how.afresh() } else { how };
     let task = args.checkout.applied_to(task)?;
     let task = args.command_minutes.into_iter().try_fold(task, TaskFile::with_command_minutes)?;
@@ -67,7 +70,7 @@ async fn find(options: &Options, project: &Project, args: FindArgs) -> Result<Ex
     Ok(exit_code(found.status))
 }
 
-fn progress(it: Examined<'_>) {
+fn progress(it: ExaminedCommit<'_>) {
     let (commit, verdict, subject) = match it.result {
         Ok(case) => (case.commit(), "is a case".to_owned(), case.goal()),
         Err(other) => (other.commit.as_str(), other.reason.to_string(), other.subject.as_str()),
@@ -93,7 +96,7 @@ fn left_out(commits: &[LeftOutCommit]) -> String {
     let row = |it: &LeftOutCommit| {
         [format!("{:.12}", it.commit), it.reason.to_string(), headline(&it.subject)]
     };
-    table(["COMMIT", "LEFT OUT, AS IT", "SUBJECT"], commits.iter().map(row))
+    table(["COMMIT", "LEFT OUT BECAUSE IT", "SUBJECT"], commits.iter().map(row))
 }
 
 fn summary(found: &FoundCases, next: &Next) -> String {

@@ -12,7 +12,7 @@ use crate::args::Options;
 use crate::args::cases::CompareArgs;
 use crate::drive::exit_code;
 use crate::next::run_again;
-use crate::report::spaced;
+use crate::report::{counted, spaced};
 use crate::signals::interrupted;
 use crate::terminal::{headline, plain, table, tell, tell_notes};
 
@@ -21,7 +21,7 @@ pub(crate) const HEADINGS: [&str; 6] =
 
 pub(crate) async fn execute(options: &Options, args: CompareArgs) -> Result<ExitCode, Error> {
     let contenders = args.contenders.0.into_iter().map(|it| args.limits.applied_to(it));
-    let how = CompareOptions::new(contenders, args.budget)?;
+    let how = CompareOptions::new(contenders.collect::<Result<Vec<_>, _>>()?, args.budget)?;
     let how = args.cases.into_iter().try_fold(how, CompareOptions::with_max_cases)?;
     let how = if args.skip { how.skipping_next() } else { how };
     let how = if args.again { how.afresh() } else { how };
@@ -41,9 +41,9 @@ pub(crate) async fn execute(options: &Options, args: CompareArgs) -> Result<Exit
 }
 
 fn text(it: &CompareView) -> String {
-    let (status, cases) = (spaced(it.status), it.cases);
+    let (status, cases) = (spaced(it.status), counted(it.cases, "case", "cases"));
     let mut text = format!(
-        "Comparison {}: {status}, with {cases} cases; spent {}, of {}\n\n",
+        "Comparison {}: {status}, with {cases}; spent {}, of {}\n\n",
         it.number, it.spend, it.budget
     );
     let headings = HEADINGS.map(str::to_uppercase);
@@ -55,7 +55,7 @@ fn text(it: &CompareView) -> String {
         text += "\n";
         text += &table(["ESCALATING", "WOULD SOLVE", "WOULD COST"], orders.into_iter());
     }
-    if let Some(lines) = it.lines.as_ref().filter(|_| it.contenders.len() > 1) {
+    if let Some(lines) = it.task_file_lines.as_ref().filter(|_| it.contenders.len() > 1) {
         let _ = write!(
             text,
             "\nFor the first of these, put this in your task file:\n\n{}",
@@ -135,7 +135,7 @@ pub(crate) fn order_cells(order: &EscalationOrder) -> [String; 3] {
 }
 
 /// A contender that solves nothing is often set up wrongly, so its last fault is shown.
-fn never_solved(it: &CompareView) -> impl Iterator<Item = String> {
+pub(crate) fn never_solved(it: &CompareView) -> impl Iterator<Item = String> {
     let failing = it.contenders.iter().enumerate().filter(|(_, it)| it.solved == 0);
     failing.filter_map(|(place, _)| {
         let fault = it.results.iter().rev().find_map(|case| case.faults.get(place)?.as_ref())?;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use flyball::contracts::Spend;
 use flyball::runtime::{
-    Backlog, Error, ErrorKind, OnEarlierFailure, Picked, Preview, Project, RunStatus, RunView,
-    TASK_FILE, TaskFile, Watch, create_demo,
+    Backlog, Error, ErrorKind, OnEarlierFailure, PickedChores, Preview, Project, RunStatus,
+    RunView, TASK_FILE, TaskFile, Watch, create_demo,
 };
 use flyball::workbench::{Name, Revision};
 use jiff::tz::TimeZone;
@@ -49,6 +49,15 @@ impl Options {
             None => project.repository().root().join(TASK_FILE),
         };
         let mut task = task_of(&args, &path)?.with_limits(limits);
+        if args.command.is_some()
+            && task.budget().usd().is_some()
+            && args.max_usd.is_none()
+            && !args.check.is_empty()
+        {
+            tell(
+                "note: without --max-usd, the command of --run counts as free, and the budget cannot hold it",
+            );
+        }
         let stem = path.file_stem().filter(|_| !path.ends_with(TASK_FILE)).unwrap_or_default();
         let (mut stem, mut reserved) = (stem.to_string_lossy(), None);
         if let Some(source) = &args.backlog {
@@ -95,7 +104,8 @@ impl Options {
             None => Backlog::read(self.file(Path::new(source)))?,
         };
         let failures = if args.again { OnEarlierFailure::Retry } else { OnEarlierFailure::Skip };
-        let Picked { task, left_out, notes, .. } = project.pick(&backlog, task, failures).await?;
+        let PickedChores { task, left_out, notes, .. } =
+            project.pick(&backlog, task, failures).await?;
         let reasons = left_out.iter().map(|it| format!("{} is left out: {}", it.id, it.reason));
         reasons.chain(notes).for_each(|note| tell(plain(&format!("note: {note}"))));
         if task.is_none() {
@@ -130,9 +140,9 @@ impl Options {
         }
         revision = args.onto.into_iter().fold(revision, Revision::with_base);
         if args.comments {
-            let notes;
-            (revision, notes) =
-                project.with_comments(&args.run, args.remote.as_deref(), revision).await?;
+            let notes = project
+                .add_review_comments(&args.run, args.remote.as_deref(), &mut revision)
+                .await?;
             notes.iter().for_each(|note| tell(plain(&format!("note: {note}"))));
             if revision.is_empty() {
                 tell("note: there is no new comment to work on, so no run was started");
@@ -216,7 +226,14 @@ fn task_of(args: &RunArgs, path: &Path) -> Result<TaskFile> {
     // A backlog gives the goal. Without --check, all else comes from the task file.
     let goal = args.goal.as_ref().or(args.backlog.as_ref().filter(|_| !args.check.is_empty()));
     let mut task = match goal {
-        None => TaskFile::read(path)?,
+        None if args.backlog.is_some() && args.task.is_none() && !path.exists() => {
+            return Err(Error::new(ErrorKind::InvalidInput, "the backlog has no checks")
+                .with_hint(format!("pass --check CMD, or write {TASK_FILE} with `flyball init`")));
+        }
+        None => TaskFile::read(path).map_err(|error| match path.extension() {
+            Some(end) if end == "md" => error.with_hint("give a list of chores as --backlog FILE"),
+            _ => error,
+        })?,
         Some(goal) => task_with(goal, &args.check, path)?,
     };
     if let Some(base) = &args.base {

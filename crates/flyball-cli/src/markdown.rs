@@ -131,7 +131,7 @@ fn change(f: &mut fmt::Formatter<'_>, child: &ChildView, needs_heading: bool) ->
     }
     child.issue.iter().try_for_each(|number| writeln!(f, "\nCloses #{number}"))?;
     writeln!(f, "\n{}", inline(&files_of(child).unwrap_or("No changes".to_owned())))?;
-    let remarks = child.last_words.iter().chain(&child.notes).cloned().chain(workers_of(child));
+    let remarks = child.worker_output.iter().chain(&child.notes).cloned().chain(workers_of(child));
     let remarks: Vec<_> = remarks.collect();
     if remarks.is_empty() { Ok(()) } else { block(f, &remarks.join("\n")) }
 }

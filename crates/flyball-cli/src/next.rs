@@ -107,7 +107,7 @@ impl Next {
 
 /// The command that gives an empty pool room for one more call, if a higher limit would help.
 pub(crate) fn raise_pool(run: &RunView) -> Option<String> {
-    let refusal = run.empty_pool.as_ref().filter(|_| !run.ready)?;
+    let refusal = run.empty_pool.as_ref().filter(|_| !run.is_ready)?;
     let (name, limit) = (shlex::try_quote(refusal.pool()).ok()?, refusal.limit() + refusal.need()?);
     Some(format!("flyball pool set {name} --usd {}", round_up_to_cent(limit).to_decimal()))
 }

@@ -71,7 +71,7 @@ impl fmt::Display for Report<'_> {
         if run.confined != Confined::NotNeeded {
             writeln!(f, "Confined {}", run.confined)?;
         }
-        if run.shell == Some(false) {
+        if run.has_shell == Some(false) {
             writeln!(f, "Shell    off: the model could only edit files and run the checks")?;
         }
         write!(f, "Spent    {} in {:.1} s", against(run.spend, run.budget), run.seconds)?;
@@ -135,7 +135,7 @@ impl fmt::Display for ChildReport<'_> {
                     .collect(),
             ),
             ("Files", files.collect()),
-            ("Its worker's last words", Vec::from_iter(it.last_words.clone())),
+            ("Its worker's last words", Vec::from_iter(it.worker_output.clone())),
             ("Findings", it.findings.iter().map(ToString::to_string).collect()),
         ] {
             if !texts.is_empty() {
@@ -235,7 +235,7 @@ fn child(f: &mut fmt::Formatter<'_>, child: &ChildView, width: usize) -> fmt::Re
     workers_of(child).iter().try_for_each(|workers| excerpt(f, 4, workers))?;
     child.reason.iter().chain(&child.notes).try_for_each(|text| excerpt(f, 4, text))?;
     files_of(child).iter().try_for_each(|files| excerpt(f, 4, files))?;
-    child.last_words.iter().try_for_each(|words| excerpt(f, 4, &format!("it says: {words}")))?;
+    child.worker_output.iter().try_for_each(|words| excerpt(f, 4, &format!("it says: {words}")))?;
     let last = last_fault(child)
         .filter(|_| matches!(child.status, ChildStatus::Failed | ChildStatus::OutOfBudget));
     last.map_or(Ok(()), |finding| excerpt(f, 4, &finding.to_string()))

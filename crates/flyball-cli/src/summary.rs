@@ -142,8 +142,9 @@ impl Night {
         for Entry { run, next } in &self.runs {
             let (done, all, spend) =
                 (children_done(run), run.children.len(), run.spend.without_tokens());
-            let fate =
-                fate_of(run).map(|fate| format!("; {}: {fate}", run.branch)).unwrap_or_default();
+            let is_revised = self.runs.iter().any(|it| it.run.revises.as_ref() == Some(&run.id));
+            let fate = if is_revised { Some("revised") } else { fate_of(run) };
+            let fate = fate.map(|fate| format!("; {}: {fate}", run.branch)).unwrap_or_default();
             let _ = writeln!(
                 text,
                 "  {}: {}; {done} of {all} passed, for {spend}{fate}",
@@ -159,7 +160,7 @@ impl Night {
             text.extend(
                 run.reason
                     .iter()
-                    .filter(|_| all == 0)
+                    .filter(|_| done == all)
                     .map(|why| format!("    {}\n", headline(why))),
             );
             text.extend(run.pull_requests.iter().map(|url| format!("    {url}\n")));

@@ -55,7 +55,7 @@ pub enum ErrorKind {
     /// [`Error::subject`] is the call.
     OverBudget,
     /// An answer came too late: its question was answered, has expired or was withdrawn.
-    Closed,
+    QuestionClosed,
     /// A run names a [pool](crate::Run::pool) that does not exist. The message lists those that do.
     UnknownPool,
 }

@@ -59,7 +59,7 @@ impl Zone {
         self.0.iana_name().unwrap_or("UTC")
     }
 
-    /// What its clocks show at a time, such as `2027-01-31 18:00`.
+    /// What its clocks show at a time, for a person to read. The format may change.
     pub fn show(&self, time: Timestamp) -> String {
         self.0.to_datetime(instant(time)).strftime("%F %R").to_string()
     }

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use ErrorKind::{Busy, Corrupt, InvalidInput, NewerFormat, NotFound, System};
 
-const MAKE_POOL: &str =
-    "make it with `flyball pool set NAME --usd USD`, or name another for a new run";
+const MAKE_POOL: &str = "check the name, or make the pool with `flyball pool set NAME --usd USD`";
 
 /// Something that could not be done: its cause, its place if it is in a file, and the fix.
 #[derive(Debug)]

@@ -40,8 +40,8 @@ mod stored;
 mod views;
 
 pub use backend::{REPOSITORY_LABEL, Watch, suspend};
-pub use backlog::{Backlog, LeftOut, OnEarlierFailure, Picked};
-pub use cases::{Contender, Examined, FindOptions, FoundCases};
+pub use backlog::{Backlog, LeftOutChore, OnEarlierFailure, PickedChores};
+pub use cases::{Contender, ExaminedCommit, FindCasesOptions, FoundCases};
 pub use compare::{
     CaseResults, CompareOptions, CompareView, ContenderView, EscalationOrder, Interval,
 };

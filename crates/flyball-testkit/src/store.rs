@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use flyball_contracts::{Clock, Timestamp, Usd};
 use flyball_engine::pools::{MemoryPools, Pool, Pools};
-use flyball_engine::store::{Due, Store};
+use flyball_engine::store::{DueQuery, Store};
 use flyball_engine::{Context, Engine, Error, ErrorKind, Graph, Result, async_trait, ok};
 
 use crate::{Failure, engine_on};
@@ -233,7 +233,7 @@ async fn schedules(store: &Arc<impl Store + 'static>) -> Result<(), Failure> {
     engine.run("timed").function(timer).await?;
     engine.run("answered").function(ask).await?;
     let due = async |later, cents, limit| {
-        let mut due = Due::new(clock.now() + later, limit);
+        let mut due = DueQuery::new(clock.now() + later, limit);
         due.pools.insert("empty".into(), Usd::cents(cents));
         Ok(store.due(&due).await?.into_iter().map(|(id, _)| id).collect::<Vec<_>>())
     };

@@ -109,11 +109,11 @@ impl Transcript {
                 };
                 node.calls.push((sort_key(&call), line));
             }
-            EventKind::Refused { call, scope, reason, .. } => {
+            EventKind::CallRefused { call, scope, reason, .. } => {
                 let call = path(scope, call);
                 node.calls.push((sort_key(&call), format!("call {call}: refused: {reason}")));
             }
-            EventKind::Closed { scope, spend, .. } => {
+            EventKind::ScopeClosed { scope, spend, .. } => {
                 // It sorts after the calls that are in it.
                 node.calls.push((
                     sort_key(&format!("{scope}/{}", char::MAX)),

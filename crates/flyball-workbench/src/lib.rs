@@ -56,7 +56,7 @@ pub use agent::{Agent, AgentSpec};
 pub use checks::CheckResult;
 pub use error::{Error, ErrorKind};
 pub use examine::{LeftOutCommit, LeftOutReason};
-pub use git::{Change, Repository};
+pub use git::{FileChange, Repository};
 #[doc(hidden)]
 pub use git::{PastCommit, Standing};
 pub use name::Name;

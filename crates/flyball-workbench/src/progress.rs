@@ -3,7 +3,7 @@ use flyball_engine::{Child, Report};
 
 use crate::Result;
 use crate::checks::CheckResult;
-use crate::git::{Change, branch};
+use crate::git::{FileChange, branch};
 use crate::nodes::{Attempt, Integration, Recorded, baseline_in, plan_in};
 use crate::spec::Order;
 
@@ -109,7 +109,7 @@ impl Progress {
 
     /// The files that a child's latest attempt changes, its worker's output, and how it came about.
     #[doc(hidden)]
-    pub fn work_of(child: &Child) -> Result<(Vec<Change>, String, Vec<String>)> {
+    pub fn work_of(child: &Child) -> Result<(Vec<FileChange>, String, Vec<String>)> {
         let Attempt { files, output, conflicts, kept_from, .. } =
             Attempt::of_child(child)?.unwrap_or_default();
         let kept = kept_from.map(|run| format!("kept from run {run}"));

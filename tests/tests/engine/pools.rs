@@ -7,7 +7,7 @@ use std::time::Duration;
 use flyball_contracts::{Budget, BudgetMode, Clock, Spend, Timestamp, Usd};
 use flyball_engine::pools::protocol::{Change, Outcome, Sum};
 use flyball_engine::pools::{self, Group, MemoryPools, Period, Pool, PoolStore, Pools, SpendQuery};
-use flyball_engine::store::{Due, MemoryStore, SqliteStore, Store};
+use flyball_engine::store::{DueQuery, MemoryStore, SqliteStore, Store};
 use flyball_engine::{Call, Context, Engine, ErrorKind, Permit, Result, Status, async_trait, ok};
 use flyball_testkit::{VirtualClock, block_on};
 use flyball_tests::pools::check_pools;
@@ -279,7 +279,8 @@ async fn a_cancellation_that_cannot_reach_the_pools_leaves_the_run_for_a_host() 
     let agent = async |cx: Context| {
         cx.call("hang", &(), cents(10), |_| std::future::pending::<Result<()>>()).await
     };
-    let is_due = async || !rig.store.due(&Due::new(rig.clock.now(), 1)).await.unwrap().is_empty();
+    let is_due =
+        async || !rig.store.due(&DueQuery::new(rig.clock.now(), 1)).await.unwrap().is_empty();
     crash(rig.engine.run("r").pool("day").function(agent)).await;
     rig.is_down.store(true, Ordering::SeqCst);
     assert_eq!(rig.engine.cancel("r").await.unwrap_err().kind(), ErrorKind::Storage);

@@ -86,7 +86,10 @@ async fn an_answer_after_the_deadline_is_refused_although_no_driver_has_seen_tha
         .await
         .unwrap();
     clock.advance(HOUR);
-    assert_eq!(engine.answer("r", "go:1", &()).await.unwrap_err().kind(), ErrorKind::Closed);
+    assert_eq!(
+        engine.answer("r", "go:1", &()).await.unwrap_err().kind(),
+        ErrorKind::QuestionClosed
+    );
 }
 
 #[tokio::test]

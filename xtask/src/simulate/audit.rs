@@ -66,8 +66,8 @@ pub(super) async fn check_pool(world: &World, observer: &Engine, report: &Report
 
 fn tally(event: &EventKind) -> Option<&'static str> {
     Some(match event {
-        EventKind::Closed { .. } => "scopes closed",
-        EventKind::Refused { .. } => "calls refused",
+        EventKind::ScopeClosed { .. } => "scopes closed",
+        EventKind::CallRefused { .. } => "calls refused",
         EventKind::Expired { .. } => "deadlines that came",
         EventKind::Received { .. } => "events received",
         EventKind::Withdrawn { .. } => "questions withdrawn",

@@ -59,7 +59,7 @@ async fn answer(world: &World, person: &Engine, question: &Question) -> Result<(
         _ => (Payload::new(&retry)?, None),
     };
     match person.answer_as("a person", RUN, question.id(), &answer).await {
-        Err(error) if error.kind() == ErrorKind::Closed => world.count("late answers"),
+        Err(error) if error.kind() == ErrorKind::QuestionClosed => world.count("late answers"),
         answered => {
             answered?;
             world.count("answers");

@@ -10,7 +10,7 @@ use anyhow::Result;
 use flyball_contracts::{Timestamp, Usd};
 use flyball_engine::pools::protocol::{Change, Outcome, Sum};
 use flyball_engine::pools::{self, PoolStore, Pools, SpendQuery};
-use flyball_engine::store::{Due, Lease, SqliteStore, Store};
+use flyball_engine::store::{DueQuery, Lease, SqliteStore, Store};
 use flyball_engine::{Engine, async_trait};
 use rustix::process::{Signal, getpid, kill_process};
 
@@ -97,7 +97,7 @@ impl Store for Mortal {
         self.0.delete(run, epoch).await
     }
 
-    async fn due(&self, due: &Due) -> flyball_engine::Result<Vec<(String, String)>> {
+    async fn due(&self, due: &DueQuery) -> flyball_engine::Result<Vec<(String, String)>> {
         self.0.due(due).await
     }
 

@@ -72,9 +72,12 @@ pub(crate) struct CaseLimits {
 }
 
 impl CaseLimits {
-    pub(crate) fn applied_to(&self, contender: Contender) -> Contender {
+    pub(crate) fn applied_to(
+        &self,
+        contender: Contender,
+    ) -> Result<Contender, flyball::runtime::Error> {
         let contender = self.max_usd.into_iter().fold(contender, Contender::with_max_usd);
-        self.minutes.into_iter().fold(contender, Contender::with_minutes)
+        self.minutes.into_iter().try_fold(contender, Contender::with_minutes)
     }
 
     pub(crate) fn is_set(&self) -> bool {

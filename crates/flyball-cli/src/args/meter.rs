@@ -29,7 +29,7 @@ pub(crate) struct MeterArgs {
     #[arg(long, requires = "log")]
     pub(crate) prompts: bool,
     /// The program and its arguments, after `--`
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required = true, last = true, value_name = "COMMAND")]
     pub(crate) command: Vec<OsString>,
 }
 

@@ -82,7 +82,7 @@ pub(crate) enum Command {
     Meter(meter::MeterArgs),
     /// List the runs
     Runs,
-    /// Summarize recent runs in all your repositories
+    /// Summarize what `run` has done lately in all your repositories
     Summary(morning::SummaryArgs),
     /// Report how a run stands, or one of its children
     Show {
@@ -276,7 +276,7 @@ pub(crate) struct RunArgs {
     /// Run each open item as a child task; the items come from a Markdown list, or are the issues with a label
     #[arg(long, value_name = "FILE.md|label:NAME", conflicts_with = "temporal")]
     pub(crate) backlog: Option<String>,
-    /// With --backlog: also retry unchanged items that failed or were dropped in an earlier run
+    /// With --backlog: also retry unchanged items that failed, were dropped or wait for an answer in an earlier run
     #[arg(long, requires = "backlog")]
     pub(crate) again: bool,
     /// Only store the run, for `flyball host` to drive
@@ -299,7 +299,7 @@ pub(crate) struct RunArgs {
     /// A model or an agent for each child's second attempt; repeat it for the third, and so on
     #[arg(long, value_name = "NAME")]
     pub(crate) escalate: Vec<String>,
-    /// What one attempt of an agent or of --run may cost [default for an agent outside the meter: half of the budget]
+    /// What one attempt of an agent or of --run may cost [default: nothing for --run, and half of the budget for an agent outside the meter]
     #[arg(long, value_name = "USD", allow_negative_numbers = true)]
     pub(crate) max_usd: Option<Usd>,
     /// Say what would run, with which models, and the most that it could cost

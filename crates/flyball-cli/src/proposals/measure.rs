@@ -24,7 +24,7 @@ pub(super) async fn trial(
         args.budget.into_iter().try_fold(TrialOptions::new(), TrialOptions::with_budget)?;
     how = args.tasks.into_iter().try_fold(how, TrialOptions::with_max_tasks)?;
     how = args.margin.into_iter().try_fold(how, TrialOptions::with_margin)?;
-    how = worker(&args.worker, args.model.map(Contender::model))
+    how = worker(&args.worker, args.model.map(Contender::model))?
         .into_iter()
         .fold(how, TrialOptions::with_worker);
     how = if args.skip { how.skipping_next() } else { how };
@@ -51,7 +51,7 @@ pub(super) async fn search(
         args.model.into_iter().fold(SearchOptions::new(args.budget)?, SearchOptions::with_model);
     how = args.rounds.into_iter().try_fold(how, SearchOptions::with_rounds)?;
     how = args.margin.into_iter().try_fold(how, SearchOptions::with_margin)?;
-    how = worker(&args.worker, None).into_iter().fold(how, SearchOptions::with_worker);
+    how = worker(&args.worker, None)?.into_iter().fold(how, SearchOptions::with_worker);
     how = if args.again { how.afresh() } else { how };
     let mut told = None;
     let progress = |search: &SearchView| {
@@ -75,9 +75,9 @@ pub(super) async fn search(
 }
 
 /// The worker that the flags name. Limits alone are for that of the task file.
-fn worker(args: &CaseWorker, model: Option<Contender>) -> Option<Contender> {
+fn worker(args: &CaseWorker, model: Option<Contender>) -> Result<Option<Contender>, Error> {
     let usual = args.limits.is_set().then(|| Contender::task_file(TASK_FILE));
-    model.or(args.named()).or(usual).map(|worker| args.limits.applied_to(worker))
+    model.or(args.named()).or(usual).map(|worker| args.limits.applied_to(worker)).transpose()
 }
 
 fn tell_pairs(trial: &TrialView) {

@@ -165,10 +165,10 @@ pub(crate) fn finding(trial: &TrialView) -> String {
 }
 
 pub(super) fn tried_draft(index: usize, draft: &TriedDraft, search: &SearchView) -> String {
-    let result = match draft.result {
-        DraftResult::Kept(solved) => format!("solves {solved} of {}", search.seen),
-        DraftResult::NoHelp => "did not help".to_owned(),
-        _ => "was not tried".to_owned(),
+    let result = match (draft.result, draft.solved) {
+        (_, Some(solved)) => format!("solves {solved} of {}", search.seen),
+        (DraftResult::NoHelp, _) => "did not help".to_owned(),
+        _ => "was malformed, not new, or of no effect on this worker".to_owned(),
     };
     format!("draft {} {result}: {}", index + 1, headline(&draft.summary))
 }

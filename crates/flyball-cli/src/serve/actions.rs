@@ -138,7 +138,7 @@ pub(super) async fn answer(
             app.project.history(&run).await?.into_iter().find(is_this).ok_or(error)?;
         }
         let is_due = async || {
-            app.project.view(&run).await.map(|it| it.status == RunStatus::Waiting && it.ready)
+            app.project.view(&run).await.map(|it| it.status == RunStatus::Waiting && it.is_ready)
         };
         if is_due().await? {
             let resumed = app.drivers.resume(&app.project, run.clone(), NewLimits::new()).await;

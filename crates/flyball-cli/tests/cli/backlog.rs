@@ -128,3 +128,37 @@ fn what_passed_in_a_night_that_was_killed_is_on_its_branch_once_the_next_has_tak
         (&json!("cancelled"), &json!("to review"))
     );
 }
+
+#[test]
+fn a_night_with_a_mistyped_check_or_command_can_be_run_again() {
+    for (check, command, code) in
+        [("test -f nosuch", "date > $FLYBALL_CHILD", 1), ("true", "false", 3)]
+    {
+        let sandbox = with_list("- [ ] Make a\n- [ ] Make b\n");
+        let run = |flags: &str, check, command| {
+            let args = format!("run --backlog ../TODO.md --json{flags} --check");
+            sandbox.flyball_with(&args, &[check, "--run", command])
+        };
+        run(" --id typo", check, command).exits(code);
+        sandbox.flyball("summary").says(if code == 1 {
+            "fails on the branch"
+        } else {
+            "exited with 1"
+        });
+        let mended = |flags| run(flags, "true", "date > $FLYBALL_CHILD").exits(0);
+        assert_eq!(mended("").says("pass --again").json()["id"], Value::Null);
+        assert_eq!(each(&mended(" --again").json(), "status"), ["done", "done"]);
+    }
+}
+
+#[test]
+fn a_flag_that_is_missing_is_named() {
+    let sandbox = with_list("- [ ] Make a\n");
+    for (args, hint) in [
+        ("run --backlog ../TODO.md --run true", "pass --check"),
+        ("run ../TODO.md", "--backlog"),
+        ("run --backlog ../TODO.md --check true", "--run"),
+    ] {
+        sandbox.flyball(args).exits(2).says(hint);
+    }
+}

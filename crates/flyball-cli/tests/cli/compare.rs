@@ -41,8 +41,10 @@ fn it_recovers_the_order_of_the_workers_and_predicts_the_cost_of_escalating() {
     assert_eq!(sandbox.lines("paid").len(), paid);
 
     // The lines that it prints are now run for real.
-    let sandbox = sandbox
-        .task(&format!("goal = 'Any'\nchecks = ['true']\n{}", compared["lines"].as_str().unwrap()));
+    let sandbox = sandbox.task(&format!(
+        "goal = 'Any'\nchecks = ['true']\n{}",
+        compared["task_file_lines"].as_str().unwrap()
+    ));
     let real = sandbox.flyball("compare --budget 10 --task ../t.toml --json").exits(0).json();
     assert_eq!(results(&real), json!([[best["solved"], 6, best["spend"]["usd"]]]));
 
@@ -103,7 +105,7 @@ fn a_model_only_implements_and_contenders_keep_the_order_given() {
         .collect();
     assert_eq!(json!(names), json!([["true", 0], ["m", 1], ["false", 0]]));
     assert_eq!(
-        (server.received().len(), &compared["lines"]),
+        (server.received().len(), &compared["task_file_lines"]),
         (3, &json!("model_for.implement = \"m\"\n"))
     );
 }
@@ -158,4 +160,19 @@ fn free_contenders_are_told_apart_by_what_they_solve() {
     );
     let compared = sandbox.flyball_with("compare --budget 1 --run", &[&idle, "--run", &able]);
     compared.exits(0).says("Contender 2 has solved the most, at no cost.");
+}
+
+#[test]
+fn a_cost_that_was_not_reserved_is_paid_only_once() {
+    let sandbox = Sandbox::with_cases(3);
+    let dear = sandbox.scripted_worker("dear", "0.50", "true");
+    for _ in 0..2 {
+        let compared = sandbox.flyball_with("compare --budget 10 --run", &[&dear]);
+        compared.exits(1).says("begin again with --max-usd").says("0 of 0");
+    }
+    assert_eq!(sandbox.lines("paid").len(), 1);
+
+    let compared = sandbox.flyball_with("compare --budget 0.05 --max-usd 0 --run", &[&dear]);
+    compared.exits(4).says("the budget is used up");
+    assert_eq!(sandbox.lines("paid").len(), 2);
 }

@@ -5,6 +5,7 @@ use flyball_tests::server::{Answer, Server};
 use serde_json::{Value, json};
 
 use crate::formats::{assert_has, flyball};
+use crate::github;
 use crate::history::CHECK;
 use crate::meter::{ASK, with_server};
 use crate::sandbox::{Ran, Sandbox, each, wait_until};
@@ -57,6 +58,17 @@ fn meter_one_request(sandbox: &Sandbox, server: &Server) {
     Ran::from(meter.arg(format!("{ASK}ask m")).output().unwrap()).exits(0);
 }
 
+/// Gives the repository a remote, and a scripted forge that has no pull request yet.
+fn forge(sandbox: &Sandbox) -> Server {
+    let server = Server::start(|it| match it.path.ends_with("/pulls") {
+        true if it.body.is_null() => Answer::new(200, json!([])),
+        true => Answer::new(201, github::request(8, 1)),
+        false => Answer::new(200, json!({"default_branch": "main"})),
+    });
+    github::add_origin(sandbox, &server);
+    server
+}
+
 fn readings(sandbox: &Sandbox) -> Value {
     let read = |args: &&str| flyball(sandbox, &format!("{args} --json")).exits(0).json();
     READINGS.iter().map(|args| (*args, read(args))).collect()
@@ -89,6 +101,18 @@ fn a_backlog_goes_on_and_pays_only_for_what_is_left() {
     let run = flyball(&sandbox, "resume night --budget 1 --json").exits(0).json();
     assert_eq!(each(&run, "attempts"), [2, 2]);
     assert_eq!(sandbox.lines("paid"), ["idle 11", "good 11"]);
+}
+
+#[test]
+fn a_branch_that_was_published_is_known_to_be_ours() {
+    let sandbox = restored();
+    let _forge = forge(&sandbox);
+    let pushed = sandbox.git("for-each-ref --format=%(objectname) refs/flyball/pushed");
+    sandbox.git(&format!("push --quiet origin {pushed}:refs/heads/flyball/night"));
+    sandbox.shell("echo '; date >> more' | tee -a $OUT/idle $OUT/good");
+    flyball(&sandbox, "revise night-rev --redo add-feature-10=Again --id later").exits(0);
+    github::flyball(&sandbox, "publish later", &[]).exits(0);
+    assert!(!sandbox.git("ls-remote origin flyball/night").starts_with(&pushed));
 }
 
 #[test]
@@ -168,6 +192,9 @@ fn record() {
     driver.kill().and_then(|()| driver.wait()).unwrap();
 
     meter_one_request(&sandbox, &server);
+    let _forge = forge(&sandbox);
+    github::flyball(&sandbox, "publish night-rev", &[]).exits(0);
+    sandbox.git("remote remove origin");
 
     let keep = |name, content| fixture::keep(&format!("format-2/program/{name}"), content);
     let read = |path| std::fs::read(sandbox.repo().join(path)).unwrap();

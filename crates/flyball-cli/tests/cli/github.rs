@@ -11,7 +11,7 @@ fn issue(number: u64) -> Value {
     json!({"number": number, "title": format!("Chore {number}"), "body": null, "state": "open", "labels": [{"name": "a chore"}]})
 }
 
-fn request(number: u64, head_repository: u64) -> Value {
+pub(crate) fn request(number: u64, head_repository: u64) -> Value {
     json!({
         "number": number, "html_url": format!("https://forge.test/o/r/pull/{number}"), "title": "", "body": "Fixes #4",
         "state": "open", "merged_at": null, "created_at": "2099-01-01T00:00:00Z",
@@ -22,12 +22,16 @@ fn request(number: u64, head_repository: u64) -> Value {
 
 fn forge(script: impl Fn(&Received) -> Answer + Send + Sync + 'static) -> (Sandbox, Server) {
     let (sandbox, server) = (Sandbox::new(&[]), Server::start(script));
-    sandbox.shell("git init --quiet --bare $OUT/o/r.git; git remote add origin $OUT/o/r.git; git push --quiet origin main");
-    sandbox.git(&format!("config flyball.api {}/api/v3", server.origin()));
+    add_origin(&sandbox, &server);
     (sandbox, server)
 }
 
-fn flyball(sandbox: &Sandbox, args: &str, more: &[&str]) -> Ran {
+pub(crate) fn add_origin(sandbox: &Sandbox, server: &Server) {
+    sandbox.shell("git init --quiet --bare $OUT/o/r.git; git remote add origin $OUT/o/r.git; git push --quiet origin main");
+    sandbox.git(&format!("config flyball.api {}/api/v3", server.origin()));
+}
+
+pub(crate) fn flyball(sandbox: &Sandbox, args: &str, more: &[&str]) -> Ran {
     let mut command = sandbox.command(args);
     command.args(more).env("GH_ENTERPRISE_TOKEN", "made-up").env("GH_TOKEN", "for-another-host");
     command.output().unwrap().into()

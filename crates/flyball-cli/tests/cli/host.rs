@@ -20,7 +20,7 @@ fn a_host_takes_runs_that_are_queued_answered_or_given_room() {
     let sandbox = Sandbox::with_task(&paid_task("pool = 'p'", 2));
     sandbox.flyball("pool set p --usd 0.10").exits(0);
     sandbox.flyball("run ../t.toml --enqueue").exits(0).says("Run t: queued").says("flyball host");
-    assert_eq!(sandbox.flyball("runs --json").json()[0]["ready"], true);
+    assert_eq!(sandbox.flyball("runs --json").json()[0]["is_ready"], true);
     assert_eq!(sandbox.lines("paid").len(), 0);
 
     let host = sandbox.spawn("host");

@@ -150,3 +150,8 @@ fn the_official_packages_of_three_providers_work_through_the_meter_with_tools_an
         ([json!(4), json!(4), json!(8)], &json!(16 * 110))
     );
 }
+
+#[test]
+fn a_budget_after_the_command_is_refused_and_not_passed_on() {
+    Sandbox::new(&[]).flyball("meter --pool daily true --budget 1").exits(2).says("-- <COMMAND>");
+}

@@ -29,7 +29,7 @@ fn two_repositories_at_once_share_a_pool_and_its_spend_outlives_their_runs() {
     let run =
         stopped.says("pool `nights` has $0.05 left of $0.55; its next period begins at").json();
     assert_eq!(
-        (&run["ready"], &run["next"][0]),
+        (&run["is_ready"], &run["next"][0]),
         (&json!(false), &json!("flyball pool set nights --usd 0.65"))
     );
 
@@ -42,9 +42,9 @@ fn two_repositories_at_once_share_a_pool_and_its_spend_outlives_their_runs() {
     for repository in [".", "../other"] {
         let shown = sandbox.flyball(&format!("-C {repository} show t --json")).json();
         let reason = shown["reason"].as_str().unwrap_or_default();
-        assert_eq!(shown["ready"], reason.contains("can go on now"));
+        assert_eq!(shown["is_ready"], reason.contains("can go on now"));
         let listed = sandbox.flyball(&format!("-C {repository} runs --json")).json();
-        assert_eq!(listed[0]["ready"], listed[0]["status"] == "out_of_budget");
+        assert_eq!(listed[0]["is_ready"], listed[0]["status"] == "out_of_budget");
         sandbox.flyball(&format!("-C {repository} resume t")).exits(0).says("Pool     nights");
         sandbox.flyball(&format!("-C {repository} clean t")).exits(0);
     }

@@ -47,8 +47,8 @@ fn a_search_finds_a_rule_that_helps_and_rejects_one_that_fits_only_the_cases_it_
     let found = search(&sandbox, &worker, "2").exits(0).json();
     assert_eq!(verdict(&found), json!(["Use-mkdir", "better", 6, "pending_review"]));
     assert_eq!(
-        (&found["drafts"][0]["result"], &found["drafts"][1]["result"]),
-        (&json!("no_help"), &json!({"kept": 3}))
+        (&found["drafts"][0]["result"], &found["drafts"][1]["solved"]),
+        (&json!("no_help"), &json!(3))
     );
     assert_eq!((sandbox.lines("paid").len(), server.received().len()), (6 + 6 + 3 + 12 + 6, 8));
     let has_seen =
@@ -100,4 +100,11 @@ fn a_trial_on_cases_finds_a_saving_and_stops_as_soon_as_it_knows() {
         .says("to within 25 points")
         .says("stopped after 13 of 14");
     sandbox.flyball("proposals apply 1").exits(0);
+}
+
+#[test]
+fn a_task_file_that_cannot_give_its_worker_says_why() {
+    let sandbox = Sandbox::with_cases(1);
+    sandbox.write("flyball.toml", "checks = ['true']\nrun = 'true'\n");
+    sandbox.flyball("proposals search --budget 1").exits(2).says("gives no worker").says("goal");
 }

@@ -119,7 +119,7 @@ fn without_isolation_the_shell_is_off_unless_it_is_turned_on_and_the_run_says_wh
         let sandbox = Sandbox::with_task(&model_task(&top, "openai", &server));
         let run =
             sandbox.run_with_programs(&sandbox.broken_bubblewrap()).exits(0).says(note).json();
-        assert_eq!(run["shell"], has_shell);
+        assert_eq!(run["has_shell"], has_shell);
         assert_eq!(sandbox.branch_files().contains("made"), has_shell);
         assert_eq!(sandbox.flyball("show t").stdout.contains("Shell    off"), !has_shell);
     }

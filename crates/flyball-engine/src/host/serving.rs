@@ -14,7 +14,7 @@ use super::Host;
 use crate::error::describe;
 use crate::journal::stored;
 use crate::run::Taker;
-use crate::store::Due;
+use crate::store::DueQuery;
 use crate::{Engine, ErrorKind, Events, Report, Result, Run, Status, Summary};
 
 /// How often the store is asked what is due, and how often the pools are asked what room they have.
@@ -141,7 +141,7 @@ impl<'a> Serving<'a> {
             // The store knows nothing of the runs that are passed over, or are yet to be claimed.
             let limit = self.host.concurrency + self.postponed.len();
             let rooms = (now < self.rooms.1).then(|| self.rooms.0.clone());
-            self.looking = Some(look(engine, Due::new(now, limit), rooms).boxed());
+            self.looking = Some(look(engine, DueQuery::new(now, limit), rooms).boxed());
         }
         let Some(looking) = &mut self.looking else { return Poll::Pending };
         let found = std::task::ready!(looking.poll_unpin(task));
@@ -206,7 +206,7 @@ fn gets_further(events: &mut Events, task: &mut std::task::Context<'_>) -> bool 
 
 async fn look(
     engine: &Engine,
-    mut due: Due,
+    mut due: DueQuery,
     known: Option<BTreeMap<String, Usd>>,
 ) -> Result<Found> {
     let rooms = match known {

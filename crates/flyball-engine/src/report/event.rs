@@ -116,7 +116,7 @@ pub enum EventKind {
     },
     /// A call did not fit a budget, and its node was told so.
     #[non_exhaustive]
-    Refused {
+    CallRefused {
         /// The call's name.
         call: String,
         /// The path of the [scope](crate::Context::scope) that it is in, such as `research/law`.
@@ -129,7 +129,7 @@ pub enum EventKind {
     },
     /// A scope returned. From now on it replays as its output.
     #[non_exhaustive]
-    Closed {
+    ScopeClosed {
         /// Its path, such as `research/law`.
         scope: Arc<str>,
         /// What it returned.

@@ -15,7 +15,7 @@ use crate::{ErrorKind, Result};
 impl Engine {
     /// Answers an open question. A live driver goes on at once; otherwise, resume the run.
     ///
-    /// Fails with [`ErrorKind::Closed`] if the question is no longer open. If two answers are given at the
+    /// Fails with [`ErrorKind::QuestionClosed`] if the question is no longer open. If two answers are given at the
     /// same time, one is accepted and the other fails in this way.
     pub async fn answer(
         &self,

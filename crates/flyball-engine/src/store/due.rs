@@ -17,7 +17,7 @@ use crate::{Result, Status, Summary};
 /// Among equals the oldest run comes first.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Due {
+pub struct DueQuery {
     /// The host's time.
     pub now: Timestamp,
     /// The pools that have room, and how much.
@@ -26,7 +26,7 @@ pub struct Due {
     pub limit: usize,
 }
 
-impl Due {
+impl DueQuery {
     /// Creates a query for up to `limit` runs that are due at `now`. Its `pools` is empty.
     pub fn new(now: Timestamp, limit: usize) -> Self {
         Self { now: now.min(Schedule::LATEST), pools: BTreeMap::new(), limit }
@@ -98,7 +98,7 @@ impl Schedule {
 
 pub(super) async fn scan(
     store: &(impl Store + ?Sized),
-    due: &Due,
+    due: &DueQuery,
 ) -> Result<Vec<(String, String)>> {
     let mut ranked = Vec::new();
     for (id, summary) in store.list().await? {

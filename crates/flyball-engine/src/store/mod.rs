@@ -14,7 +14,7 @@ use std::fmt;
 use std::pin::Pin;
 
 use async_trait::async_trait;
-pub use due::{Due, Schedule};
+pub use due::{DueQuery, Schedule};
 use flyball_contracts::Usd;
 pub use memory::MemoryStore;
 #[cfg(feature = "sqlite")]
@@ -100,7 +100,7 @@ pub trait Store: Send + Sync {
     /// None of them is leased.
     ///
     /// By default this reads every summary. To do better, keep each run's [`Schedule`] in an index.
-    async fn due(&self, due: &Due) -> Result<Vec<(String, String)>> {
+    async fn due(&self, due: &DueQuery) -> Result<Vec<(String, String)>> {
         due::scan(self, due).await
     }
 

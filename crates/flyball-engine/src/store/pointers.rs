@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use flyball_contracts::Usd;
 
-use super::{Due, Lease, Store};
+use super::{DueQuery, Lease, Store};
 use crate::Result;
 
 macro_rules! forward {
@@ -72,7 +72,7 @@ macro_rules! forward {
                 S::watch(self, run)
             }
 
-            async fn due(&self, due: &Due) -> Result<Vec<(String, String)>> {
+            async fn due(&self, due: &DueQuery) -> Result<Vec<(String, String)>> {
                 S::due(self, due).await
             }
 

@@ -111,7 +111,7 @@ impl IntoResponse for Refusal {
                 (StatusCode::NOT_FOUND, "there is no such customer".to_owned())
             }
             ErrorKind::UnknownRun => (StatusCode::NOT_FOUND, self.0.to_string()),
-            ErrorKind::Closed => (StatusCode::GONE, self.0.to_string()),
+            ErrorKind::QuestionClosed => (StatusCode::GONE, self.0.to_string()),
             ErrorKind::InvalidInput => (StatusCode::BAD_REQUEST, self.0.to_string()),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "try again later".to_owned()),
         }

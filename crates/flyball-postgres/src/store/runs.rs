@@ -3,7 +3,7 @@ use std::pin::Pin;
 
 use async_trait::async_trait;
 use flyball_engine::contracts::Usd;
-use flyball_engine::store::{Due, Lease, Schedule, Store, errors};
+use flyball_engine::store::{DueQuery, Lease, Schedule, Store, errors};
 use flyball_engine::{Error, ErrorKind, Result};
 use tokio_postgres::Row;
 
@@ -132,7 +132,7 @@ impl Store for PostgresStore {
         Some(Box::pin(self.0.server.watch(run)))
     }
 
-    async fn due(&self, due: &Due) -> Result<Vec<(String, String)>> {
+    async fn due(&self, due: &DueQuery) -> Result<Vec<(String, String)>> {
         let pools = due.pools.iter().map(|(name, room)| (name, room.as_nanos().cast_signed()));
         let (names, rooms): (Vec<_>, Vec<_>) = pools.unzip();
         let [now, queued] = [due.now, Schedule::QUEUED].map(|time| time.as_millis().cast_signed());

@@ -170,10 +170,8 @@ fn dedented(item: &str) -> String {
 }
 
 fn free_id(goal: &str, index: usize, taken: &mut HashSet<String>) -> Result<Name> {
-    let line = goal.lines().next().unwrap_or_default().to_lowercase();
-    let words = line
-        .split(|c: char| !c.is_alphanumeric())
-        .filter(|word| !word.is_empty() && word.is_ascii());
+    let line = deunicode::deunicode(goal.lines().next().unwrap_or_default()).to_lowercase();
+    let words = line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
     let stem: String =
         words.take(MAX_ID_WORDS).collect::<Vec<_>>().join("-").chars().take(MAX_ID_CHARS).collect();
     let mut id = if stem.is_empty() { "item" } else { stem.trim_end_matches('-') }.to_owned();
@@ -255,7 +253,7 @@ mod tests {
             ),
             (
                 "- 修复\n- 文档\n- a b c d e f\n- a b c d e g",
-                "item: 修复 | item-2: 文档 | a-b-c-d-e: a b c d e f | a-b-c-d-e-4: a b c d e g",
+                "xiu-fu: 修复 | wen-dang: 文档 | a-b-c-d-e: a b c d e f | a-b-c-d-e-4: a b c d e g",
             ),
             ("# Nothing yet\n", ""),
             ("One\nTwo\n", "b.md has no list"),

@@ -8,7 +8,7 @@ mod pick;
 
 use flyball_contracts::Fingerprint;
 use flyball_workbench::{Item, Name};
-pub use pick::{LeftOut, OnEarlierFailure, Picked};
+pub use pick::{LeftOutChore, OnEarlierFailure, PickedChores};
 
 /// Chores in the order in which they are to be done.
 #[derive(Debug, Clone)]

@@ -10,13 +10,13 @@ use serde::Serialize;
 use super::{Backlog, Chore};
 use crate::config::TaskFile;
 use crate::runs::Project;
-use crate::views::RunStatus;
+use crate::views::{RunStatus, RunView};
 use crate::{Error, Result};
 
 /// Each takes another pass over the backlog.
 const MAX_CIRCLES: usize = 20;
 
-/// What to do with a chore that failed or was dropped in an earlier run, and has the same text.
+/// What to do with a chore that failed, was dropped or waits for an answer in an earlier run, and has the same text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OnEarlierFailure {
@@ -29,11 +29,11 @@ pub enum OnEarlierFailure {
 /// What is to be done of a backlog.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct Picked {
+pub struct PickedChores {
     /// The task to start, unless no chore is left.
     pub task: Option<TaskFile>,
     /// The chores that are not in it.
-    pub left_out: Vec<LeftOut>,
+    pub left_out: Vec<LeftOutChore>,
     /// What else the user should know, such as which earlier runs starting it will end.
     pub notes: Vec<String>,
 }
@@ -41,7 +41,7 @@ pub struct Picked {
 /// A chore that is not taken.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct LeftOut {
+pub struct LeftOutChore {
     /// The id that its child would have.
     pub id: String,
     /// Why.
@@ -76,7 +76,7 @@ impl Project {
         backlog: &Backlog,
         task: TaskFile,
         failures: OnEarlierFailure,
-    ) -> Result<Picked> {
+    ) -> Result<PickedChores> {
         let repository = self.repository();
         let merged: HashSet<_> =
             self.workbench.merged_items(task.assignment().base()).await?.into_iter().collect();
@@ -85,8 +85,15 @@ impl Project {
             (self.past_chores().await?, in_order(&backlog.chores)?);
         let (mut parts, mut left_out, mut ended) = (Vec::new(), Vec::new(), BTreeSet::new());
         let (mut taken, mut unmet, mut asking) = (HashSet::new(), HashSet::new(), BTreeSet::new());
+        let mut has_failures = false;
         for chore in chores {
-            let past = past.remove(&chore.item.key);
+            let past = match (past.remove(&chore.item.key), failures) {
+                (Some(Past::Held(run, Hold::Question)), OnEarlierFailure::Retry) => {
+                    Some(Past::Open(Some(run), None))
+                }
+                (past, _) => past,
+            };
+            has_failures |= matches!(past, Some(Past::Failed(_) | Past::Held(_, Hold::Question)));
             let mut is_merged = merged.contains(&chore.item.key);
             if let Some(Past::Passed(_, Some((from, to)))) = past.as_ref().filter(|_| !is_merged) {
                 // A squash may have dropped the trailer.
@@ -110,7 +117,7 @@ impl Project {
             };
             if let Some(reason) = reason {
                 unmet.extend((!is_merged).then_some(&chore.id));
-                left_out.push(LeftOut { id: chore.id.to_string(), reason });
+                left_out.push(LeftOutChore { id: chore.id.to_string(), reason });
                 continue;
             }
             let (run, earlier) = if let Some(Past::Open(run, earlier)) = past {
@@ -134,10 +141,12 @@ impl Project {
             let lapse = format!(". Its questions lapse, and `flyball revise {run} --redo` can still send those children back");
             format!("this takes over the open items of run {run}, and ends it; what has passed is on its branch{}", if asking.contains(run) { &lapse } else { "" })
         });
-        let notes = backlog.notes.iter().cloned().chain(endings).collect();
+        let again = (has_failures && parts.is_empty() && failures == OnEarlierFailure::Skip)
+            .then(|| "to start afresh on the items that have not passed, pass --again".to_owned());
+        let notes = backlog.notes.iter().cloned().chain(endings).chain(again).collect();
         let task = (!parts.is_empty())
             .then(|| task.with_items(&backlog.goal, parts, Vec::from_iter(ended)));
-        Ok(Picked { task: task.transpose()?, left_out, notes })
+        Ok(PickedChores { task: task.transpose()?, left_out, notes })
     }
 
     /// By each chore's key. A later run counts, unless it only has open what an earlier one has passed.
@@ -156,11 +165,17 @@ impl Project {
             let items = order.children().filter_map(|(task, terms): (_, Terms)| {
                 Some((task.id(), terms.item()?.key.clone()))
             });
+            // A child need not pass a check that failed at baseline, so only the result shows that none mended it.
+            let fails_checks = listed.status == RunStatus::Failed
+                && RunView::of(&report)?.checks.iter().any(|check| check.passed == Some(false));
             for (id, key) in items {
                 keys.insert((run.clone(), id.to_owned()), key.clone());
                 let (child, open) =
                     (children.get(id), Some(run.clone()).filter(|_| !listed.status.is_final()));
                 let now = match child.map(|child| (child, child.state())) {
+                    Some((_, ChildState::Done)) if fails_checks => {
+                        Past::Failed(format!("the checks failed on the result of run {run}"))
+                    }
                     Some((child, ChildState::Done)) => {
                         Past::Passed(run.clone(), Progress::attempt_of(child)?)
                     }

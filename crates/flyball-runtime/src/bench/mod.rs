@@ -18,7 +18,7 @@ use crate::Result;
 use crate::backend::RunLock;
 use crate::config::{Endpoints, TaskFile, loop_config, own_settings};
 use crate::runs::{Project, TRIALS};
-use crate::views::{RunStatus, RunView};
+use crate::views::{RunStatus, RunView, has_cost_without_limit};
 
 /// The label of the runs that are in their bench's pool.
 const POOLED: &str = "trial";
@@ -118,6 +118,10 @@ impl<'a> Bench<'a> {
         let (task, graph) = match engine.report(run.as_str()).await {
             Ok(begun) => (begun.input()?, begun.graph().clone()),
             Err(error) if error.kind() != ErrorKind::UnknownRun => return Err(error.into()),
+            Err(_) if self.is_past_budget().await? => {
+                let why = "a call cost more than was reserved for it, and the budget is used up";
+                return Ok(Err(Halt::Stopped(RunStatus::OutOfBudget, Some(why.to_owned()))));
+            }
             Err(_) => match self.runs.rehearsal(run, subject, playbook).await {
                 Err(error) if error.kind() == crate::ErrorKind::InvalidInput => {
                     return Ok(Err(Halt::Dropped(error.message().to_owned())));
@@ -140,6 +144,11 @@ impl<'a> Bench<'a> {
         let drops_case = is_unworkable && matches!(subject, Subject::Case(..));
         let is_outage =
             self.has_just_dropped_case.swap(drops_case, Ordering::Relaxed) && drops_case;
+        // Every later case would be paid for and fail in the same way.
+        let unlimited = report.children().iter().position(has_cost_without_limit);
+        if let (Some(child), Subject::Case(..)) = (unlimited, subject) {
+            return Ok(Err(Halt::Stopped(RunStatus::Error, view.children[child].reason.clone())));
+        }
         let is_solved = match view.status {
             RunStatus::Error if is_unworkable && !is_outage => {
                 Err(Halt::Dropped(view.reason.clone().unwrap_or_default()))
@@ -182,6 +191,12 @@ impl<'a> Bench<'a> {
             BudgetMode::Enforce => own.with_usd(own.usd().map_or(most, |own| own.min(most))),
             _ => own.time().into_iter().fold(most.into(), Budget::with_time),
         }))
+    }
+
+    /// A pool does not stop a command that reserves nothing, so this has to.
+    async fn is_past_budget(&self) -> Result<bool> {
+        let Some(limit) = self.budget else { return Ok(false) };
+        Ok(self.spend("").await?.usd() > limit)
     }
 
     /// What the runs whose names start like this have spent.

@@ -58,9 +58,9 @@ impl Contender {
         Self { max_usd: Some(max), ..self }
     }
 
-    /// Sets how long it may work on one case, checks included.
-    pub fn with_minutes(self, minutes: f64) -> Self {
-        Self { minutes: Some(minutes), ..self }
+    /// Sets how long it may work on one case, checks included. Fails unless it is a positive number.
+    pub fn with_minutes(self, minutes: f64) -> Result<Self> {
+        NewLimits::new().with_minutes(minutes).map(|_| Self { minutes: Some(minutes), ..self })
     }
 
     fn new(kind: Kind, name: String) -> Self {

@@ -14,20 +14,20 @@ use crate::{Error, ErrorKind, Result};
 
 /// How far to look for cases.
 #[derive(Debug, Clone)]
-pub struct FindOptions {
+pub struct FindCasesOptions {
     max_commits: usize,
     max_cases: usize,
     repeats: u32,
     is_afresh: bool,
 }
 
-impl Default for FindOptions {
+impl Default for FindCasesOptions {
     fn default() -> Self {
         Self { max_commits: 500, max_cases: 60, repeats: 3, is_afresh: false }
     }
 }
 
-impl FindOptions {
+impl FindCasesOptions {
     /// Up to 60 cases from the latest 500 commits, each checked three times with its change and without.
     pub fn new() -> Self {
         Self::default()
@@ -57,7 +57,7 @@ impl FindOptions {
 /// A commit that has just been examined.
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
-pub struct Examined<'a> {
+pub struct ExaminedCommit<'a> {
     /// Its place among the commits, from 1 for the newest.
     pub number: usize,
     /// How many commits there are to look at.
@@ -86,9 +86,9 @@ impl Project {
     pub async fn find_cases(
         &self,
         task: &TaskFile,
-        options: FindOptions,
+        options: FindCasesOptions,
         interrupt: impl Future<Output = ()> + Send,
-        mut on_commit: impl FnMut(Examined<'_>) + Send,
+        mut on_commit: impl FnMut(ExaminedCommit<'_>) + Send,
     ) -> Result<FoundCases> {
         let _lock = self.try_lock("cases")?.ok_or_else(|| {
             Error::new(ErrorKind::Busy, "another process is finding cases").with_hint("wait for it")
@@ -124,7 +124,11 @@ impl Project {
                         break;
                     }
                 };
-                on_commit(Examined { number: index + 1, commits: history.len(), result: &result });
+                on_commit(ExaminedCommit {
+                    number: index + 1,
+                    commits: history.len(),
+                    result: &result,
+                });
                 // A result that took no run of the checks is quicker to find again than to store.
                 let was_slow = result.as_ref().err().is_none_or(|it| it.reason.needed_checks());
                 examined.put(&commit.id, result);

@@ -7,7 +7,7 @@ mod find;
 
 pub use contender::Contender;
 pub(crate) use contender::Kind;
-pub use find::{Examined, FindOptions, FoundCases};
+pub use find::{ExaminedCommit, FindCasesOptions, FoundCases};
 use flyball_workbench::{Case, CaseRules, LeftOutCommit};
 use serde::{Deserialize, Serialize};
 

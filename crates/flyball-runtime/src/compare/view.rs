@@ -35,7 +35,7 @@ pub struct CompareView {
     /// The best orders of escalation. The first solves the most, and each later one solves fewer for less money.
     pub orders: Vec<EscalationOrder>,
     /// The lines of a task file for that first order, if it solves anything.
-    pub lines: Option<String>,
+    pub task_file_lines: Option<String>,
     /// Each case that has been begun.
     pub results: Vec<CaseResults>,
     /// All that it has spent.
@@ -132,7 +132,7 @@ impl CompareView {
             cases,
             cheapest: cheapest.map(|(place, ..)| place),
             is_conclusive,
-            lines: orders.first().map(|best| orders::lines(best, record)),
+            task_file_lines: orders.first().map(|best| orders::lines(best, record)),
             orders,
             results: results.collect(),
             spend: contenders.iter().map(|it| it.spend).sum(),

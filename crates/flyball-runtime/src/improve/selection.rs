@@ -66,9 +66,11 @@ impl Proposals<'_> {
     }
 
     /// The workers of the repository's task file, if it has any that could take a case.
-    pub(super) fn usual_worker(&self) -> Option<Contender> {
-        let worker = Contender::task_file(TASK_FILE);
-        let task = worker.task(self.project.repository().root()).ok()?;
+    pub(super) fn usual_worker(&self, notes: &mut Vec<String>) -> Option<Contender> {
+        let (worker, root) = (Contender::task_file(TASK_FILE), self.project.repository().root());
+        let task = root.join(TASK_FILE).exists().then(|| worker.task(root))?;
+        let why = |error: &Error| format!("{TASK_FILE} gives no worker: {}", error.message());
+        let task = task.inspect_err(|error| notes.push(why(error))).ok()?;
         task.has_general_worker().then_some(worker)
     }
 
@@ -85,11 +87,12 @@ impl Proposals<'_> {
             (None, None) => self.project.case_set()?,
         };
         let Some(mut set) = set else { return Ok(None) };
+        let worker = options.worker.clone().or_else(|| self.usual_worker(notes));
         let mut leave_out = |why: &str| {
             notes.push(format!("the cases are left out, as {why}"));
             Ok(None)
         };
-        let Some(worker) = options.worker.clone().or_else(|| self.usual_worker()) else {
+        let Some(worker) = worker else {
             return leave_out("nobody is named to work on them; pass --model, --agent or --run");
         };
         set.cases.retain(|case| !change.evidence.contains(&task_of(case)));

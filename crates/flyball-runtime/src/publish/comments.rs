@@ -11,12 +11,12 @@ use crate::views::{ChildStatus, RunView};
 impl Project {
     /// Adds to a revision the comments on a run's open pull requests that no worker has been given yet, and says what it
     /// did with each. Only those of the repository's own people count. The remote is `origin` by default.
-    pub async fn with_comments(
+    pub async fn add_review_comments(
         &self,
         id: &Name,
         remote: Option<&str>,
-        mut revision: Revision,
-    ) -> Result<(Revision, Vec<String>)> {
+        revision: &mut Revision,
+    ) -> Result<Vec<String>> {
         let report = self.backend.report(id).await?;
         let (order, run) = (Order::current(&report)?, RunView::of(&report)?);
         let forge = Forge::of(self.repository(), remote.unwrap_or(ORIGIN)).await?;
@@ -45,13 +45,14 @@ impl Project {
                         "{about} is left out, as it is about no one child; pass it on with --redo"
                     ),
                     Some(child) => {
-                        revision = revision.with_comment(key, child, comment.note());
+                        *revision =
+                            std::mem::take(revision).with_comment(key, child, comment.note());
                         format!("{about} is a note for {child}")
                     }
                 });
             }
         }
-        Ok((revision, notes))
+        Ok(notes)
     }
 }
 

@@ -73,7 +73,7 @@ impl Project {
         Ok(runs)
     }
 
-    /// Of the last week's runs that have ended, up to 20 that nobody has dealt with, newest first: their
+    /// The recently ended runs that nobody has dealt with, newest first: their
     /// branch is not merged, published, revised, moved or deleted, and it has changes or they have failed.
     pub async fn to_review(&self) -> Result<Vec<RunView>> {
         let (runs, now, mut views) = (self.list().await?, clock::now(), Vec::new());

@@ -2,13 +2,15 @@
 
 use flyball_contracts::{Finding, Ruling, Spend, Verdict};
 use flyball_engine::{Cause, Child, ChildState};
-use flyball_workbench::{Change, Progress, Terms};
+use flyball_workbench::{FileChange, Progress, Terms, Worker};
 use serde::Serialize;
 
 use super::status::ChildStatus;
 use crate::Result;
 
 const GATES: [&str; 3] = ["quality", "review", "parsimony"];
+const NO_LIMIT: &str = "its command reported a cost, but nothing was reserved for it; \
+    begin again with --max-usd, or `max_usd` in the task file";
 const MAX_LAST_LINES: usize = 6;
 const MAX_LAST_CHARS: usize = 600;
 
@@ -39,9 +41,9 @@ pub struct ChildView {
     /// Whether its work is in the run's result.
     pub is_on_branch: bool,
     /// What its latest attempt changes. Past 50 files, the last entry sums up the rest.
-    pub files: Vec<Change>,
+    pub files: Vec<FileChange>,
     /// The end of what its worker said in that attempt, unless the worker failed.
-    pub last_words: Option<String>,
+    pub worker_output: Option<String>,
     /// All that its gates have objected to, without repeats. Their latest objections come last.
     pub findings: Vec<Finding>,
     /// What is worth knowing of a child that is done: a flaky check, a large diff, an approval.
@@ -67,6 +69,7 @@ impl ChildView {
             ChildState::Waiting => (ChildStatus::Waiting, None),
             ChildState::OutOfBudget => (ChildStatus::OutOfBudget, None),
             ChildState::Done => (ChildStatus::Done, None),
+            _ if has_cost_without_limit(child) => (ChildStatus::Failed, Some(NO_LIMIT.to_owned())),
             ChildState::Escalated(why) if why.cause() == Cause::Overrun => (
                 ChildStatus::Failed,
                 Some(
@@ -130,11 +133,19 @@ impl ChildView {
             issue: terms.as_ref().and_then(|terms| terms.item()?.issue),
             is_on_branch: false,
             files,
-            last_words: last_words(&output),
+            worker_output: last_words(&output),
             findings,
             notes,
         })
     }
+}
+
+/// Whether a command that counted as free, for want of a `max_usd`, has reported a cost.
+pub(crate) fn has_cost_without_limit(child: &Child) -> bool {
+    matches!(child.state(), ChildState::Escalated(why) if why.cause() == Cause::Overrun)
+        && child.task().payload::<Terms>().is_ok_and(|terms| {
+            matches!(terms.worker(), Worker::Command(_)) && terms.max_usd().is_none()
+        })
 }
 
 /// The end of what a worker said.

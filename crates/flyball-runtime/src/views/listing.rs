@@ -14,7 +14,7 @@ pub struct ListedRun {
     /// How it stands.
     pub status: RunStatus,
     /// Whether it has stopped, and a resume would get further now.
-    pub ready: bool,
+    pub is_ready: bool,
     /// Whether it waits for a host to take it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_queued: bool,
@@ -41,7 +41,7 @@ impl ListedRun {
         let status = summary
             .as_ref()
             .map_or(RunStatus::Unreadable, |it| RunStatus::of(it.status(), it.outcome()));
-        let ready = summary.as_ref().is_some_and(Summary::is_ready);
+        let is_ready = summary.as_ref().is_some_and(Summary::is_ready);
         let is_queued = summary.as_ref().is_some_and(|it| it.status() == Status::Queued);
         let label = |key| summary.as_ref().and_then(|it| it.label(key)).map(str::to_owned);
         let (revises, has_backlog) = (label(REVISES_LABEL), label(BACKLOG_LABEL).is_some());
@@ -49,7 +49,7 @@ impl ListedRun {
         Self {
             id,
             status,
-            ready,
+            is_ready,
             is_queued,
             created,
             spend,

@@ -9,6 +9,7 @@ mod preview;
 mod run;
 mod status;
 
+pub(crate) use child::has_cost_without_limit;
 pub use child::{ChildView, WorkerView};
 pub(crate) use labels::{BACKLOG_LABEL, REVISES_LABEL};
 pub use listing::ListedRun;

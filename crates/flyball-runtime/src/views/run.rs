@@ -23,7 +23,7 @@ pub struct RunView {
     /// How it stands.
     pub status: RunStatus,
     /// Whether it has stopped, and a resume would get further now.
-    pub ready: bool,
+    pub is_ready: bool,
     /// Whether it waits for a host to take it. Its status is then `interrupted`.
     pub is_queued: bool,
     /// Why it is not done, in words.
@@ -92,7 +92,7 @@ pub struct RunView {
     /// How far its commands are confined.
     pub confined: Confined,
     /// Whether the built-in implementer has a shell, if it may work on any child.
-    pub shell: Option<bool>,
+    pub has_shell: Option<bool>,
     /// Its children, in order.
     pub children: Vec<ChildView>,
     /// Its open questions.
@@ -196,7 +196,7 @@ impl RunView {
             id: report.id().to_owned(),
             status,
             reason: report.reason().or_else(|| (status == RunStatus::Failed).then(shortcomings)),
-            ready: report.is_ready(),
+            is_ready: report.is_ready(),
             is_queued: report.status() == Status::Queued,
             outage: None,
             goal: task.goal().to_owned(),
@@ -238,7 +238,7 @@ impl RunView {
             plan: progress.plan().map(str::to_owned),
             ballots: vote.map(|verdict| verdict.voters().to_vec()).unwrap_or_default(),
             confined: progress.order().confined(),
-            shell: progress.order().has_shell(),
+            has_shell: progress.order().has_shell(),
             questions: report.questions().iter().map(QuestionView::of).collect(),
             skipped: report.graph().skipped().map(str::to_owned).collect(),
             children,

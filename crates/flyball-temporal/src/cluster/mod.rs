@@ -73,7 +73,7 @@ impl Cluster {
 
     /// Answers an open question. A run that was waiting goes on at once.
     ///
-    /// Fails with [`ErrorKind::Closed`] if the question is no longer open, which is so for all but one
+    /// Fails with [`ErrorKind::QuestionClosed`] if the question is no longer open, which is so for all but one
     /// of two rival answers. The answer may have up to 128 KiB.
     pub async fn answer(
         &self,

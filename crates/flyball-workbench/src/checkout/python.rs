@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use super::tree::Checkout;
 use crate::files::{entries, name_of};
-use crate::git::Change;
+use crate::git::FileChange;
 use crate::{Error, Result};
 
 pub(crate) const CURE: &str = "give each checkout an environment of its own, with `setup = \
@@ -63,7 +63,11 @@ impl Checkout<'_> {
 
     /// Why the checks prove nothing about a module that the work has removed, if it has: `PYTHONPATH`
     /// only comes before the user's copy, which still has the module.
-    pub(crate) fn doubt_of_removal(&self, changes: &[Change], checks: &[&str]) -> Option<String> {
+    pub(crate) fn doubt_of_removal(
+        &self,
+        changes: &[FileChange],
+        checks: &[&str],
+    ) -> Option<String> {
         let paths = changes.iter().map(|change| &change.path).filter(|it| it.ends_with(".py"));
         let removed: Vec<_> = paths.filter(|path| !self.tree().join(path).exists()).collect();
         // In a case, the user's copy is hidden.

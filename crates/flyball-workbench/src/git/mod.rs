@@ -22,6 +22,6 @@ pub(crate) use lfs::is_lfs_pointer;
 pub(crate) use ref_names::branch;
 pub(crate) use remote::BRIEFLY;
 pub(crate) use repository::Merge;
-pub use repository::{Change, Repository};
+pub use repository::{FileChange, Repository};
 pub use standing::Standing;
 pub(crate) use user::Author;

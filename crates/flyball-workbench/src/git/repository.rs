@@ -37,7 +37,7 @@ pub(crate) struct Remote {
 /// One file that a commit changes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Change {
+pub struct FileChange {
     /// Its path from the top of the repository.
     pub path: String,
     /// The lines that are added. A binary file has none.
@@ -200,7 +200,7 @@ impl Repository {
         self.git(&args).env("GIT_LITERAL_PATHSPECS", "1").text().await
     }
 
-    pub(crate) async fn changes(&self, from: &str, to: &str) -> Result<Vec<Change>> {
+    pub(crate) async fn changes(&self, from: &str, to: &str) -> Result<Vec<FileChange>> {
         let listing = self
             .git(&["diff-tree", "-r", "-z", "--numstat", "--no-renames", from, to])
             .text()
@@ -209,7 +209,7 @@ impl Repository {
             let (added, rest) = entry.split_once('\t')?;
             let (removed, path) = rest.split_once('\t')?;
             let [added, removed] = [added, removed].map(|count| count.parse().unwrap_or(0));
-            Some(Change { path: path.to_owned(), added, removed })
+            Some(FileChange { path: path.to_owned(), added, removed })
         };
         Ok(listing.split('\0').filter_map(change).collect())
     }

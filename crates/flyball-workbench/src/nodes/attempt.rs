@@ -5,7 +5,7 @@ use flyball_engine::Child;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::git::{Change, Oid};
+use crate::git::{FileChange, Oid};
 use crate::name::Name;
 use crate::spec::Terms;
 
@@ -43,7 +43,7 @@ pub(crate) struct Attempt {
     pub(super) level: u32,
     /// The files that it changes. If there are many, the last entry sums up the rest.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) files: Vec<Change>,
+    pub(crate) files: Vec<FileChange>,
     /// Whether it left the same files and the same failure as the attempt before.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) is_repeat: bool,

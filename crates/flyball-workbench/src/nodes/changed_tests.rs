@@ -9,7 +9,7 @@ use super::quality::MAX_PATHS_NAMED;
 use super::{Attempt, Job, findings};
 use crate::Result;
 use crate::checks::CheckResult;
-use crate::git::Change;
+use crate::git::FileChange;
 use crate::spec::test_files::{file_name, is_script_word, judges};
 
 /// Just by being there, these change what existing tests do.
@@ -20,7 +20,7 @@ impl Job {
     pub(super) async fn weigh_changed_tests(
         &self,
         attempt: &Attempt,
-        changes: &[Change],
+        changes: &[FileChange],
         passed: &[String],
         verdict: Verdict,
     ) -> Result<Verdict> {

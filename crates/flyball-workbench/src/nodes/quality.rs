@@ -7,7 +7,7 @@ use super::integrate::Reopening;
 use super::{Attempt, Job, findings};
 use crate::checkout::Checkout;
 use crate::checks::CheckResult;
-use crate::git::Change;
+use crate::git::FileChange;
 use crate::spec::Sequel;
 use crate::{Error, Result};
 
@@ -47,7 +47,7 @@ impl Job {
         &self,
         task: &Task,
         attempt: &Attempt,
-        changes: &[Change],
+        changes: &[FileChange],
     ) -> Result<Vec<Finding>> {
         let mut faults = findings(Severity::Error, attempt.failure.as_ref())?;
         if changes.is_empty() && faults.is_empty() && !self.terms_of(task)?.allow_empty {

@@ -104,7 +104,7 @@ impl Assignment {
         let model = self.staff.has(Role::Implement).then_some(Worker::Model);
         part.worker.clone().or_else(agent).or(model).ok_or_else(|| {
             Error::invalid(format!(
-                "nothing would do the work of `{}`; give it a command, an agent or a model",
+                "nothing would do the work of `{}`; give it a command, an agent or a model: --run, --agent or --model",
                 part.task().id()
             ))
         })

@@ -27,7 +27,7 @@ case! { scopes_nest_and_a_call_must_fit_every_budget_around_it
     assert_eq!(rig.start(100).await.output::<u32>().unwrap(), 2);
     let closed: Vec<_> = (rig.history().await.iter())
         .filter_map(|event| match event.kind() {
-            EventKind::Closed { scope, spend, .. } => Some(format!("{scope} {spend}")),
+            EventKind::ScopeClosed { scope, spend, .. } => Some(format!("{scope} {spend}")),
             _ => None,
         })
         .collect();

@@ -48,7 +48,7 @@ case! { an_answer_that_lost_a_race_is_told_from_one_with_a_wrong_id
     rig.start(100).await;
     rig.answer("first:1", &()).await.unwrap();
     let kinds = [rig.answer("first:1", &()).await, rig.answer("first:2", &()).await].map(|it| it.unwrap_err().kind());
-    assert_eq!(kinds, [ErrorKind::Closed, ErrorKind::InvalidInput]);
+    assert_eq!(kinds, [ErrorKind::QuestionClosed, ErrorKind::InvalidInput]);
 }
 
 case! { an_event_may_come_early_or_twice

@@ -51,7 +51,7 @@ async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
         section #log { @if !events.is_empty() { h2 { "What happened" } (log(&events)) } }
         section #diff {
             h2 { "Diff of its latest attempt" }
-            @if let Some(words) = &child.last_words { blockquote { (text(words)) } }
+            @if let Some(words) = &child.worker_output { blockquote { (text(words)) } }
             (patch)
             (revise_child(app, run, child))
         }

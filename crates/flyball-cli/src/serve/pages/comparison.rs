@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::parts::{badge, moment, text};
 use super::{Updates, page};
-use crate::compare::{HEADINGS, cells, dollars, order_cells, verdict};
+use crate::compare::{HEADINGS, cells, dollars, never_solved, order_cells, verdict};
 use crate::serve::app::State;
 use crate::terminal::{headline, plain};
 
@@ -50,7 +50,7 @@ fn comparison(it: &CompareView) -> Markup {
                 }
             }
             p { (verdict(it)) }
-            @if let Some(lines) = it.lines.as_ref().filter(|_| it.contenders.len() > 1) {
+            @if let Some(lines) = it.task_file_lines.as_ref().filter(|_| it.contenders.len() > 1) {
                 table {
                     thead { tr { th { "Escalating" } th { "Would solve" } th { "Would cost" } } }
                     tbody { @for order in &it.orders { tr { @for cell in order_cells(order) { td { (cell) } } } } }
@@ -58,7 +58,7 @@ fn comparison(it: &CompareView) -> Markup {
                 p { "For the first of these, put this in your task file:" }
                 pre { (plain(lines)) }
             }
-            @for note in &it.notes { div.reason { (text(note)) } }
+            @for note in never_solved(it).chain(it.notes.iter().cloned()) { div.reason { (text(&note)) } }
             details {
                 summary { "Each case" }
                 table {

@@ -70,7 +70,7 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
                     a href=(app.path(&["runs", &run.id, "children", &child.id])) { (plain(&child.id)) } " " (badge(child.status))
                     @if !child.is_on_branch { " " span.quiet { "not merged" } }
                 }
-                @if let Some(words) = &child.last_words { blockquote { (text(words)) } }
+                @if let Some(words) = &child.worker_output { blockquote { (text(words)) } }
                 (patch)
                 (revise_child(app, run, child))
             }

@@ -57,7 +57,7 @@ impl State {
     /// Tells an answer that lost a race from one with a wrong id.
     pub(crate) fn kind_of_late_answer(&self, id: &str) -> ErrorKind {
         if self.kernel.questions.was_asked(id) {
-            ErrorKind::Closed
+            ErrorKind::QuestionClosed
         } else {
             ErrorKind::InvalidInput
         }

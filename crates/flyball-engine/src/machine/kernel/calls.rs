@@ -246,7 +246,7 @@ impl Kernel {
                 let (call, scope) =
                     (operation.name.to_string(), self.path_of(node, operation.scope));
                 let (bound, reason) = (terms.bound.spend(), why.clone());
-                self.emit(node, EventKind::Refused { call, scope, bound, reason });
+                self.emit(node, EventKind::CallRefused { call, scope, bound, reason });
                 self.end(node, address, Outcome::Refused(why));
             }
         }

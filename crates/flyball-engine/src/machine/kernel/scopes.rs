@@ -69,7 +69,7 @@ impl Kernel {
             std::mem::replace(&mut self.at(node, address).detail, Detail::None)
         {
             let (spend, output) = (self.ledger.account(scope.account).spent(), output.clone());
-            self.emit(node, EventKind::Closed { scope: scope.path, output, spend });
+            self.emit(node, EventKind::ScopeClosed { scope: scope.path, output, spend });
             self.ledger.close(scope.account);
         }
         self.end(node, address, Outcome::Returned(output.clone()));

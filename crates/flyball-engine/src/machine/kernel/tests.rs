@@ -144,8 +144,8 @@ fn describe(output: Output) -> Option<String> {
     let Output::Event(event) = output else { return None };
     Some(match event {
         EventKind::Settled { call, cost, charge, .. } => format!("{call} {cost} {charge:?}"),
-        EventKind::Refused { call, reason, .. } => format!("{call} refused {reason}"),
-        EventKind::Closed { scope, spend, .. } => format!("{scope} closed at {spend}"),
+        EventKind::CallRefused { call, reason, .. } => format!("{call} refused {reason}"),
+        EventKind::ScopeClosed { scope, spend, .. } => format!("{scope} closed at {spend}"),
         EventKind::Asked { question } => format!("asks {}", question.id()),
         EventKind::Withdrawn { question } => format!("withdraws {question}"),
         _ => return None,

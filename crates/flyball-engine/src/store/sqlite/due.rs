@@ -8,7 +8,7 @@ use rusqlite::{Connection, Params, params};
 use super::lock::Locks;
 use super::text;
 use super::worker::Failure;
-use crate::store::{Due, Schedule};
+use crate::store::{DueQuery, Schedule};
 
 /// A migration. A run that was open before it is due once, and gets its true schedule then.
 pub(super) const COLUMNS: &str = r#"
@@ -39,7 +39,7 @@ pub(super) fn schedule(db: &Connection, run: i64, mut schedule: Schedule) -> rus
 pub(super) fn find(
     db: &Connection,
     locks: &Locks,
-    due: &Due,
+    due: &DueQuery,
 ) -> Result<Vec<(String, String)>, Failure> {
     let mut found = Found { db, locks, limit: due.limit, runs: Vec::new() };
     found.add("due <= ? ORDER BY due, number", [due.now.as_millis().cast_signed()])?;

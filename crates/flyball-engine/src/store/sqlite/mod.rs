@@ -18,7 +18,7 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, params};
 use worker::{Failure, Worker};
 
 use super::errors::{busy, conflict, exists, unknown};
-use super::{Due, Lease, Schedule, Store};
+use super::{DueQuery, Lease, Schedule, Store};
 use crate::{Error, ErrorKind, Result};
 
 /// Entries are kept in the order in which they came, not by run, so that a group commit of many runs
@@ -304,7 +304,7 @@ impl Store for SqliteStore {
         self.locks.remove(self.worker.write(delete).await?)
     }
 
-    async fn due(&self, due: &Due) -> Result<Vec<(String, String)>> {
+    async fn due(&self, due: &DueQuery) -> Result<Vec<(String, String)>> {
         let (due, locks) = (due.clone(), self.locks.clone());
         self.worker.read(move |db| due::find(db, &locks, &due)).await
     }

@@ -92,7 +92,7 @@ impl<'a, 'b> Evolution<'a, 'b> {
             return Ok(Ok(None));
         }
         let tried = |summary: &str, result| {
-            Ok(Ok(Some(TriedDraft { summary: summary.to_owned(), result })))
+            Ok(Ok(Some(TriedDraft { summary: summary.to_owned(), result, solved: None })))
         };
         let idea = match self.model {
             Some(model) => match self.draft(model, round, parent, &shown).await? {
@@ -128,13 +128,13 @@ impl<'a, 'b> Evolution<'a, 'b> {
             Ok(runs) => runs,
             Err(stop) => return Ok(Err(stop)),
         };
-        let result = tried(idea.summary(), DraftResult::Kept(score(&runs).0));
+        let (summary, solved) = (idea.summary().to_owned(), Some(score(&runs).0));
         let idea = Some(match &parent.idea {
             Some(earlier) => idea.after(earlier),
             None => idea,
         });
         self.candidates.push(Candidate { playbook, idea, runs });
-        result
+        Ok(Ok(Some(TriedDraft { summary, result: DraftResult::Kept, solved })))
     }
 
     /// The best candidate, if that is better than the playbook as it was.

@@ -103,6 +103,8 @@ pub struct TriedDraft {
     pub summary: String,
     /// What came of it.
     pub result: DraftResult,
+    /// If it was kept, how many it solves of all the cases that the search sees.
+    pub solved: Option<usize>,
 }
 
 /// What came of a draft.
@@ -114,8 +116,8 @@ pub enum DraftResult {
     Unusable,
     /// It did no better on the cases that it was drafted from.
     NoHelp,
-    /// It did better on those, and solves this many of all the cases that the search sees.
-    Kept(usize),
+    /// It did better on those, and so was run on all the cases that the search sees.
+    Kept,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -204,9 +206,13 @@ impl Proposals<'_> {
         notes: &mut Vec<String>,
     ) -> Result<(u32, Search)> {
         let (mut set, baseline) = (self.project.required_case_set()?, self.project.playbook()?);
-        let worker = options.trial.worker.clone().or_else(|| self.usual_worker());
+        let worker = options.trial.worker.clone().or_else(|| self.usual_worker(notes));
+        if let (None, Some(model)) = (&worker, &options.model) {
+            notes.push(format!("no other worker is named, so {model} also works on the cases"));
+        }
         let worker = worker.or(options.model.clone().map(Contender::model)).ok_or_else(|| {
-            Error::input("nobody is named to work on the cases")
+            let why = notes.iter().map(|note| format!("; {note}")).collect::<String>();
+            Error::input(format!("nobody is named to work on the cases{why}"))
                 .with_hint("pass --model, --agent or --run, or name one in flyball.toml")
         })?;
         let worker = worker.pinned(self.project.repository().root())?;

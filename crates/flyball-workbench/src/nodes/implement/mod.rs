@@ -24,7 +24,7 @@ use super::plan::approach_in;
 use super::{Attempt, Job, earlier};
 use crate::checkout::{Checkout, Pool};
 use crate::checks::{CheckResult, hook_in};
-use crate::git::{Change, Oid};
+use crate::git::{FileChange, Oid};
 use crate::model::{Prompt, bullets};
 use crate::spec::{Earlier, Role, Sequel, Terms, Worker};
 use crate::{Error, ErrorKind, Result};
@@ -134,12 +134,12 @@ fn fails_alike(one: &Attempt, other: &Attempt) -> bool {
     words(one) == words(other)
 }
 
-fn abridged(mut files: Vec<Change>) -> Vec<Change> {
+fn abridged(mut files: Vec<FileChange>) -> Vec<FileChange> {
     if files.len() > MAX_FILES {
         let rest = files.split_off(MAX_FILES - 1);
         let (added, removed) = (rest.iter().map(|it| it.added), rest.iter().map(|it| it.removed));
         let path = format!("{} more files", rest.len());
-        files.push(Change { path, added: added.sum(), removed: removed.sum() });
+        files.push(FileChange { path, added: added.sum(), removed: removed.sum() });
     }
     files
 }
