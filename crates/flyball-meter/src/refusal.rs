@@ -42,7 +42,7 @@ impl Refusal {
             Self::Unbounded(what) => format!("the cost of {what} has no bound; send the request without it"),
             Self::Unpriced(model) => format!("no price is known for model `{model}`; check its name, run `flyball prices update`, or give the meter its price: `--price {model}=IN,OUT`, or for a new run of an agent, `meter.prices` in the task file"),
             Self::NoKey(variable) => format!("there is no key for this provider; set {variable} where the meter is started"),
-            Self::Budget(shortage, _) => format!("the budget has too little left: {}", shortage.reason),
+            Self::Budget(shortage, _) => format!("the budget has too little left: {}; going on takes a higher limit", shortage.reason),
             Self::Stopping => "the run is stopping, or a reply has cost more than its bound; no further request is made".into(),
             Self::Unanswered(why) => format!("the provider did not answer: {why}; check its address, and try again"),
         }

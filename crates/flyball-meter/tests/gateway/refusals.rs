@@ -20,7 +20,7 @@ async fn each_refusal_is_in_its_apis_own_form_with_a_cure_and_nothing_is_forward
                 (program.post(&unpriced, r#"{"model":"new"}"#), 400, "give the meter its price"),
                 (program.post(route, "{"), 400, "send one object of JSON"),
                 (program.post(route, " ".repeat((32 << 20) + 1)), 413, "shorten"),
-                (program.ask(route, false), 400, "raise it"),
+                (program.ask(route, false), 400, "a higher limit"),
             ] {
                 let response = request.send().await.unwrap();
                 assert_eq!(

@@ -258,7 +258,7 @@ mod tests {
             ("# Nothing yet\n", ""),
             ("One\nTwo\n", "b.md has no list"),
             ("#!/bin/sh\ntrue\n", "b.md has no list"),
-            ("- [ ] Größe of it\n## Won't do\n- [ ] Two", "of-it: Größe of it"),
+            ("- [ ] Größe of it\n## Won't do\n- [ ] Two", "grosse-of-it: Größe of it"),
             (
                 "- [ ] One\n-[ ] Two\n",
                 "line 2: this looks like an item, but Markdown takes it for prose",
