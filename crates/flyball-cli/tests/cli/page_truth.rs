@@ -91,6 +91,24 @@ fn a_child_that_ran_out_or_cost_too_much_has_its_count_its_reason_and_its_diff()
 }
 
 #[test]
+fn each_diff_is_under_its_own_child_and_one_that_is_lost_hides_no_other() {
+    let children = ["a", "lost", "c"].map(|id| (id, format!("run = 'echo {id} > {id}.txt'")));
+    let children = children.each_ref().map(|(id, run)| (*id, run.as_str()));
+    let sandbox = Sandbox::with_task(&task("checks = ['true']", &children));
+    sandbox.run().exits(0);
+    let blob = sandbox.git("rev-parse flyball/t:lost.txt");
+    let (folder, file) = blob.trim().split_at(2);
+    std::fs::remove_file(sandbox.repo().join(".git/objects").join(folder).join(file)).unwrap();
+
+    let page = Served::new(&sandbox).get("runs/t");
+    let (_, diffs) = page.split_once(r#"id="diff""#).unwrap();
+    let diffs: Vec<_> = diffs.split("<h3>").skip(1).collect();
+    says(diffs[0], "<code>a.txt</code>");
+    says(diffs[1], blob.trim());
+    says(diffs[2], "<code>c.txt</code>");
+}
+
+#[test]
 fn an_answer_has_the_time_at_which_it_was_given() {
     let sandbox = Sandbox::with_task(&task("checks = ['true']", &[("a", ASKS)]));
     sandbox.run().exits(3);

@@ -123,18 +123,13 @@ impl Project {
         if let (None, Some(commit)) = (child, progress.commit()) {
             return Ok(self.backend.workbench()?.diff(id, progress.order().base(), commit).await?);
         }
-        let wanted: Vec<_> =
-            report.children().iter().filter(|it| child.is_none_or(|id| it.id() == id)).collect();
-        if let Some(child) = child.filter(|_| wanted.is_empty()) {
-            let why = format!("run `{id}` has no child `{child}`");
-            let hint = format!("`flyball show {id}` lists its children");
-            return Err(Error::new(ErrorKind::NotFound, why).with_hint(hint));
-        }
-        let (sessions, mut patch) = (self.sessions(id, &wanted).await?, Vec::new());
-        for it in wanted {
-            let session = sessions.get(it.id()).and_then(Progress::commits_in);
-            let Some((base, commit)) = session.or(Progress::attempt_of(it)?) else { continue };
-            let own = self.backend.workbench()?.diff(id, &base, &commit).await?;
+        let wanted = match child {
+            Some(child) => vec![child_in(&report, child)?],
+            None => report.children().iter().collect(),
+        };
+        let mut patch = Vec::new();
+        for (it, own) in wanted.iter().zip(self.patches(id, &wanted).await?) {
+            let own = own?;
             if child.is_none() && !own.is_empty() {
                 let standing = if it.is_done() { "has passed" } else { "has not passed" };
                 patch
@@ -143,6 +138,32 @@ impl Project {
             patch.extend(own);
         }
         Ok(patch)
+    }
+
+    /// The [patch](Self::diff) of each of these children, in order. The run's journal is read
+    /// once for all of them, and a patch that cannot be made does not hide the others.
+    pub async fn child_diffs(&self, id: &Name, children: &[&str]) -> Result<Vec<Result<Vec<u8>>>> {
+        let report = self.backend.report(id).await?;
+        let children = children.iter().map(|child| child_in(&report, child));
+        let children = children.collect::<Result<Vec<_>>>()?;
+        self.patches(id, &children).await
+    }
+
+    async fn patches(&self, id: &Name, children: &[&Child]) -> Result<Vec<Result<Vec<u8>>>> {
+        let (sessions, mut patches) = (self.sessions(id, children).await?, Vec::new());
+        for child in children {
+            let session = sessions.get(child.id()).and_then(Progress::commits_in);
+            let patch = async {
+                match session.or(Progress::attempt_of(child)?) {
+                    Some((base, commit)) => {
+                        Ok(self.backend.workbench()?.diff(id, &base, &commit).await?)
+                    }
+                    None => Ok(Vec::new()),
+                }
+            };
+            patches.push(patch.await);
+        }
+        Ok(patches)
     }
 
     /// For each child that has stopped half way through an attempt, as for want of money, the result of its
@@ -168,4 +189,12 @@ impl Project {
         }
         Ok(sessions)
     }
+}
+
+fn child_in<'a>(report: &'a Report, child: &str) -> Result<&'a Child> {
+    report.children().iter().find(|it| it.id() == child).ok_or_else(|| {
+        let id = report.id();
+        Error::new(ErrorKind::NotFound, format!("run `{id}` has no child `{child}`"))
+            .with_hint(format!("`flyball show {id}` lists its children"))
+    })
 }

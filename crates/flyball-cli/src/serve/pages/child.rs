@@ -25,7 +25,8 @@ pub(in crate::serve) async fn child(
 async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
     let name = run_id(run)?;
     let run = &app.project.view(&name).await?;
-    let (child, patch) = (child_of(run, id)?, diff::of_child(app, &name, id).await);
+    let child = child_of(run, id)?;
+    let patch = diff::of_child(app, &name, id, app.project.diff(&name, Some(id)).await);
     let mut events = app.project.history(&name).await?;
     events.retain(|event| event.child() == Some(id));
     let found = findings_by_child(&events).remove(id).unwrap_or_default();

@@ -32,9 +32,14 @@ pub(in crate::serve) async fn patch(app: State, run: Path<String>, of: Query<Of>
 }
 
 /// The patch of a child's latest attempt.
-pub(super) async fn of_child(app: &App, run: &Name, child: &str) -> Markup {
+pub(super) fn of_child(
+    app: &App,
+    run: &Name,
+    child: &str,
+    patch: Result<Vec<u8>, Error>,
+) -> Markup {
     let raw = format!("{}?child={}", app.path(&["runs", run.as_str(), "diff"]), App::escape(child));
-    render(app.project.diff(run, Some(child)).await, &raw)
+    render(patch, &raw)
 }
 
 /// `raw` is the address of the whole patch.

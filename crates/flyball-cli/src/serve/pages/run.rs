@@ -35,10 +35,8 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
     let id = run_id(id)?;
     let (run, events) = (&app.project.view(&id).await?, app.project.history(&id).await?);
     let (timeline, spending) = (Timeline::of(&events, run), Spending::of(&events));
-    let mut patches = Vec::new();
-    for child in run.children.iter().take(MAX_CHILDREN_IN_DIFF) {
-        patches.push((child, diff::of_child(app, &id, &child.id).await));
-    }
+    let shown: Vec<_> = run.children.iter().take(MAX_CHILDREN_IN_DIFF).map(|it| &*it.id).collect();
+    let patches = app.project.child_diffs(&id, &shown).await?;
     let content = html! {
         section #heading { (heading(run, timeline.end)) }
         section #needs { (needs(app, run)) }
@@ -65,13 +63,13 @@ async fn render(app: &App, id: &str, paging: Paging) -> Result<Markup, Error> {
             @if run.commit.is_some() {
                 p { a href=(app.path(&["runs", &run.id, "diff"])) { "The merged result, as text" } }
             }
-            @for (child, patch) in patches {
+            @for (child, patch) in run.children.iter().zip(patches) {
                 h3 {
                     a href=(app.path(&["runs", &run.id, "children", &child.id])) { (plain(&child.id)) } " " (badge(child.status))
                     @if !child.is_on_branch { " " span.quiet { "not merged" } }
                 }
                 @if let Some(words) = &child.worker_output { blockquote { (text(words)) } }
-                (patch)
+                (diff::of_child(app, &id, &child.id, patch))
                 (revise_child(app, run, child))
             }
             @if let Some(more @ 1..) = run.children.len().checked_sub(MAX_CHILDREN_IN_DIFF) {
