@@ -4,9 +4,7 @@ use std::collections::HashSet;
 use std::io::IsTerminal;
 
 use flyball::contracts::Spend;
-use flyball::runtime::{
-    ChildStatus, ChildView, Error, ErrorKind, ListedRun, Project, RunStatus, RunView,
-};
+use flyball::runtime::{ChildStatus, Error, ErrorKind, ListedRun, Project, RunStatus, RunView};
 use flyball::workbench::Name;
 use serde::Serialize;
 use serde_json::json;
@@ -91,7 +89,7 @@ impl Options {
         let id = &self.named_or_latest(&project, id).await?;
         let (run, next) = (project.view(id).await?, Next::new(self));
         if let Some(child) = child {
-            let child = child_of(&run, child)?;
+            let child = run.child(child)?;
             return self.say(child, || ChildReport(child).to_string());
         }
         let is_undelivered = self.place.temporal.is_some()
@@ -116,7 +114,7 @@ impl Options {
         let project = self.project().await?;
         let mut events = project.history(id).await?;
         if let Some(child) = child {
-            child_of(&project.view(id).await?, child)?;
+            project.view(id).await?.child(child)?;
             events.retain(|event| event.child() == Some(child));
         }
         self.say(&events, || log::render(&events))
@@ -135,7 +133,7 @@ impl Options {
     pub(crate) async fn stat(&self, id: &Name, child: Option<&str>) -> Result {
         let run = self.project().await?.view(id).await?;
         let children = match child {
-            Some(child) => vec![child_of(&run, child)?],
+            Some(child) => vec![run.child(child)?],
             None => {
                 run.children.iter().filter(|it| it.is_on_branch || run.commit.is_none()).collect()
             }
@@ -188,11 +186,4 @@ impl Row {
         ]
         .map(Option::unwrap_or_default)
     }
-}
-
-pub(crate) fn child_of<'a>(run: &'a RunView, id: &str) -> Result<&'a ChildView> {
-    run.children.iter().find(|child| child.id == id).ok_or_else(|| {
-        Error::new(ErrorKind::NotFound, format!("run `{}` has no child `{id}`", run.id))
-            .with_hint(format!("`flyball show {}` lists its children", run.id))
-    })
 }

@@ -9,8 +9,8 @@ use flyball_workbench::{Name, Progress};
 
 use super::project::Project;
 use crate::backend::{REPOSITORY_LABEL, is_another};
-use crate::views::{ListedRun, RunStatus, RunView, is_new_fork, outage_in};
-use crate::{Error, ErrorKind, Result, clock};
+use crate::views::{ListedRun, RunStatus, RunView, is_new_fork, no_child, outage_in};
+use crate::{Result, clock};
 
 /// The key under which the addresses of a run's pull requests are recorded, one on each line.
 pub(crate) const PUBLISHED: &str = "published";
@@ -127,9 +127,9 @@ impl Project {
             Some(child) => vec![child_in(&report, child)?],
             None => report.children().iter().collect(),
         };
-        let mut patch = Vec::new();
-        for (it, own) in wanted.iter().zip(self.patches(id, &wanted).await?) {
-            let own = own?;
+        let (sessions, mut patch) = (self.sessions(id, &wanted).await?, Vec::new());
+        for it in wanted {
+            let own = self.patch_of(id, it, sessions.get(it.id())).await?;
             if child.is_none() && !own.is_empty() {
                 let standing = if it.is_done() { "has passed" } else { "has not passed" };
                 patch
@@ -146,24 +146,24 @@ impl Project {
         let report = self.backend.report(id).await?;
         let children = children.iter().map(|child| child_in(&report, child));
         let children = children.collect::<Result<Vec<_>>>()?;
-        self.patches(id, &children).await
-    }
-
-    async fn patches(&self, id: &Name, children: &[&Child]) -> Result<Vec<Result<Vec<u8>>>> {
-        let (sessions, mut patches) = (self.sessions(id, children).await?, Vec::new());
+        let (sessions, mut patches) = (self.sessions(id, &children).await?, Vec::new());
         for child in children {
-            let session = sessions.get(child.id()).and_then(Progress::commits_in);
-            let patch = async {
-                match session.or(Progress::attempt_of(child)?) {
-                    Some((base, commit)) => {
-                        Ok(self.backend.workbench()?.diff(id, &base, &commit).await?)
-                    }
-                    None => Ok(Vec::new()),
-                }
-            };
-            patches.push(patch.await);
+            patches.push(self.patch_of(id, child, sessions.get(child.id())).await);
         }
         Ok(patches)
+    }
+
+    /// `session` is the child's entry in [`Self::sessions`], if it has one.
+    async fn patch_of(
+        &self,
+        id: &Name,
+        child: &Child,
+        session: Option<&Payload>,
+    ) -> Result<Vec<u8>> {
+        match session.and_then(Progress::commits_in).or(Progress::attempt_of(child)?) {
+            Some((base, commit)) => Ok(self.backend.workbench()?.diff(id, &base, &commit).await?),
+            None => Ok(Vec::new()),
+        }
     }
 
     /// For each child that has stopped half way through an attempt, as for want of money, the result of its
@@ -192,9 +192,6 @@ impl Project {
 }
 
 fn child_in<'a>(report: &'a Report, child: &str) -> Result<&'a Child> {
-    report.children().iter().find(|it| it.id() == child).ok_or_else(|| {
-        let id = report.id();
-        Error::new(ErrorKind::NotFound, format!("run `{id}` has no child `{child}`"))
-            .with_hint(format!("`flyball show {id}` lists its children"))
-    })
+    let found = report.children().iter().find(|it| it.id() == child);
+    found.ok_or_else(|| no_child(report.id(), child))
 }

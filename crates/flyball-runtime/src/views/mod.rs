@@ -15,5 +15,5 @@ pub(crate) use labels::{BACKLOG_LABEL, REVISES_LABEL};
 pub use listing::ListedRun;
 pub use preview::{ChildPreview, ModelPreview, Preview};
 pub use run::{CheckView, QuestionView, RunView};
-pub(crate) use run::{is_new_fork, outage_in};
+pub(crate) use run::{is_new_fork, no_child, outage_in};
 pub use status::{ChildStatus, RunStatus};

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::child::ChildView;
 use super::status::{ChildStatus, RunStatus};
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 
 /// A run as it stands.
 #[derive(Debug, Clone, Serialize)]
@@ -150,6 +150,11 @@ impl RunView {
         self.commit.as_ref().is_some_and(|commit| *commit != self.base)
     }
 
+    /// The child with this id. Fails if the run has none.
+    pub fn child(&self, id: &str) -> Result<&ChildView> {
+        self.children.iter().find(|child| child.id == id).ok_or_else(|| no_child(&self.id, id))
+    }
+
     /// Fails if the run is not a workbench's.
     pub fn of(report: &Report) -> Result<Self> {
         Self::with(report, &Progress::of(report)?)
@@ -266,6 +271,11 @@ pub(crate) fn outage_in(history: &[Event]) -> Option<String> {
 pub(crate) fn is_new_fork(report: &Report) -> bool {
     let has_not_run = report.status() == Status::Interrupted && report.elapsed().is_zero();
     report.forked_from().is_some() && has_not_run
+}
+
+pub(crate) fn no_child(run: &str, child: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("run `{run}` has no child `{child}`"))
+        .with_hint(format!("`flyball show {run}` lists its children"))
 }
 
 impl QuestionView {

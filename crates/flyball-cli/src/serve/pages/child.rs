@@ -12,7 +12,6 @@ use super::{Updates, diff, page, run_id};
 use crate::log::describe;
 use crate::report::{local_time, workers_of};
 use crate::serve::app::{App, State};
-use crate::show::child_of;
 use crate::terminal::plain;
 
 pub(in crate::serve) async fn child(
@@ -25,7 +24,7 @@ pub(in crate::serve) async fn child(
 async fn render(app: &App, run: &str, id: &str) -> Result<Markup, Error> {
     let name = run_id(run)?;
     let run = &app.project.view(&name).await?;
-    let child = child_of(run, id)?;
+    let child = run.child(id)?;
     let patch = diff::of_child(app, &name, id, app.project.diff(&name, Some(id)).await);
     let mut events = app.project.history(&name).await?;
     events.retain(|event| event.child() == Some(id));
