@@ -96,6 +96,14 @@ fn every_command_prints_the_json_that_it_did() {
 }
 
 #[test]
+fn a_stored_price_list_still_prices_its_models() {
+    let sandbox = Sandbox::new(&[]);
+    fixture::copy("format-2/program/prices.json", &sandbox.path("data/flyball/prices.json"));
+    let price = sandbox.flyball("prices show openai/made-up --json").exits(0).json();
+    assert_eq!((&price["input"], &price["output"]), (&json!(10.0), &json!(50.0)));
+}
+
+#[test]
 fn a_backlog_goes_on_and_pays_only_for_what_is_left() {
     let sandbox = restored();
     let run = flyball(&sandbox, "resume night --budget 1 --json").exits(0).json();
